@@ -1,0 +1,20 @@
+"""Classification data sets that ship with the package and load without a network.
+
+``STUDY`` names the fifteen sets of Lopes and Ribeiro (2015), *On the Impact of Distance Metrics in
+Instance-Based Learning Algorithms*, in the order of its Table 2. ``NAMES`` adds two larger ones,
+``"letter"`` and ``"shuttle"``. :func:`load` reads a set; :func:`info` gives its credit and licence.
+
+Examples
+--------
+>>> from ihc_jax import datasets
+>>> len(datasets.STUDY), datasets.NAMES[15:]
+(15, ('letter', 'shuttle'))
+>>> X, y = datasets.load("wine")
+>>> X.shape, y.shape
+((178, 13), (178,))
+"""
+
+from ihc_jax.datasets._bundled import load
+from ihc_jax.datasets._catalogue import NAMES, STUDY, DatasetInfo, info
+
+__all__ = ["NAMES", "STUDY", "DatasetInfo", "info", "load"]
