@@ -1,0 +1,46 @@
+"""Exact instance-based learning in JAX, around the Incremental Hypersphere Classifier.
+
+The core needs JAX and NumPy alone. Whatever needs scikit-learn or pandas loads on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ihc_jax import metrics
+from ihc_jax.search import nearest, pairwise
+from ihc_jax.spheres import Spheres, classify, fit_spheres
+
+if TYPE_CHECKING:
+    from ihc_jax import datasets, study
+    from ihc_jax.estimators._ihc import IHCClassifier
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "IHCClassifier",
+    "Spheres",
+    "classify",
+    "datasets",
+    "fit_spheres",
+    "metrics",
+    "nearest",
+    "pairwise",
+    "study",
+]
+
+_LAZY_MODULES = ("datasets", "study")
+_LAZY_NAMES = {
+    "IHCClassifier": "estimators._ihc",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY_MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _LAZY_NAMES:
+        return getattr(importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,142 @@
+"""Input checks shared by the whole library. Each error names its cause and its cure."""
+
+import numbers
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import DTypeLike
+
+#: A NumPy array on the host, or a JAX array or tracer. Code that takes one serves both.
+AnyArray = Any
+
+
+def traced(*trees: Any) -> bool:
+    """Tell whether values are out of the host's reach: under a transformation, or on other hosts."""
+    for leaf in jax.tree.leaves(trees):
+        if isinstance(leaf, jax.core.Tracer):
+            return True
+        if isinstance(leaf, jax.Array) and not (
+            leaf.is_fully_addressable or leaf.is_fully_replicated
+        ):
+            return True
+    return False
+
+
+def namespace(*trees: Any) -> ModuleType:
+    """Return NumPy where values are at hand, since it compiles nothing, and ``jax.numpy`` else."""
+    return jnp if traced(*trees) else np
+
+
+def as_array(values: Any, name: str) -> AnyArray:
+    """Return ``values`` as an array of real numbers."""
+    if np.ma.is_masked(values):
+        values = np.ma.filled(values.astype(float), np.nan)
+    if hasattr(values, "tocsr"):
+        raise ValueError(f"{name} is a sparse matrix. Convert it with {name}.toarray().")
+    try:
+        array = namespace(values).asarray(values)
+        if array.dtype == object:
+            array = array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from error
+    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool)):
+        raise ValueError(
+            f"{name} must hold real numbers, but its dtype is {array.dtype}. Encode it first."
+        )
+    return array
+
+
+def as_matrices(*, allow_nan: bool = False, **named: Any) -> list[AnyArray]:
+    """Return the named inputs as finite matrices of one width and one float type, by JAX's rules.
+
+    Integers become JAX's default float, and half precision becomes float32.
+    """
+    arrays = {name: as_array(values, name) for name, values in named.items()}
+    floats = [a.dtype for a in arrays.values() if jnp.issubdtype(a.dtype, jnp.floating)]
+    wide = not floats or any(dtype.itemsize >= 8 for dtype in floats)
+    dtype = jax.dtypes.canonicalize_dtype(np.float64 if wide else np.float32)
+    first = next(iter(arrays))
+    for name, array in arrays.items():
+        if array.ndim != 2 or array.shape[1] == 0:
+            raise ValueError(
+                f"{name} must have shape (rows, features) with at least one feature, but has shape "
+                f"{array.shape}. Use reshape(-1, 1) for one feature or reshape(1, -1) for one row."
+            )
+        if array.shape[1] != arrays[first].shape[1]:
+            raise ValueError(
+                f"{name} has {array.shape[1]} features but {first} has {arrays[first].shape[1]}. "
+                "Give both the same columns."
+            )
+    return [as_finite(a, dtype, name, allow_nan=allow_nan) for name, a in arrays.items()]
+
+
+def as_finite(
+    matrix: AnyArray,
+    dtype: DTypeLike,
+    name: str,
+    *,
+    allow_nan: bool = False,
+    columns: Sequence[str] | None = None,
+) -> AnyArray:
+    """Cast ``matrix`` to ``dtype``, refusing any value that is not finite there."""
+    if traced(matrix):
+        return matrix.astype(dtype)
+    with np.errstate(over="ignore"):
+        cast = matrix.astype(dtype, copy=False)
+    good = ~np.isinf(cast) if allow_nan else np.isfinite(cast)
+    if good.all():
+        return cast
+    row, column = (int(i) for i in np.unravel_index(np.argmin(good), good.shape))
+    label = "" if columns is None else f" ({columns[column]!r})"
+    place = f"at row {row}, column {column}{label}, counting from 0"
+    value = matrix[row, column]
+    if np.isnan(value):
+        raise ValueError(
+            f"{name} contains NaN {place}. Impute or drop missing values, or use a metric that "
+            "defines them: 'gower', 'heom' or 'hvdm'."
+        )
+    if np.isinf(value):
+        raise ValueError(f"{name} contains infinity {place}. Clip the value or drop the row.")
+    raise ValueError(
+        f"{name} contains {value:g} {place}, which is too large for {np.dtype(dtype)}. "
+        "Rescale the column or compute in float64."
+    )
+
+
+def check_integer(value: Any, name: str, minimum: int = 1) -> int:
+    """Return ``value`` as an ``int`` of at least ``minimum``."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be an integer of at least {minimum}, but is {value!r}.")
+    return int(value)
+
+
+def check_choice(value: Any, name: str, choices: Sequence[Any]) -> None:
+    """Refuse a ``value`` that is not among ``choices``."""
+    if not (isinstance(value, str | None) and value in choices):
+        raise ValueError(f"{name} must be one of {list(choices)}, but is {value!r}.")
+
+
+def as_scalar(value: Any, name: str, dtype: DTypeLike) -> AnyArray:
+    """Return ``value`` as one finite number of ``dtype``. A traced value has its shape checked."""
+    number = (
+        as_array(value, name) if isinstance(value, numbers.Real | np.ndarray | jax.Array) else None
+    )
+    if number is not None and number.shape == ():
+        with np.errstate(over="ignore"):
+            number = number.astype(dtype)
+        if traced(number) or np.isfinite(number):
+            return number
+    raise ValueError(f"{name} must be one finite number, but is {value!r}.")
+
+
+def check_defined(distances: AnyArray) -> None:
+    """Refuse results in which a metric gave NaN. The search reports that as minus infinity."""
+    if not traced(distances) and np.isneginf(distances).any():
+        raise ValueError(
+            "The metric returned NaN for a pair of rows. Make it return a number for every pair, "
+            "equal rows and rows of zeros included."
+        )

@@ -1,0 +1,18 @@
+"""The progress bar of long runs."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+
+@contextlib.contextmanager
+def progress_bar(
+    show: bool, total: int, title: str, unit: str
+) -> Iterator[Callable[[int], object] | None]:
+    """Yield a function that advances a bar on standard error. It appears after one second."""
+    if not show:
+        yield None
+        return
+    from tqdm import tqdm  # Imported late, to keep small jobs quick to start.
+
+    with tqdm(total=total, desc=title, unit=unit, delay=1) as bar:
+        yield bar.update

@@ -1,0 +1,81 @@
+"""The kernels of the hypersphere classifier: Eq. 1 and Eq. 2 of the paper as reducers."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from ihc_jax._checks import AnyArray, namespace
+from ihc_jax._votes import band, break_tie, tied_for_best
+from ihc_jax.metrics import Metric
+from ihc_jax.search._blocks import Tiling
+from ihc_jax.search._exact import Candidates, Rows
+from ihc_jax.search._shortlist import Horizon
+from ihc_jax.search._sweep import sweep
+
+
+class Ballot(NamedTuple):
+    """What Eq. 2 needs to know of each stored row."""
+
+    pull: Array  # (n,): g * a * rho
+    labels: Array  # (n,) int32
+    order: Array  # (n,) int32, distinct: lower for rows that arrived earlier
+
+
+class Decision(NamedTuple):
+    """The sphere that wins a query."""
+
+    label: Array
+    order: Array  #: Its ``Ballot.order``.
+    distance: Array
+    limit: Array  #: No score whose band lies above this could have tied.
+
+
+def pull(radii: AnyArray, accuracy: AnyArray, gravity: AnyArray) -> AnyArray:
+    """Return ``g * a * rho``. A sphere of infinite radius is scored by distance alone."""
+    xp = namespace(radii, accuracy, gravity)
+    largest = xp.finfo(radii.dtype).max
+    return xp.clip(gravity * accuracy * xp.where(xp.isinf(radii), 0, radii), -largest, largest)
+
+
+def decide(candidates: Candidates, class_counts: Array, ties: str) -> Decision:
+    """Apply Eq. 2 to one query, whose candidates carry a ``Ballot``."""
+    distances, visible, ballot = candidates
+    tied, limit = tied_for_best(distances, ballot.pull, visible)
+    order = break_tie(tied, ballot.labels, ballot.order, class_counts, ties)
+    winner = visible & (ballot.order == order)
+    label = jnp.max(jnp.where(winner, ballot.labels, -1))
+    return Decision(label, order, jnp.min(jnp.where(winner, distances, jnp.inf)), limit)
+
+
+def decisions(
+    shared: tuple[Metric, Rows, Array], queries: Rows, tiling: Tiling, *, ties: str
+) -> Any:
+    """Kernel: each query's ``Decision``, given rows that carry a ``Ballot``, and class counts."""
+    metric, rows, class_counts = shared
+    slack = 2 * band(rows.points.dtype)  # One band, and as much again for rounding in the screen.
+    reach = rows.data.pull + slack * jnp.abs(rows.data.pull)
+    horizon = Horizon(1, lambda decision: decision.limit, reach, 1 - slack)
+    return sweep(metric, rows, queries, lambda c, _: decide(c, class_counts, ties), tiling, horizon)
+
+
+def class_scores(shared: tuple[Metric, Rows, Array], queries: Rows, tiling: Tiling) -> Any:
+    """Kernel: for each query and class, the best score, and whether it ties for the best of all."""
+    metric, rows, class_counts = shared
+
+    def by_class(candidates: Candidates, _: None) -> tuple[Array, Array]:
+        distances, visible, ballot = candidates
+        tied, _limit = tied_for_best(distances, ballot.pull, visible)
+        best = jnp.full(len(class_counts), jnp.inf, distances.dtype)
+        level = jnp.zeros(len(class_counts), bool)
+        return best.at[ballot.labels].min(distances - ballot.pull), level.at[ballot.labels].max(
+            tied
+        )
+
+    return sweep(metric, rows, queries, by_class, tiling)
+
+
+def half_gaps(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
+    """Kernel, Eq. 1: half of each query's distance to the nearest row of another group."""
+    horizon = Horizon(1, lambda gap: gap)
+    return sweep(*shared, queries, lambda c, _: jnp.min(c.distances), tiling, horizon) / 2

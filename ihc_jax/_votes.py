@@ -1,0 +1,46 @@
+"""When scores tie, and who wins then."""
+
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import DTypeLike
+
+TIE_RULES = ("vote", "first", "last")
+
+
+def band(dtype: DTypeLike) -> float:
+    """Return the half-width of a score's band, as a share of the size of its terms.
+
+    It is far wider than rounding errors, so these decide nothing but at its very edge.
+    """
+    return 64 * float(jnp.finfo(dtype).eps)
+
+
+def tied_for_best(distances: Array, pull: Array, visible: Array) -> tuple[Array, Array]:
+    """Mark the rows whose score, ``distance - pull``, ties for the least.
+
+    A row is tied if the lower end of its band is at or below the least upper end of all rows.
+    That least upper end is returned too.
+    """
+    largest, width = jnp.finfo(distances.dtype).max, band(distances.dtype)
+    distances = jnp.clip(distances, -largest, largest)
+    scores, margins = distances - pull, width * jnp.abs(distances) + width * jnp.abs(pull)
+    limit = jnp.min(jnp.where(visible, scores + margins, jnp.inf))
+    return visible & (scores - margins <= limit), limit
+
+
+def plurality(votes: Array, class_counts: Array) -> Array:
+    """Return the class with most votes, then with most rows seen, then with the lowest code."""
+    return jnp.argmax(jnp.where(votes == votes.max(), class_counts, -1)).astype(jnp.int32)
+
+
+def break_tie(tied: Array, labels: Array, order: Array, class_counts: Array, ties: str) -> Array:
+    """Return the ``order`` of the row that wins among the ``tied`` ones.
+
+    Under ``"vote"`` that is the earliest tied row of the class with most tied rows.
+    """
+    if ties == "last":
+        return jnp.max(jnp.where(tied, order, -1))
+    if ties == "vote":
+        votes = jnp.zeros(len(class_counts), jnp.int32).at[labels].add(tied.astype(jnp.int32))
+        tied = tied & (labels == plurality(votes, class_counts))
+    return jnp.min(jnp.where(tied, order, jnp.iinfo(order.dtype).max))

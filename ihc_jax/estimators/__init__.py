@@ -1,0 +1,1 @@
+"""scikit-learn estimators. They validate, encode labels and call the core."""

@@ -1,0 +1,91 @@
+"""What the estimators share: validation, precision, and fitting that is all or nothing."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from ihc_jax._checks import as_finite
+
+
+def working_dtype(data: DTypeLike, override: DTypeLike | None) -> np.dtype[Any]:
+    """Choose the precision: ``override``, else float32 for float32 data or on a TPU, else float64."""
+    if override is None:
+        narrow = np.dtype(data) in (np.float16, np.float32) or jax.default_backend() == "tpu"
+        return np.dtype(np.float32 if narrow else np.float64)
+    with contextlib.suppress(TypeError):
+        if np.dtype(override) in (np.float32, np.float64):
+            return np.dtype(override)
+    raise ValueError(f"dtype must be float32, float64 or None, but is {override!r}.")
+
+
+def precision(dtype: DTypeLike) -> contextlib.AbstractContextManager[Any]:
+    """Let JAX compute in ``dtype``, in this thread and for this block alone."""
+    scope: contextlib.AbstractContextManager[Any] = jax.enable_x64(np.dtype(dtype) == np.float64)
+    return scope
+
+
+@contextlib.contextmanager
+def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
+    """Put back the estimator's attributes if the block fails or is interrupted."""
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
+
+
+def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    """Return the sorted classes, and each label's position among them."""
+    if y.dtype == object:
+        missing = [label is None or label != label for label in y]
+        if any(missing):
+            raise ValueError(f"y has no label at row {missing.index(True)}. Drop or label the row.")
+    try:
+        classes, codes = np.unique(y, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(
+            "y mixes labels that cannot be sorted, such as text and numbers. Convert them to one type."
+        ) from error
+    check_classification_targets(classes[:20] if classes.dtype.kind != "f" else y)
+    return classes, codes.astype(np.int32)
+
+
+_NUMBERS = {"dtype": [np.float64, np.float32, np.float16], "ensure_all_finite": False}
+
+
+def _as_rows(
+    estimator: BaseEstimator, X: NDArray[Any], dtype: DTypeLike, allow_nan: bool
+) -> NDArray[Any]:
+    columns = getattr(estimator, "feature_names_in_", None)
+    return np.ascontiguousarray(as_finite(X, dtype, "X", allow_nan=allow_nan, columns=columns))
+
+
+def training_rows(
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any,
+    dtype: DTypeLike | None,
+    *,
+    allow_nan: bool,
+    reset: bool = True,
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Validate training data, and return ``X`` in the working precision. It may be the caller's."""
+    X, y = validate_data(estimator, X, y, reset=reset, **_NUMBERS)
+    return _as_rows(estimator, X, working_dtype(X.dtype, dtype), allow_nan), y
+
+
+def query_rows(
+    estimator: BaseEstimator, X: Any, dtype: DTypeLike, *, allow_nan: bool
+) -> NDArray[Any]:
+    """Validate queries against what the estimator was fitted on, and return them in ``dtype``."""
+    return _as_rows(
+        estimator, validate_data(estimator, X, reset=False, **_NUMBERS), dtype, allow_nan
+    )

@@ -1,0 +1,227 @@
+"""The Incremental Hypersphere Classifier as a scikit-learn estimator."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ihc_jax import _rule
+from ihc_jax._checks import as_scalar, check_choice
+from ihc_jax._progress import progress_bar
+from ihc_jax._votes import TIE_RULES
+from ihc_jax.estimators._base import (
+    all_or_nothing,
+    encode_labels,
+    precision,
+    query_rows,
+    training_rows,
+)
+from ihc_jax.metrics import MetricLike, resolve
+from ihc_jax.spheres import Spheres, _consult, _decide, _fit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class IHCClassifier(ClassifierMixin, BaseEstimator):
+    r"""The Incremental Hypersphere Classifier of Lopes and Ribeiro.
+
+    Each stored row :math:`x_i` has a radius :math:`\rho_i`, half its distance to the nearest row
+    of another class, and an accuracy :math:`a_i`. A query :math:`q` takes the class of the row
+    with the least score :math:`d(x_i, q) - g\,a_i\,\rho_i`. Features are not rescaled: put a
+    scaler before this in a ``Pipeline``.
+
+    Parameters
+    ----------
+    metric : str, Metric or callable, default "euclidean"
+        A name in ``ihc_jax.metrics.NAMES``, a metric object, or a JAX function of two vectors.
+    gravity : float, default 1.0
+        The :math:`g` above. At 0 this is the nearest-neighbour classifier.
+    p : float, default 2
+        The order of ``"minkowski"``.
+    ties : {"vote", "first", "last"}, default "vote"
+        Who wins when scores agree to rounding. See :func:`ihc_jax.classify`.
+    dtype : {"float32", "float64"}, optional
+        The precision. By default float32 for float32 data and on a TPU, and float64 otherwise.
+        Queries are converted to it.
+    progress : bool, default False
+        Whether a long fit shows a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    centers_ : ndarray of shape (stored, features)
+    labels_ : ndarray of shape (stored,)
+        The class of each stored row.
+    radii_ : ndarray of shape (stored,)
+    accuracies_ : ndarray of shape (stored,)
+    indices_ : ndarray of shape (stored,)
+        Each stored row's position among all rows seen, ascending.
+    metric_ : Metric
+        The metric, fitted to the training rows.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> model = ihc.IHCClassifier().fit([[0], [10], [11]], ["a", "b", "c"])
+    >>> model.radii_.tolist(), model.predict([[6]]).tolist()
+    ([5.0, 0.5, 0.5], ['a'])
+    """
+
+    def __init__(
+        self,
+        metric: MetricLike = "euclidean",
+        gravity: float = 1.0,
+        *,
+        p: float = 2,
+        ties: str = "vote",
+        dtype: DTypeLike | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.metric = metric
+        self.gravity = gravity
+        self.p = p
+        self.ties = ties
+        self.dtype = dtype
+        self.progress = progress
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Store the rows and compute their radii. A fit that fails leaves the model as it was."""
+        check_choice(self.ties, "ties", TIE_RULES)
+        metric = resolve(self.metric, self.p)
+        with all_or_nothing(self):
+            rows, labels = training_rows(self, X, y, self.dtype, allow_nan=metric._allows_nan)
+            as_scalar(self.gravity, "gravity", rows.dtype)
+            self.classes_, codes = encode_labels(labels)
+            with precision(rows.dtype), progress_bar(self.progress, len(rows), "fit", "row") as bar:
+                metric = metric.fit(rows, codes)._ready(rows.shape[1], rows.dtype)
+                spheres = _fit(metric, rows, codes, len(self.classes_), bar)
+            self._spheres = spheres._replace(centers=rows.copy())
+        return self
+
+    @property
+    def centers_(self) -> NDArray[Any]:
+        return np.asarray(self._fitted().centers)
+
+    @property
+    def labels_(self) -> NDArray[Any]:
+        return np.asarray(self.classes_[self._fitted().labels])
+
+    @property
+    def radii_(self) -> NDArray[Any]:
+        return np.asarray(self._fitted().radii)
+
+    @property
+    def accuracies_(self) -> NDArray[Any]:
+        return np.asarray(self._fitted().accuracy)
+
+    @property
+    def indices_(self) -> NDArray[np.int64]:
+        return np.asarray(self._fitted().order, np.int64)
+
+    @property
+    def metric_(self) -> Any:
+        return self._fitted().metric
+
+    def _fitted(self) -> Spheres:
+        check_is_fitted(self)
+        return self._spheres
+
+    def _queries(self, X: ArrayLike) -> NDArray[Any]:
+        spheres = self._fitted()
+        return query_rows(self, X, spheres.centers.dtype, allow_nan=spheres.metric._allows_nan)
+
+    def _winners(self, queries: NDArray[Any]) -> _rule.Decision:
+        with precision(queries.dtype):
+            return _decide(self._fitted(), queries, self.gravity, self.ties)
+
+    def _class_scores(self, queries: NDArray[Any]) -> tuple[_rule.Decision, NDArray[Any]]:
+        """Return the winners, and each class's best score with tied classes levelled."""
+        winners = self._winners(queries)
+        with precision(queries.dtype):
+            scores, tied = _consult(_rule.class_scores, self._fitted(), queries, self.gravity)
+        tied[np.arange(len(tied)), winners.label] = True
+        return winners, np.where(tied, scores.min(axis=1, keepdims=True), scores)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return the class of the sphere with the least score, for each row of ``X``."""
+        winners = self._winners(self._queries(X))
+        return np.asarray(self.classes_[winners.label])
+
+    def decision_function(self, X: ArrayLike) -> NDArray[Any]:
+        """Return minus each class's best score, of shape (n, classes).
+
+        For two classes this is the second's value less the first's, of shape (n,). Tied classes
+        are levelled and the winner is raised by a rounding step, so it agrees with ``predict``.
+        """
+        winners, scores = self._class_scores(self._queries(X))
+        values = _tip(-_finite_best(scores), winners.label)
+        return values[:, 1] - values[:, 0] if values.shape[1] == 2 else values
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+        """Return the softmax of minus each class's best score, of shape (n, classes).
+
+        The temperature is the median of the stored radii that are finite and positive, so the
+        features' unit does not matter. These values rank well but are not calibrated: for that,
+        use scikit-learn's ``CalibratedClassifierCV``.
+        """
+        winners, scores = self._class_scores(self._queries(X))
+        radii = self.radii_[np.isfinite(self.radii_) & (self.radii_ > 0)]
+        temperature = np.median(radii) if len(radii) else 1
+        with np.errstate(over="ignore", under="ignore"):
+            weights = np.exp(-_lead(scores) / temperature)
+            return _tip(weights / weights.sum(axis=1, keepdims=True), winners.label)
+
+    def explain(self, X: ArrayLike) -> "pd.DataFrame":
+        """Name the training row behind each prediction.
+
+        Returns
+        -------
+        DataFrame
+            One row for each query, with the columns ``prediction``; ``index``, the winning
+            sphere's position among the training rows; its ``distance``, ``radius`` and
+            ``accuracy``; and ``margin``, by how much its score beat the best of any other class.
+            The margin is 0 where a tie rule decided, and infinite if there is no other class.
+
+        Examples
+        --------
+        >>> import ihc_jax as ihc
+        >>> ihc.IHCClassifier().fit([[0], [10], [11]], ["a", "b", "c"]).explain([[6]])
+          prediction  index  distance  radius  accuracy  margin
+        0          a      0       6.0     5.0       1.0     2.5
+        """
+        import pandas as pd
+
+        winners, scores = self._class_scores(self._queries(X))
+        behind = _lead(scores)
+        behind[np.arange(len(behind)), winners.label] = np.inf
+        columns = {
+            "prediction": self.classes_[winners.label],
+            "index": self.indices_[winners.order],
+            "distance": winners.distance,
+            "radius": self.radii_[winners.order],
+            "accuracy": self.accuracies_[winners.order],
+            "margin": behind.min(axis=1),
+        }
+        return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame) else None)
+
+
+def _finite_best(scores: NDArray[Any]) -> NDArray[Any]:
+    """Put zeros in the rows of queries so far away that all their distances overflowed."""
+    return np.where(np.isfinite(scores.min(axis=1, keepdims=True)), scores, 0)
+
+
+def _lead(scores: NDArray[Any]) -> NDArray[Any]:
+    """Return how far each class lies behind the best."""
+    scores = _finite_best(scores)
+    return np.asarray(scores - scores.min(axis=1, keepdims=True))
+
+
+def _tip(values: NDArray[Any], winners: Any) -> NDArray[Any]:
+    """Raise each winner's value by a rounding step wherever another class is level with it."""
+    place = np.arange(len(values)), winners
+    level = (values >= values[place][:, None]).sum(axis=1) > 1
+    values[place] = np.where(level, np.nextafter(values.max(axis=1), np.inf), values[place])
+    return values

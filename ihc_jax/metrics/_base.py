@@ -1,0 +1,162 @@
+"""What every metric is: a pytree that measures pairs of rows."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from ihc_jax._checks import AnyArray, as_array, as_matrices, traced
+from ihc_jax.metrics._pairs import Pair, Pairs, Tile
+
+T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+def pytree(cls: type[T]) -> type[T]:
+    """Make ``cls`` a frozen dataclass that JAX can pass through its transformations."""
+    frozen: Any = dataclasses.dataclass(frozen=True)(cls)
+    static = [f.name for f in dataclasses.fields(frozen) if f.metadata.get("static")]
+    dynamic = [f.name for f in dataclasses.fields(frozen) if f.name not in static]
+
+    def flatten(self: T) -> tuple[list[Any], tuple[Any, ...]]:
+        return [getattr(self, n) for n in dynamic], tuple(getattr(self, n) for n in static)
+
+    def unflatten(settings: tuple[Any, ...], leaves: Any) -> T:
+        return frozen(**dict(zip([*static, *dynamic], [*settings, *leaves], strict=True)))
+
+    # Not register_dataclass: in JAX 0.10 it makes classes with like fields compare equal, and jit
+    # then now and again runs one metric's compiled code for another.
+    jax.tree_util.register_pytree_node(frozen, flatten, unflatten)
+    return frozen
+
+
+class Screen(NamedTuple):
+    """A fast stand-in for a metric that never exceeds it, and so may shortlist rows."""
+
+    #: Rows to a pytree of arrays, each with the rows along its first axis.
+    sketch: Callable[[Array], Any]
+    #: The queries' sketch, transposed, and the rows' sketch to ``(rows, queries)`` lower bounds.
+    bound: Callable[[Any, Any], Array]
+
+
+class Metric(abc.ABC):
+    """Base class of the metrics. A metric is an immutable pytree, callable on two vectors.
+
+    To use a distance of your own, pass any JAX function of two vectors as ``metric``.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> float(ihc.metrics.Manhattan()([0, 0], [3, 4]))
+    7.0
+    """
+
+    #: Whether the metric defines the distance to a missing value.
+    _allows_nan: ClassVar[bool] = False
+
+    def __call__(self, x: ArrayLike, y: ArrayLike) -> Array:
+        """Return the distance between two vectors."""
+        rows = {"x": as_array(x, "x")[None], "y": as_array(y, "y")[None]}
+        a, b = as_matrices(allow_nan=self._allows_nan, **rows)
+        metric = self._ready(a.shape[1], a.dtype)
+        return metric._measure(Pair(jnp.asarray(a[0]), jnp.asarray(b[0])))
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Return the metric with any statistics that it needs taken from these training rows."""
+        return self
+
+    @abc.abstractmethod
+    def _measure(self, pairs: Pairs) -> Array:
+        """Compute the distance. This is the metric's one definition."""
+
+    def _check(self, n_features: int) -> None:  # noqa: B027
+        """Raise ``ValueError`` unless the metric can measure rows of this width."""
+
+    def _ready(self, n_features: int, dtype: Any) -> Self:
+        """Return the metric, checked, with its own copy of its real parameters in ``dtype``."""
+
+        def cast(leaf: Any) -> AnyArray:
+            array = as_array(leaf, "A parameter of the metric")
+            return array.astype(dtype) if jnp.issubdtype(array.dtype, jnp.floating) else array
+
+        ready: Self = jax.tree.map(cast, self)
+        ready._check(n_features)
+        return ready
+
+    def _screen(self, sample: Array) -> Screen | None:
+        """Return lower bounds that suit rows like ``sample``, or ``None`` if there are none.
+
+        The default is the distance less the most that another order of summation can change it.
+        """
+        shrink = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
+        return Screen(lambda rows: rows, lambda q, rows: self._measure(Tile(q, rows)) * shrink)
+
+
+@pytree
+class Weighted(Metric):
+    """A metric whose term for each feature may be multiplied by a weight."""
+
+    weights: AnyArray | None = dataclasses.field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.weights, list | tuple) or hasattr(self.weights, "to_numpy"):
+            object.__setattr__(self, "weights", as_array(self.weights, "weights"))
+
+    def _ready(self, n_features: int, dtype: Any) -> Self:
+        if self.weights is None:
+            return super()._ready(n_features, dtype)
+        real = dataclasses.replace(self, weights=as_array(self.weights, "weights").astype(dtype))
+        return Metric._ready(real, n_features, dtype)
+
+    def _check(self, n_features: int) -> None:
+        weights = self.weights
+        if weights is None:
+            return
+        if weights.shape != (n_features,):
+            raise ValueError(
+                f"weights has shape {weights.shape} but the rows have {n_features} features. "
+                "Give one weight for each feature."
+            )
+        if not traced(weights) and not np.all(np.isfinite(weights) & (weights >= 0)):
+            raise ValueError(f"weights must be finite and not negative, but are {weights}.")
+
+
+def weigh(term: Array, weight: Array | None) -> Array:
+    """Multiply ``term`` by its weight, if it has one."""
+    return term if weight is None else term * weight
+
+
+@pytree
+class Function(Metric):
+    """A user's JAX function of two vectors. It is called as ``function(query, stored_row)``."""
+
+    function: Callable[[Array, Array], Array] = dataclasses.field(metadata={"static": True})
+
+    def _measure(self, pairs: Pairs) -> Array:
+        return pairs.apply(lambda x, y: jnp.asarray(self.function(x, y), x.dtype))
+
+    def _ready(self, n_features: int, dtype: Any) -> Self:
+        vector = jax.ShapeDtypeStruct((n_features,), dtype)
+        try:
+            result = jax.eval_shape(self.function, vector, vector)
+        except (TypeError, ValueError, IndexError) as error:
+            raise ValueError(
+                f"The metric {self.function!r} cannot be traced by JAX on two vectors of "
+                f"{n_features} features. Write it with jax.numpy, and jnp.where in place of if. "
+                f"It raised: {str(error).splitlines()[0] if str(error) else repr(error)}"
+            ) from error
+        if getattr(result, "shape", None) != ():
+            raise ValueError(
+                f"A metric must return one number for two vectors, but returned {result}. "
+                "Reduce it over the features, with jnp.sum for instance."
+            )
+        return self
+
+    def _screen(self, sample: Array) -> None:
+        """Give no bounds: nothing is known of this function's rounding errors."""

@@ -1,0 +1,134 @@
+"""The paper's metrics: the Minkowski family and Canberra."""
+
+import abc
+import dataclasses
+import math
+import numbers
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ihc_jax.metrics._base import Screen, Weighted, pytree, weigh
+from ihc_jax.metrics._floats import binade, root
+from ihc_jax.metrics._pairs import Pairs
+from ihc_jax.metrics._screens import by_inner_product, by_quantising
+
+
+def _gap(a: Array, b: Array, weight: Array | None) -> Array:
+    return weigh(jnp.abs(a - b), weight)
+
+
+def _norm(pairs: Pairs, p: float, weights: Array | None) -> Array:
+    """Compute a p-norm of differences, scaled pair by pair so that no power can overflow."""
+    if p == 1:
+        return pairs.sum(_gap, weights)
+    if p == math.inf:
+        return pairs.max(_gap, weights)
+    stretch = None if weights is None else root(weights, p)
+    # A norm is homogeneous, so treating the scale as a constant leaves its gradient right.
+    largest = lax.stop_gradient(pairs.max(_gap, stretch))
+    # Dividing by a power of two is exact, which keeps equal distances equal. It leaves gaps in
+    # [0, 4), whose powers are safe for a small p only.
+    scale = binade(largest)
+    shrink = 1 / scale
+    peak = jnp.where(largest > 0, largest * shrink, 1) if p > 16 else None
+    level = None if peak is None else 1 / peak
+
+    def term(a: Array, b: Array, weight: Array | None) -> Array:
+        gap = weigh(_gap(a, b, weight) * shrink, level)
+        if p > 2**16:  # The largest gap is 1 only to a rounding step, which such a p blows up.
+            gap = jnp.where(gap > 1 - 4 * jnp.finfo(gap.dtype).eps, 1, gap)
+        return lax.integer_pow(gap, int(p)) if p.is_integer() and p <= 2**16 else root(gap, 1 / p)
+
+    distance = weigh(root(pairs.sum(term, stretch), p), peak) * scale
+    return jnp.where(largest == jnp.inf, jnp.inf, distance)
+
+
+class _Norm(Weighted):
+    """A member of the Minkowski family."""
+
+    @abc.abstractmethod
+    def _order(self, n_features: int) -> float:
+        """Return p."""
+
+    def _measure(self, pairs: Pairs) -> Array:
+        return _norm(pairs, self._order(pairs.n_features), self.weights)
+
+    def _screen(self, sample: Array) -> Screen | None:
+        p = self._order(sample.shape[1])
+        if p == 2:
+            return by_inner_product(sample, None if self.weights is None else root(self.weights, 2))
+        if p == 1 and sample.shape[1] > 16:
+            return by_quantising(sample, self.weights)
+        return super()._screen(sample) if p >= 1 else None
+
+
+@pytree
+class Minkowski(_Norm):
+    r"""The distance :math:`\left(\sum_k w_k |x_k - y_k|^p\right)^{1/p}`.
+
+    Parameters
+    ----------
+    p : float or None, default 2
+        Any positive number, or infinity. ``None`` is the paper's choice, the number of features,
+        which is also named ``"minkowski_d"``.
+    weights : array of shape (features,), optional
+        The :math:`w_k`, 1 by default.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> round(float(ihc.metrics.Minkowski(p=3)([0, 0, 0], [3, 4, 5])), 4)
+    6.0
+    """
+
+    p: float | None = dataclasses.field(default=2.0, metadata={"static": True})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.p is not None:
+            if isinstance(self.p, bool) or not isinstance(self.p, numbers.Real) or not self.p > 0:
+                raise ValueError(f"p must be a positive number or infinity, but is {self.p!r}.")
+            object.__setattr__(self, "p", float(self.p))
+
+    def _order(self, n_features: int) -> float:
+        return float(n_features) if self.p is None else self.p
+
+
+@pytree
+class Euclidean(_Norm):
+    r"""The straight-line distance, :math:`\sqrt{\sum_k w_k (x_k - y_k)^2}`."""
+
+    def _order(self, n_features: int) -> float:
+        return 2.0
+
+
+@pytree
+class Manhattan(_Norm):
+    r"""The city-block distance, :math:`\sum_k w_k |x_k - y_k|`."""
+
+    def _order(self, n_features: int) -> float:
+        return 1.0
+
+
+@pytree
+class Chebyshev(_Norm):
+    r"""The largest difference in any feature, :math:`\max_k w_k |x_k - y_k|`."""
+
+    def _order(self, n_features: int) -> float:
+        return math.inf
+
+
+@pytree
+class Canberra(Weighted):
+    r"""The distance :math:`\sum_k w_k |x_k - y_k| / (|x_k| + |y_k|)`, in which 0/0 counts as 0."""
+
+    def _measure(self, pairs: Pairs) -> Array:
+        def term(a: Array, b: Array, weight: Array | None) -> Array:
+            # The sum can overflow only if both values are huge, and then a quarter of each serves.
+            fit = jnp.where(jnp.abs(b) > 1, 0.25, jnp.ones_like(b))
+            a, b = a * fit, b * fit
+            size = jnp.abs(a) + jnp.abs(jnp.where(b == 0, jnp.finfo(b.dtype).tiny, b))
+            return weigh(jnp.abs(a - b) / size, weight)
+
+        return pairs.sum(term, self.weights)

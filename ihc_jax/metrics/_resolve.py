@@ -1,0 +1,60 @@
+"""The one place where a name, an object or a function becomes a metric."""
+
+import difflib
+from collections.abc import Callable
+
+from jax import Array
+
+from ihc_jax.metrics._base import Function, Metric
+from ihc_jax.metrics._norms import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
+
+MetricLike = str | Metric | Callable[[Array, Array], Array]
+
+_NAMED: dict[str, Metric] = {
+    "euclidean": Euclidean(),
+    "manhattan": Manhattan(),
+    "cityblock": Manhattan(),
+    "canberra": Canberra(),
+    "chebyshev": Chebyshev(),
+    "minkowski": Minkowski(),
+    "minkowski_d": Minkowski(p=None),
+}
+
+#: Every name that ``metric=`` accepts.
+NAMES = tuple(_NAMED)
+
+
+def resolve(metric: MetricLike, p: float = 2) -> Metric:
+    """Return the metric that a name, a metric object or a JAX function stands for.
+
+    Parameters
+    ----------
+    metric : str, Metric or callable
+        One of ``NAMES``, a metric object, or a JAX function of two vectors.
+    p : float, default 2
+        The order of ``"minkowski"``. Other metrics ignore it.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> ihc.metrics.resolve("minkowski", p=3)
+    Minkowski(weights=None, p=3.0)
+    """
+    if isinstance(metric, Metric):
+        return metric
+    if isinstance(metric, type):
+        raise ValueError(f"metric is a class. Pass an instance of it: {metric.__name__}().")
+    if callable(metric):
+        try:
+            hash(metric)
+        except TypeError:  # JAX keys its compiled code by the function.
+            return Function(lambda x, y: metric(x, y))
+        return Function(metric)
+    if isinstance(metric, str) and metric in _NAMED:
+        return Minkowski(p) if metric == "minkowski" else _NAMED[metric]
+    near = difflib.get_close_matches(str(metric).lower(), NAMES, n=1)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    raise ValueError(
+        f"Unknown metric {metric!r}.{hint} Give a metric object, a JAX function of two vectors, "
+        f"or one of: {', '.join(NAMES)}."
+    )

@@ -1,0 +1,86 @@
+"""Fast lower bounds on the Euclidean and Manhattan distances. They shortlist and never decide.
+
+Both centre and scale the rows by statistics of a small sample. A poor sample makes a bound loose,
+which costs time, but never wrong: clipping a coordinate can only shorten a distance.
+"""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ihc_jax.metrics._base import Screen, weigh
+from ihc_jax.metrics._floats import binade
+from ihc_jax.metrics._pairs import Tile
+
+Sketch = tuple[Array, Array]
+
+
+def _middle(sample: Array) -> Array:
+    """Return a median of medians of three: a centre that a few wild values cannot move."""
+    while len(sample) >= 3:
+        a, b, c = sample[: len(sample) // 3 * 3].reshape(3, -1, *sample.shape[1:])
+        sample = jnp.maximum(jnp.minimum(a, b), jnp.minimum(jnp.maximum(a, b), c))
+    return sample[0]
+
+
+def by_inner_product(sample: Array, stretch: Array | None) -> Screen:
+    """Bound the Euclidean distance by expanding it as ``|x|^2 + |y|^2 - 2 x.y``.
+
+    In D features, rounding moves that by less than ``(2 D + 16) eps (|x|^2 + |y|^2)``, centring
+    included, so each squared norm gives up that share in advance.
+    """
+    info = jnp.finfo(sample.dtype)
+    centre = _middle(sample)
+    scale = binade(jnp.max(_middle(jnp.abs(sample))))
+    shrink = 1 / scale
+    # Weights above 1 could overflow after the clip, so the largest is carried by the scale.
+    heaviest = None if stretch is None else binade(jnp.max(stretch))
+    stretch = None if stretch is None else stretch / heaviest
+    keep = 1 - (2 * sample.shape[1] + 16) * float(info.eps)
+    edge = 2.0 ** (info.maxexp // 2 - 16)
+    flushed = 4 * sample.shape[1] * float(info.tiny)
+
+    def sketch(rows: Array) -> Sketch:
+        rows = jnp.clip(rows * shrink - centre * shrink, -edge, edge)
+        rows = weigh(rows, None if stretch is None else stretch[None])
+        return rows, jnp.sum(rows * rows, axis=1) * keep - flushed
+
+    def bound(queries: Sketch, rows: Sketch) -> Array:
+        square = Tile(-2 * queries[0], rows[0]).dot() + queries[1][None] + rows[1][:, None]
+        return weigh(jnp.sqrt(jnp.where(square > 0, square, 0)), heaviest) * scale
+
+    return Screen(sketch, bound)
+
+
+def by_quantising(sample: Array, weights: Array | None) -> Screen:
+    """Bound the Manhattan distance in 16-bit integers, which fill twice the vector lanes.
+
+    Rounding a row moves its distances by at most the sum of its rounding errors, which is taken
+    off. The total saturates, and so stays a lower bound.
+    """
+    centre = _middle(sample)
+
+    def centred(rows: Array) -> Array:
+        return weigh(rows - centre[None], None if weights is None else weights[None])
+
+    tiny = jnp.finfo(sample.dtype).tiny
+    step = jnp.clip(_middle(jnp.sum(jnp.abs(centred(sample)), axis=1)) / 2**15, tiny, 1 / tiny)
+    edge = 2**14 - 1
+
+    def sketch(rows: Array) -> Sketch:
+        exact = jnp.clip(jnp.nan_to_num(centred(rows) * (1 / step)), -edge, edge)
+        levels = jnp.round(exact)
+        # The second term covers the floating-point errors in `exact` and in the distance itself.
+        errors = jnp.abs(exact - levels) + jnp.abs(exact) * (rows.shape[1] + 8) * 2.0**-22
+        return levels.astype(jnp.int16), jnp.sum(errors, axis=1)
+
+    def gap(a: Array, b: Array) -> Array:
+        return lax.bitcast_convert_type(jnp.abs(a - b), jnp.uint16)
+
+    def saturating_add(a: Array, b: Array) -> Array:
+        return jnp.minimum(a, ~b) + b
+
+    def bound(queries: Sketch, rows: Sketch) -> Array:
+        total = Tile(queries[0], rows[0]).fold(saturating_add, gap).astype(sample.dtype)
+        return (total - queries[1][None] - rows[1][:, None]) * step
+
+    return Screen(sketch, bound)

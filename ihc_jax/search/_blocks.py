@@ -1,0 +1,79 @@
+"""Shapes: tile sizes by platform, padding, and mapping over blocks of rows."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+from jax import lax
+
+from ihc_jax._checks import AnyArray, namespace
+
+
+class Tiling(NamedTuple):
+    """How much of the distance matrix exists at one time."""
+
+    queries: int  #: Queries in a tile of the screen, and the most in a block of any kind.
+    rows: int  #: Stored rows in a tile of the screen.
+    strip: int  #: Exact distances held for a block of queries, unless the block is at its smallest.
+
+
+#: A CPU's tiles stay in its caches. An accelerator's are large enough to hide a kernel's launch.
+CPU = Tiling(queries=512, rows=256, strip=2**20)
+ACCELERATOR = Tiling(queries=4096, rows=2048, strip=2**26)
+
+
+def length(tree: Any) -> int:
+    """Return the size of the first axis, which all arrays in ``tree`` share."""
+    return len(jax.tree.leaves(tree)[0])
+
+
+def round_up(n: int, multiple: int) -> int:
+    return -(-n // multiple) * multiple
+
+
+def even_share(n: int, most: int, multiple: int = 1) -> int:
+    """Return the size that splits ``n`` evenly into the fewest blocks of at most ``most``."""
+    return round_up(-(-n // -(-n // most)), multiple)
+
+
+def bucket(n: int) -> int:
+    """Round a row count up to one of few sizes, so that compiled code is reused."""
+    power = max(256, 1 << (n - 1).bit_length())
+    return power * 3 // 4 if 1024 < n <= power * 3 // 4 else power
+
+
+def pad(tree: Any, size: int, fill: float | None = None) -> Any:
+    """Lengthen the first axis of each array to ``size``, with ``fill`` or else its last row."""
+
+    def lengthen(array: AnyArray) -> AnyArray:
+        if len(array) == size:
+            return array
+        xp = namespace(array)
+        filler = array[-1:] if fill is None else xp.asarray(fill, array.dtype)
+        return xp.concatenate(
+            [array, xp.broadcast_to(filler, (size - len(array), *array.shape[1:]))]
+        )
+
+    return jax.tree.map(lengthen, tree)
+
+
+def split(tree: Any, size: int, fill: float | None = None) -> Any:
+    """Reshape each array from ``(n, ...)`` to ``(blocks, size, ...)``, padding the last block."""
+    padded = pad(tree, round_up(length(tree), size), fill)
+    return jax.tree.map(lambda a: a.reshape(len(a) // size, size, *a.shape[1:]), padded)
+
+
+def join(tree: Any, n: int) -> Any:
+    """Undo ``split``, keeping ``n`` rows."""
+    return jax.tree.map(lambda a: a.reshape(a.shape[0] * a.shape[1], *a.shape[2:])[:n], tree)
+
+
+def map_blocks(function: Callable[[Any], Any], tree: Any, size: int) -> Any:
+    """Apply ``function`` to one block of rows after another, and join its results.
+
+    A gradient recomputes each block in turn, so that it too needs only one block's memory.
+    """
+    n = length(tree)
+    if n == size:
+        return function(tree)
+    return join(lax.map(jax.checkpoint(function), split(tree, size)), n)

@@ -1,0 +1,141 @@
+"""Where a kernel runs: inside the caller's trace, on the host's cores, or over a device mesh."""
+
+import functools
+import math
+import os
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+from jax.sharding import PartitionSpec
+
+from ihc_jax._checks import traced
+from ihc_jax.search._blocks import ACCELERATOR, CPU, Tiling, length, pad, round_up
+
+#: ``kernel(shared, items, tiling, **static)``: a result for each item, as a pytree. The items are
+#: a pytree of arrays with one first axis, and no item's result depends on another.
+Kernel = Callable[..., Any]
+
+#: Told how many more items are done.
+Progress = Callable[[int], object]
+
+Static = tuple[tuple[str, Hashable], ...]
+
+#: The numbers of queries that are compiled for. The largest bounds the wait after Ctrl-C.
+CHUNKS = (1, 8, 64, 256, 512, 1024, 2048)
+
+
+def _mesh_axes() -> dict[str, int]:
+    """Return the sizes of the ambient mesh's axes, but for those that are already split by hand."""
+    mesh = jax.sharding.get_abstract_mesh()
+    return {name: size for name, size in mesh.shape.items() if name not in mesh.manual_axes}
+
+
+def n_workers() -> int:
+    """Count the cores that this process may use, within the limit that joblib gives a worker."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores or 1, int(limit)) if limit.isdecimal() else cores or 1)
+
+
+def _run(kernel: Kernel, static: Static, tiling: Tiling | None, shared: Any, items: Any) -> Any:
+    """Trace the kernel, with each device of the ambient mesh taking a share of the items."""
+
+    def local(shared: Any, items: Any) -> Any:
+        def tiled(tiling: Tiling) -> Any:
+            return kernel(shared, items, tiling, **dict(static))
+
+        if tiling is not None:
+            return tiled(tiling)
+        return lax.platform_dependent(cpu=lambda: tiled(CPU), default=lambda: tiled(ACCELERATOR))
+
+    axes = _mesh_axes()
+    if not axes:
+        return local(shared, items)
+    n, names, devices = length(items), tuple(axes), math.prod(axes.values())
+    share = round_up(n, devices) // devices
+
+    def one_device(shared: Any, items: Any) -> Any:
+        start = lax.axis_index(names) * share
+        padded = pad(items, share * devices)
+        mine = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, start, share), padded)
+        return jax.tree.map(lambda a: lax.all_gather(a, names, tiled=True)[:n], local(shared, mine))
+
+    whole = PartitionSpec()
+    if jax.sharding.get_abstract_mesh().explicit_axes:
+        shared, items = jax.sharding.reshard((shared, items), whole)
+    return jax.shard_map(
+        one_device, in_specs=whole, out_specs=whole, axis_names=set(names), check_vma=False
+    )(shared, items)
+
+
+_compiled = jax.jit(_run, static_argnums=(0, 1, 2))
+# Host threads keep every core busy, and XLA splitting each small kernel as well only adds waiting.
+_compiled_for_a_thread = jax.jit(
+    _run,
+    static_argnums=(0, 1, 2),
+    compiler_options={"xla_disable_hlo_passes": "cpu-parallel-task-assigner"},
+)
+
+
+def in_one_piece(kernel: Kernel, shared: Any, items: Any, **static: Hashable) -> Any:
+    """Run ``kernel`` as one JAX computation, whose result stays on its device."""
+    return _compiled(kernel, tuple(static.items()), None, shared, items)
+
+
+def dispatch(
+    kernel: Kernel,
+    shared: Any,
+    items: Any,
+    *,
+    chunks: tuple[int, ...] = CHUNKS,
+    progress: Progress | None = None,
+    **static: Hashable,
+) -> Any:
+    """Run ``kernel`` over all ``items`` in the fastest way that the context allows.
+
+    Under a JAX transformation this is ``in_one_piece``. Otherwise the items go in chunks of one of
+    the sizes in ``chunks``, which reuses compiled code, uses every core and answers to Ctrl-C, and
+    the result is NumPy. ``kernel`` must be a module-level function, as it keys the compiled code.
+    """
+    probe = jax.device_put(np.float32(0))  # Under jit, even this is traced.
+    if traced(probe, shared, items):
+        return in_one_piece(kernel, shared, items, **static)
+
+    items = jax.tree.map(np.asarray, items)
+    n, devices = length(items), math.prod(_mesh_axes().values())
+    on_cpu = next(iter(probe.devices())).platform == "cpu"
+    workers = n_workers() if on_cpu and not _mesh_axes() else 1
+    share = -(-n // (workers * devices))
+    if not on_cpu:
+        chunks = (*chunks, 8 * chunks[-1])
+    # The smallest size that needs no more than two rounds, and then wastes little in padding.
+    size = next((c for c in chunks if share <= c or share > 256 and share <= 1.5 * c), chunks[-1])
+    size *= devices
+
+    compiled = _compiled_for_a_thread if on_cpu else _compiled
+    run = functools.partial(compiled, kernel, tuple(static.items()), CPU if on_cpu else ACCELERATOR)
+    shared = jax.tree.map(np.asarray, shared)
+    if not _mesh_axes():
+        shared = jax.device_put(shared, next(iter(probe.devices())))
+    x64 = jax.config.jax_enable_x64
+
+    def one_chunk(start: int) -> Any:
+        chunk = jax.tree.map(lambda a: a[start : start + size], items)
+        with jax.enable_x64(x64):  # This setting does not pass to a new thread.
+            result = run(shared, pad(chunk, size))
+        return jax.tree.map(lambda a: np.asarray(a)[: n - start], result)
+
+    starts, parts = range(0, n, size), []
+    pool = ThreadPoolExecutor(workers)
+    try:
+        for part in (pool.map if min(workers, len(starts)) > 1 else map)(one_chunk, starts):
+            parts.append(part)
+            if progress:
+                progress(length(part))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)

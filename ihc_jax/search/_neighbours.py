@@ -1,0 +1,147 @@
+"""Distance matrices and nearest neighbours."""
+
+import os
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from ihc_jax._checks import AnyArray, as_matrices, check_defined, check_integer, traced
+from ihc_jax.metrics import Metric, MetricLike, resolve
+from ihc_jax.search._blocks import Tiling, bucket, pad
+from ihc_jax.search._dispatch import dispatch, in_one_piece
+from ihc_jax.search._exact import EMPTY, Candidates, Rows, smallest
+from ihc_jax.search._shortlist import Horizon
+from ihc_jax.search._sweep import sweep
+
+
+def prepare(metric: MetricLike, p: float, **named: Any) -> tuple[Metric, list[AnyArray]]:
+    """Check a pure function's matrices, and make its metric ready for them."""
+    resolved = resolve(metric, p)
+    matrices = as_matrices(allow_nan=resolved._allows_nan, **named)
+    return resolved._ready(matrices[0].shape[1], matrices[0].dtype), matrices
+
+
+def stored(points: AnyArray, groups: AnyArray, data: Any = None) -> Rows:
+    """Return rows to search, padded to a bucket unless they are traced and compiled for anyway."""
+    size = len(points) if traced(points) else bucket(len(points))
+    return Rows(pad(points, size), pad(groups, size, EMPTY), pad(data, size))
+
+
+def _refuse_if_too_large(n: int, m: int, dtype: np.dtype[Any]) -> None:
+    # The result is assembled from blocks, and the two exist together for a moment.
+    needed = 2 * n * m * dtype.itemsize
+    available = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    if available is None and hasattr(os, "sysconf"):
+        available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if available is not None and needed > available:
+        raise ValueError(
+            f"A {n:,} x {m:,} matrix of distances takes {needed / 1e9:,.1f} GB to build, and the "
+            f"memory holds {available / 1e9:,.1f} GB. Use ihc_jax.nearest, which needs no matrix, "
+            "or call pairwise on a slice of the rows at a time."
+        )
+
+
+def _all_distances(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
+    def keep(candidates: Candidates, _: None) -> Array:
+        return jnp.where(candidates.distances == -jnp.inf, jnp.nan, candidates.distances)
+
+    return sweep(*shared, queries, keep, tiling)
+
+
+def pairwise(
+    X: ArrayLike, Y: ArrayLike | None = None, *, metric: MetricLike = "euclidean", p: float = 2
+) -> Array:
+    """Compute the distance from every row of ``X`` to every row of ``Y``.
+
+    Parameters
+    ----------
+    X : array of shape (n, features)
+    Y : array of shape (m, features), optional
+        ``X`` itself by default.
+    metric : str, Metric or callable, default "euclidean"
+    p : float, default 2
+        The order of ``"minkowski"``.
+
+    Returns
+    -------
+    Array of shape (n, m)
+
+    Raises
+    ------
+    ValueError
+        If the result cannot fit in memory. :func:`nearest` needs no such matrix.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> ihc.pairwise([[0, 0], [3, 4]]).tolist()
+    [[0.0, 5.0], [5.0, 0.0]]
+    """
+    ready, (queries, rows) = prepare(metric, p, X=X, Y=X if Y is None else Y)
+    n, m = len(queries), len(rows)
+    if n == 0 or m == 0:
+        return jnp.zeros((n, m), rows.dtype)
+    if not traced(jax.device_put(np.float32(0))):  # A trace may be lowered for another machine.
+        _refuse_if_too_large(n, m, rows.dtype)
+    shared = ready, Rows(rows, np.zeros(m, np.int32))
+    result: Array = in_one_piece(_all_distances, shared, Rows(queries))
+    return result
+
+
+def _k_nearest(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling, *, k: int) -> Any:
+    """Find each query's ``k`` nearest rows, whose data is their index."""
+
+    def select(candidates: Candidates, _: None) -> tuple[Array, Array]:
+        return smallest(candidates.distances, candidates.data, k, candidates.visible)
+
+    return sweep(*shared, queries, select, tiling, Horizon(k, lambda found: found[0][-1]))
+
+
+def nearest(
+    X: ArrayLike,
+    queries: ArrayLike | None = None,
+    *,
+    k: int = 1,
+    metric: MetricLike = "euclidean",
+    p: float = 2,
+) -> tuple[Array, Array]:
+    """Find the ``k`` rows of ``X`` nearest to each query, exactly and in linear memory.
+
+    Parameters
+    ----------
+    X : array of shape (n, features)
+    queries : array of shape (m, features), optional
+        By default each row of ``X`` is a query, and is left out of its own answer.
+    k : int, default 1
+    metric : str, Metric or callable, default "euclidean"
+    p : float, default 2
+        The order of ``"minkowski"``.
+
+    Returns
+    -------
+    distances, indices : Arrays of shape (m, k)
+        Nearest first. Equal distances go by row index.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> distances, indices = ihc.nearest([[0], [10], [11]], [[6]], k=2)
+    >>> distances.tolist(), indices.tolist()
+    ([[4.0, 5.0]], [[1, 2]])
+    """
+    ready, (rows, points) = prepare(metric, p, X=X, queries=X if queries is None else queries)
+    k = check_integer(k, "k")
+    if k > len(rows) - (queries is None):
+        left_out = ", and each query leaves its own out" if queries is None else ""
+        raise ValueError(f"k={k} but X has n_samples={len(rows)} rows{left_out}. Lower k.")
+    if len(points) == 0:
+        return jnp.zeros((0, k), rows.dtype), jnp.zeros((0, k), jnp.int32)
+    index = np.arange(len(rows), dtype=np.int32)
+    asked = Rows(points, index if queries is None else None)
+    distances, indices = dispatch(_k_nearest, (ready, stored(rows, index, index)), asked, k=k)
+    check_defined(distances)
+    return jax.device_put(distances), jax.device_put(indices)

@@ -1,0 +1,96 @@
+"""Predictions for many folds, metrics and gravities, with one compilation for each metric."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from numpy.typing import NDArray
+
+from ihc_jax import _rule
+from ihc_jax._checks import check_defined
+from ihc_jax.metrics import Metric
+from ihc_jax.search._blocks import Tiling, pad, round_up
+from ihc_jax.search._dispatch import Progress, dispatch
+from ihc_jax.search._exact import EMPTY, Candidates, Rows
+from ihc_jax.search._sweep import sweep
+from ihc_jax.study._folds import Split
+
+#: The scaled copies of the data that are held at one time.
+_BATCH_BYTES = 2**27
+
+
+class _Fold(NamedTuple):
+    """One fold, padded to the shape of all. The training rows are in class order."""
+
+    train: Rows  # with the classes as groups, and each row's place in the fold as data
+    class_counts: Any
+    test: Any
+
+
+def _predict(gravities: Any, folds: tuple[Metric, _Fold], tiling: Tiling, *, ties: str) -> Any:
+    """Kernel: each fold's decisions, as (test rows, gravities). Gravities share the distances."""
+
+    def one_fold(item: tuple[Metric, _Fold]) -> Any:
+        metric, (train, class_counts, test) = item
+        # Padding joins the last class as a query, so that its block can still skip that class.
+        own = Rows(train.points, jnp.where(train.groups == EMPTY, train.groups.max(), train.groups))
+        radii = _rule.half_gaps((metric, train), own, tiling)
+
+        def decide(candidates: Candidates, _: None) -> Any:
+            def at(gravity: Any) -> Any:
+                ballot = _rule.Ballot(_rule.pull(radii, 1, gravity), train.groups, train.data)
+                return _rule.decide(candidates._replace(data=ballot), class_counts, ties).label
+
+            return lax.map(at, gravities), jnp.min(candidates.distances)
+
+        labels, nearest = sweep(metric, train, Rows(test), decide, tiling)
+        return labels, jnp.minimum(nearest.min(), radii.min())
+
+    return lax.map(one_fold, folds)
+
+
+def _stack(trees: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def predict_folds(
+    parts: Callable[[Split], tuple[NDArray[Any], NDArray[Any]]],
+    codes: NDArray[np.int32],
+    splits: Sequence[Split],
+    metrics: Sequence[Metric],
+    gravities: NDArray[Any],
+    ties: str,
+    progress: Progress | None,
+) -> Iterator[NDArray[np.int32]]:
+    """Yield each fold's predicted codes, as (metrics, gravities, test rows).
+
+    ``parts`` gives a split's training and test rows, ready to measure. Metrics are fitted here.
+    """
+    n_train, n_test = (round_up(max(len(split[i]) for split in splits), 16) for i in (0, 1))
+    n_classes = int(codes.max()) + 1
+
+    def prepare(split: Split) -> tuple[list[Metric], _Fold]:
+        (train, test), labels = parts(split), codes[split[0]]
+        order = np.argsort(labels, stable=True).astype(np.int32)
+        rows = Rows(pad(train[order], n_train), *pad((labels[order], order), n_train, EMPTY))
+        counts = np.bincount(labels, minlength=n_classes).astype(np.int32)
+        fitted = [m.fit(train, labels)._ready(train.shape[1], train.dtype) for m in metrics]
+        return fitted, _Fold(rows, counts, pad(test, n_test))
+
+    batch = max(jax.device_count(), 2, _BATCH_BYTES // sum(a.nbytes for a in parts(splits[0])))
+    for start in range(0, len(splits), batch):
+        chosen = splits[start : start + batch]
+        fitted, folds = _stack([prepare(split) for split in chosen])
+        labels = []
+        for metric in fitted:
+            items = metric, folds
+            found, least = dispatch(
+                _predict, gravities, items, chunks=(1,), progress=progress, ties=ties
+            )
+            check_defined(least)
+            labels.append(found)
+        for predicted, (_, test) in zip(np.stack(labels, axis=1), chosen, strict=True):
+            yield predicted[:, : len(test)].transpose(0, 2, 1)

@@ -1,0 +1,73 @@
+"""Cross-validation folds that depend on a seed and on nothing else."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ihc_jax._checks import check_integer
+
+Split = tuple[NDArray[np.intp], NDArray[np.intp]]
+
+
+def _scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Hash by SplitMix64. NumPy and scikit-learn do not promise to keep their shuffles."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def folds(y: ArrayLike, *, n_splits: int = 5, repeats: int = 30, seed: int = 0) -> list[Split]:
+    """Split rows into repeated stratified folds, the same ones in every version of every library.
+
+    Each repeat shuffles the rows of each class and deals them to the folds in turn, carrying on
+    from one class to the next. A class may have fewer rows than there are folds.
+
+    Returns
+    -------
+    list of (train, test)
+        ``repeats * n_splits`` pairs of ascending row indices. Fewer repeats give a prefix.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> splits = ihc.study.folds(list("aaaabb"), n_splits=2, repeats=1)
+    >>> [len(test) for train, test in splits]
+    [3, 3]
+    """
+    labels = np.asarray(y)
+    n_splits, repeats = check_integer(n_splits, "n_splits", 2), check_integer(repeats, "repeats")
+    key = _scramble(np.array([check_integer(seed, "seed", 0) % 2**64], np.uint64))
+    if labels.ndim != 1 or len(labels) < n_splits:
+        raise ValueError(
+            f"{n_splits} folds need a flat y of at least {n_splits} rows, but y has shape "
+            f"{labels.shape}. Give more rows, or ask for fewer folds."
+        )
+    # Classes go in order of appearance, so renaming them changes no fold.
+    _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+    rows, splits = np.arange(len(labels)), []
+    for repeat in range(repeats):
+        shuffle = _scramble(_scramble(key + np.uint64(repeat)) + rows.astype(np.uint64))
+        dealt = np.argsort(np.lexsort((shuffle, first[codes]))) % n_splits
+        splits += [(rows[dealt != fold], rows[dealt == fold]) for fold in range(n_splits)]
+    return splits
+
+
+def as_splits(cv: Any, X: Any, y: NDArray[Any], groups: ArrayLike | None) -> list[Split]:
+    """Return the checked splits of a scikit-learn splitter, or of a list of index pairs."""
+    advice = "cv must be a scikit-learn splitter or a list of (train, test) pairs of row indices"
+    try:
+        pairs = cv.split(X, y, groups) if hasattr(cv, "get_n_splits") else cv
+        splits = [(np.asarray(train), np.asarray(test)) for train, test in pairs]
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{advice}: {error}") from error
+    if not splits:
+        raise ValueError(f"{advice}, but it has no splits.")
+    for fold, split in enumerate(splits):
+        for name, rows in zip(("train", "test"), split, strict=True):
+            if rows.ndim != 1 or len(rows) == 0 or rows.dtype.kind not in "iu":
+                raise ValueError(f"{advice}, but {name} of fold {fold} is empty or not integers.")
+            if rows.min() < 0 or rows.max() >= len(y):
+                raise ValueError(f"{advice}, but {name} of fold {fold} leaves 0 to {len(y) - 1}.")
+    return splits
