@@ -28,9 +28,17 @@ __all__ = [
     "study",
 ]
 
-_LAZY_MODULES = ("datasets", "study")
+_LAZY_MODULES = ("datasets", "plots", "stream", "study")
 _LAZY_NAMES = {
+    "FeatureWeighter": "estimators._weighter",
     "IHCClassifier": "estimators._ihc",
+    "IHCClassifierCV": "estimators._ihc_cv",
+    "IHCSampler": "estimators._sampler",
+    "KNNClassifier": "estimators._knn",
+    "KNNRegressor": "estimators._knn",
+    "MetricEnsembleClassifier": "estimators._ensemble",
+    "load": "estimators._storage",
+    "read_table": "tables",
 }
 
 

@@ -1,7 +1,7 @@
 """What the estimators share: validation, precision, and fitting that is all or nothing."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from ihc_jax._checks import as_finite
+from ihc_jax.metrics import Metric
 
 
 def working_dtype(data: DTypeLike, override: DTypeLike | None) -> np.dtype[Any]:
@@ -62,9 +63,10 @@ _NUMBERS = {"dtype": [np.float64, np.float32, np.float16], "ensure_all_finite": 
 
 
 def _as_rows(
-    estimator: BaseEstimator, X: NDArray[Any], dtype: DTypeLike, allow_nan: bool
+    estimator: BaseEstimator, X: NDArray[Any], dtype: DTypeLike, metrics: Sequence[Metric]
 ) -> NDArray[Any]:
     columns = getattr(estimator, "feature_names_in_", None)
+    allow_nan = all(metric._allows_nan for metric in metrics)
     return np.ascontiguousarray(as_finite(X, dtype, "X", allow_nan=allow_nan, columns=columns))
 
 
@@ -73,19 +75,27 @@ def training_rows(
     X: Any,
     y: Any,
     dtype: DTypeLike | None,
+    metrics: Sequence[Metric],
     *,
-    allow_nan: bool,
     reset: bool = True,
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Validate training data, and return ``X`` in the working precision. It may be the caller's."""
+    """Validate training data for all ``metrics``, and return ``X`` in the working precision.
+
+    The result may share memory with the caller's ``X``.
+    """
     X, y = validate_data(estimator, X, y, reset=reset, **_NUMBERS)
-    return _as_rows(estimator, X, working_dtype(X.dtype, dtype), allow_nan), y
+    return _as_rows(estimator, X, working_dtype(X.dtype, dtype), metrics), y
 
 
 def query_rows(
-    estimator: BaseEstimator, X: Any, dtype: DTypeLike, *, allow_nan: bool
+    estimator: BaseEstimator, X: Any, dtype: DTypeLike, metrics: Sequence[Metric]
 ) -> NDArray[Any]:
     """Validate queries against what the estimator was fitted on, and return them in ``dtype``."""
-    return _as_rows(
-        estimator, validate_data(estimator, X, reset=False, **_NUMBERS), dtype, allow_nan
-    )
+    return _as_rows(estimator, validate_data(estimator, X, reset=False, **_NUMBERS), dtype, metrics)
+
+
+def fitted_metric(
+    estimator: BaseEstimator, metric: Metric, rows: NDArray[Any], y: NDArray[Any] | None
+) -> Metric:
+    """Fit ``metric`` to rows that ``training_rows`` gave, and make it ready to measure them."""
+    return metric.fit(rows, y)._ready(rows.shape[1], rows.dtype)

@@ -14,6 +14,7 @@ from ihc_jax._votes import TIE_RULES
 from ihc_jax.estimators._base import (
     all_or_nothing,
     encode_labels,
+    fitted_metric,
     precision,
     query_rows,
     training_rows,
@@ -92,11 +93,11 @@ class IHCClassifier(ClassifierMixin, BaseEstimator):
         check_choice(self.ties, "ties", TIE_RULES)
         metric = resolve(self.metric, self.p)
         with all_or_nothing(self):
-            rows, labels = training_rows(self, X, y, self.dtype, allow_nan=metric._allows_nan)
+            rows, labels = training_rows(self, X, y, self.dtype, [metric])
             as_scalar(self.gravity, "gravity", rows.dtype)
             self.classes_, codes = encode_labels(labels)
             with precision(rows.dtype), progress_bar(self.progress, len(rows), "fit", "row") as bar:
-                metric = metric.fit(rows, codes)._ready(rows.shape[1], rows.dtype)
+                metric = fitted_metric(self, metric, rows, codes)
                 spheres = _fit(metric, rows, codes, len(self.classes_), bar)
             self._spheres = spheres._replace(centers=rows.copy())
         return self
@@ -131,7 +132,7 @@ class IHCClassifier(ClassifierMixin, BaseEstimator):
 
     def _queries(self, X: ArrayLike) -> NDArray[Any]:
         spheres = self._fitted()
-        return query_rows(self, X, spheres.centers.dtype, allow_nan=spheres.metric._allows_nan)
+        return query_rows(self, X, spheres.centers.dtype, [spheres.metric])
 
     def _winners(self, queries: NDArray[Any]) -> _rule.Decision:
         with precision(queries.dtype):

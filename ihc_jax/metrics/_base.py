@@ -43,6 +43,8 @@ class Screen(NamedTuple):
     sketch: Callable[[Array], Any]
     #: The queries' sketch, transposed, and the rows' sketch to ``(rows, queries)`` lower bounds.
     bound: Callable[[Any, Any], Array]
+    #: What a bound of 1 is worth as a distance.
+    unit: Array | float
 
 
 class Metric(abc.ABC):
@@ -95,7 +97,7 @@ class Metric(abc.ABC):
         The default is the distance less the most that another order of summation can change it.
         """
         shrink = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
-        return Screen(lambda rows: rows, lambda q, rows: self._measure(Tile(q, rows)) * shrink)
+        return Screen(lambda rows: rows, lambda q, rows: self._measure(Tile(q, rows)), shrink)
 
 
 @pytree

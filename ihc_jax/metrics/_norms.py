@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ihc_jax.metrics._base import Screen, Weighted, pytree, weigh
-from ihc_jax.metrics._floats import binade, root
+from ihc_jax.metrics._floats import binade, power, root, root_of_weights
 from ihc_jax.metrics._pairs import Pairs
-from ihc_jax.metrics._screens import by_inner_product, by_quantising
+from ihc_jax.metrics._screens import by_inner_product, by_quantising, by_rough_root
 
 
 def _gap(a: Array, b: Array, weight: Array | None) -> Array:
@@ -24,7 +24,7 @@ def _norm(pairs: Pairs, p: float, weights: Array | None) -> Array:
         return pairs.sum(_gap, weights)
     if p == math.inf:
         return pairs.max(_gap, weights)
-    stretch = None if weights is None else root(weights, p)
+    stretch = root_of_weights(weights, p)
     # A norm is homogeneous, so treating the scale as a constant leaves its gradient right.
     largest = lax.stop_gradient(pairs.max(_gap, stretch))
     # Dividing by a power of two is exact, which keeps equal distances equal. It leaves gaps in
@@ -38,7 +38,7 @@ def _norm(pairs: Pairs, p: float, weights: Array | None) -> Array:
         gap = weigh(_gap(a, b, weight) * shrink, level)
         if p > 2**16:  # The largest gap is 1 only to a rounding step, which such a p blows up.
             gap = jnp.where(gap > 1 - 4 * jnp.finfo(gap.dtype).eps, 1, gap)
-        return lax.integer_pow(gap, int(p)) if p.is_integer() and p <= 2**16 else root(gap, 1 / p)
+        return power(gap, p)
 
     distance = weigh(root(pairs.sum(term, stretch), p), peak) * scale
     return jnp.where(largest == jnp.inf, jnp.inf, distance)
@@ -57,7 +57,9 @@ class _Norm(Weighted):
     def _screen(self, sample: Array) -> Screen | None:
         p = self._order(sample.shape[1])
         if p == 2:
-            return by_inner_product(sample, None if self.weights is None else root(self.weights, 2))
+            return by_inner_product(sample, root_of_weights(self.weights, p))
+        if 1 < p <= 16 and sample.shape[1] <= 12:
+            return by_rough_root(sample, root_of_weights(self.weights, p), p)
         if p == 1 and sample.shape[1] > 16:
             return by_quantising(sample, self.weights)
         return super()._screen(sample) if p >= 1 else None

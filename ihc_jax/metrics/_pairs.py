@@ -88,7 +88,10 @@ class Tile(NamedTuple):
                 b = lax.broadcast_in_dim(pick(rows, axis=1), shape, (0,))
                 return term(a, b, *jax.tree.map(pick, extras))
 
-            return functools.reduce(combine, map(one, range(len(queries))))
+            # Two chains of additions run side by side, where one would wait on itself.
+            terms = [one(f) for f in range(len(queries))]
+            chains = [functools.reduce(combine, terms[i::2]) for i in range(min(2, len(terms)))]
+            return functools.reduce(combine, chains)
 
         if self.n_features <= 2 * _GROUP:
             return unrolled(self.queries, self.rows, per_feature)

@@ -1,14 +1,16 @@
-"""Fast lower bounds on the Euclidean and Manhattan distances. They shortlist and never decide.
+"""Fast lower bounds on the Minkowski distances. They shortlist and never decide.
 
-Both centre and scale the rows by statistics of a small sample. A poor sample makes a bound loose,
+All centre and scale the rows by statistics of a small sample. A poor sample makes a bound loose,
 which costs time, but never wrong: clipping a coordinate can only shorten a distance.
 """
+
+from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from ihc_jax.metrics._base import Screen, weigh
-from ihc_jax.metrics._floats import binade
+from ihc_jax.metrics._floats import binade, power
 from ihc_jax.metrics._pairs import Tile
 
 Sketch = tuple[Array, Array]
@@ -22,33 +24,66 @@ def _middle(sample: Array) -> Array:
     return sample[0]
 
 
+def _normaliser(
+    sample: Array, stretch: Array | None, edge: float
+) -> tuple[Callable[[Array], Array], Array]:
+    """Return a map of rows into ``[-edge, edge]``, typical ones near 1, and its unit of length."""
+    centre = _middle(sample)
+    scale = binade(jnp.max(_middle(jnp.abs(sample))))
+    shrink = 1 / scale
+    # Weights above 1 could overflow after the clip, so the largest is carried by the unit.
+    heaviest = None if stretch is None else binade(2 * jnp.max(stretch))
+    factors = None if stretch is None else (stretch / heaviest)[None]
+
+    def normalise(rows: Array) -> Array:
+        return weigh(jnp.clip(rows * shrink - (centre * shrink)[None], -edge, edge), factors)
+
+    return normalise, weigh(scale, heaviest)
+
+
 def by_inner_product(sample: Array, stretch: Array | None) -> Screen:
     """Bound the Euclidean distance by expanding it as ``|x|^2 + |y|^2 - 2 x.y``.
 
     In D features, rounding moves that by less than ``(2 D + 16) eps (|x|^2 + |y|^2)``, centring
     included, so each squared norm gives up that share in advance.
     """
-    info = jnp.finfo(sample.dtype)
-    centre = _middle(sample)
-    scale = binade(jnp.max(_middle(jnp.abs(sample))))
-    shrink = 1 / scale
-    # Weights above 1 could overflow after the clip, so the largest is carried by the scale.
-    heaviest = None if stretch is None else binade(jnp.max(stretch))
-    stretch = None if stretch is None else stretch / heaviest
-    keep = 1 - (2 * sample.shape[1] + 16) * float(info.eps)
-    edge = 2.0 ** (info.maxexp // 2 - 16)
-    flushed = 4 * sample.shape[1] * float(info.tiny)
+    info, width = jnp.finfo(sample.dtype), sample.shape[1]
+    normalise, unit = _normaliser(sample, stretch, 2.0 ** (info.maxexp // 2 - 16))
+    keep, flushed = 1 - (2 * width + 16) * float(info.eps), 4 * width * float(info.tiny)
 
     def sketch(rows: Array) -> Sketch:
-        rows = jnp.clip(rows * shrink - centre * shrink, -edge, edge)
-        rows = weigh(rows, None if stretch is None else stretch[None])
+        rows = normalise(rows)
         return rows, jnp.sum(rows * rows, axis=1) * keep - flushed
 
     def bound(queries: Sketch, rows: Sketch) -> Array:
-        square = Tile(-2 * queries[0], rows[0]).dot() + queries[1][None] + rows[1][:, None]
-        return weigh(jnp.sqrt(jnp.where(square > 0, square, 0)), heaviest) * scale
+        square = Tile(-2 * queries[0], rows[0]).dot() + (queries[1][None] + rows[1][:, None])
+        return jnp.sqrt(jnp.where(square > 0, square, 0))
 
-    return Screen(sketch, bound)
+    return Screen(sketch, bound, unit)
+
+
+def by_rough_root(sample: Array, stretch: Array | None, p: float) -> Screen:
+    """Bound a Minkowski distance in few features, where the p-th root is most of its cost.
+
+    A float's bits, read as an integer, are nearly its logarithm. Dividing them by p gives a root
+    that is at most 6.2% too large, and 7% is taken off.
+    """
+    normalise, unit = _normaliser(sample, stretch, 2.0 ** (120 / p - 2))
+    one = 127 << 23  # The bits of 1.0.
+
+    def sketch(rows: Array) -> Sketch:
+        rows = normalise(rows).astype(jnp.float32)
+        # What rounding the coordinates can add, and what a sum flushed to zero reads as.
+        return rows, jnp.sum(jnp.abs(rows), axis=1) * 2.0**-21 + 2.0 ** (-126 / p)
+
+    def bound(queries: Sketch, rows: Sketch) -> Array:
+        total = Tile(queries[0], rows[0]).sum(lambda a, b: power(jnp.abs(a - b), p))
+        bits = lax.bitcast_convert_type(total, jnp.int32).astype(jnp.float32)
+        bits = (bits * (1 / p) + one * (1 - 1 / p)).astype(jnp.int32)
+        rough = lax.bitcast_convert_type(bits, jnp.float32)
+        return (rough - queries[1][None] - rows[1][:, None]).astype(sample.dtype)
+
+    return Screen(sketch, bound, unit * 0.93)
 
 
 def by_quantising(sample: Array, weights: Array | None) -> Screen:
@@ -81,6 +116,6 @@ def by_quantising(sample: Array, weights: Array | None) -> Screen:
 
     def bound(queries: Sketch, rows: Sketch) -> Array:
         total = Tile(queries[0], rows[0]).fold(saturating_add, gap).astype(sample.dtype)
-        return (total - queries[1][None] - rows[1][:, None]) * step
+        return total - queries[1][None] - rows[1][:, None]
 
-    return Screen(sketch, bound)
+    return Screen(sketch, bound, step)

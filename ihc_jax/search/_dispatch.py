@@ -72,18 +72,20 @@ def _run(kernel: Kernel, static: Static, tiling: Tiling | None, shared: Any, ite
     )(shared, items)
 
 
-_compiled = jax.jit(_run, static_argnums=(0, 1, 2))
-# Host threads keep every core busy, and XLA splitting each small kernel as well only adds waiting.
-_compiled_for_a_thread = jax.jit(
-    _run,
-    static_argnums=(0, 1, 2),
-    compiler_options={"xla_disable_hlo_passes": "cpu-parallel-task-assigner"},
-)
+@functools.cache
+def _compiled(threaded: bool = False, hasty: bool = False) -> Callable[..., Any]:
+    """Return ``_run`` under jit, with the compiler's options for a job on the host's cores."""
+    options: dict[str, Any] = {}
+    if threaded:  # Every core is busy, so XLA splitting each small kernel too only adds waiting.
+        options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+    if hasty:  # Optimising would take hundreds of times as long as the job.
+        options["xla_backend_optimization_level"] = 0
+    return jax.jit(_run, static_argnums=(0, 1, 2), compiler_options=options)
 
 
 def in_one_piece(kernel: Kernel, shared: Any, items: Any, **static: Hashable) -> Any:
     """Run ``kernel`` as one JAX computation, whose result stays on its device."""
-    return _compiled(kernel, tuple(static.items()), None, shared, items)
+    return _compiled()(kernel, tuple(static.items()), None, shared, items)
 
 
 def dispatch(
@@ -116,9 +118,12 @@ def dispatch(
     size = next((c for c in chunks if share <= c or share > 256 and share <= 1.5 * c), chunks[-1])
     size *= devices
 
-    compiled = _compiled_for_a_thread if on_cpu else _compiled
-    run = functools.partial(compiled, kernel, tuple(static.items()), CPU if on_cpu else ACCELERATOR)
     shared = jax.tree.map(np.asarray, shared)
+    tiny = (
+        chunks == CHUNKS and 8 < size <= 256 and max(map(np.size, jax.tree.leaves(shared))) <= 2048
+    )
+    compiled = _compiled(on_cpu, on_cpu and tiny)
+    run = functools.partial(compiled, kernel, tuple(static.items()), CPU if on_cpu else ACCELERATOR)
     if not _mesh_axes():
         shared = jax.device_put(shared, next(iter(probe.devices())))
     x64 = jax.config.jax_enable_x64

@@ -97,26 +97,26 @@ def reduce_block(metric: Metric, rows: Rows, block: Rows, reduce: Reducer, tilin
     return jax.vmap(one, (1, 0))(join(tiles, n), block)
 
 
-def smallest(values: Array, ranks: Array, k: int, allowed: Array) -> tuple[Array, Array]:
-    """Return the ``k`` least of the ``allowed`` values with their ranks, which settle equal values.
+def smallest(
+    values: Array, ranks: Array, k: int, allowed: Array | bool = True
+) -> tuple[Array, Array]:
+    """Return the ``k`` least ``allowed`` values along the first axis, and their distinct ranks.
 
-    The ranks are distinct. Places that cannot be filled get infinity and the largest integer.
+    Equal values go by rank. Places that cannot be filled get infinity and the largest integer.
     """
     beyond = jnp.iinfo(ranks.dtype).max
     if k > 64:
         keys = jnp.where(allowed, values, jnp.inf), jnp.where(allowed, ranks, beyond)
-        least, their_ranks = lax.sort(keys, num_keys=2)
+        least, their_ranks = lax.sort(keys, dimension=0, num_keys=2)
         return least[:k], their_ranks[:k]
 
     # A few plain minima are many times faster than XLA's sort, or its argmin.
     def following(previous: tuple[Array, Array], _: None) -> tuple[Any, Any]:
-        later = allowed & jnp.where(
-            values == previous[0], ranks > previous[1], values > previous[0]
-        )
-        value = jnp.min(jnp.where(later, values, jnp.inf))
-        rank = jnp.min(jnp.where(later & (values == value), ranks, beyond))
+        value, rank = previous[0][None], previous[1][None]
+        later = allowed & jnp.where(values == value, ranks > rank, values > value)
+        value = jnp.min(jnp.where(later, values, jnp.inf), axis=0)
+        rank = jnp.min(jnp.where(later & (values == value[None]), ranks, beyond), axis=0)
         return (value, rank), (value, rank)
 
-    start = jnp.array(-jnp.inf, values.dtype), jnp.array(-1, ranks.dtype)
-    result: tuple[Array, Array] = lax.scan(following, start, length=k)[1]
-    return result
+    start = jnp.full_like(values[0], -jnp.inf), jnp.full(values.shape[1:], -1, ranks.dtype)
+    return lax.scan(following, start, length=k)[1]

@@ -45,8 +45,8 @@ class Horizon(NamedTuple):
         return self.k + 3 + self.k // 8
 
 
-def _cell_bounds(screen: Screen, tiles: Rows, block: Rows, shrink: float) -> Array:
-    """Bound the scores in each cell, as ``(sections, height, queries)``.
+def _cell_bounds(screen: Screen, tiles: Rows, block: Rows) -> tuple[Array, Array]:
+    """Bound the scores in each cell, as ``(sections, height, queries)``, and at each height.
 
     ``tiles`` is ``(sections, tiles, height, ...)``, with each row's pull as its data. A cell is
     the rows at one height in all tiles of a section, so that its minimum is taken elementwise.
@@ -56,7 +56,13 @@ def _cell_bounds(screen: Screen, tiles: Rows, block: Rows, shrink: float) -> Arr
     dtype = block.points.dtype
     wanted = visible_tiles(tiles.groups, block.groups)
 
-    def section(s: Array) -> Array:
+    start = jnp.full((height, len(block.points)), jnp.inf, dtype)
+
+    def lower(old: Array, new: Array) -> Array:
+        # Subtracting covers flushed subnormals, and spares LLVM's slow masked store.
+        return jnp.where(old < new, old, new) - jnp.finfo(dtype).tiny
+
+    def section(lows: Array, s: Array) -> tuple[Array, Array]:
         def fetch(after: Array | int) -> tuple[Array, Rows]:
             t = jnp.arange(depth)
             first = jnp.min(jnp.where(wanted[s] & (t > after), t, depth))
@@ -66,28 +72,27 @@ def _cell_bounds(screen: Screen, tiles: Rows, block: Rows, shrink: float) -> Arr
         # As in Tile.fold, each step fetches the next step's operands.
         def step(carry: tuple[Array, Array, Rows]) -> tuple[Array, Array, Rows]:
             best, t, tile = carry
-            scores = screen.bound(queries, tile.points) * shrink - tile.data[:, None]
+            scores = screen.bound(queries, tile.points) - tile.data[:, None]
             if block.groups is not None:
                 scores = jnp.where(tile.groups[:, None] == block.groups[None], jnp.inf, scores)
-            # Subtracting covers flushed subnormals, and spares LLVM's slow masked store.
-            return jnp.where(best < scores, best, scores) - jnp.finfo(dtype).tiny, *fetch(t)
+            return lower(best, scores), *fetch(t)
 
-        start = jnp.full((height, len(block.points)), jnp.inf, dtype)
-        return lax.while_loop(lambda carry: carry[1] < depth, step, (start, *fetch(-1)))[0]
+        best = lax.while_loop(lambda carry: carry[1] < depth, step, (start, *fetch(-1)))[0]
+        return lower(lows, best), best
 
-    bounds: Array = lax.map(section, jnp.arange(len(wanted)))
-    return bounds
+    lows, bounds = lax.scan(section, start, jnp.arange(len(wanted)))
+    return bounds, lows
 
 
-def _best_cells(bounds: Array, count: int) -> tuple[Array, Array]:
-    """Pick ``count`` cells of one query's ``(sections, height)``, and bound all the others."""
-    sections, height = bounds.shape
-    heights = jnp.arange(height, dtype=jnp.int32)
-    lows, heights = smallest(bounds.min(axis=0), heights, count + 1, jnp.array(True))
-    cells = jnp.arange(sections, dtype=jnp.int32)[:, None] * height + heights[None, :count]
-    near = bounds.at[:, heights[:count]].get(mode="clip")
-    nearest, cells = smallest(near.ravel(), cells.ravel(), count + 1, jnp.array(True))
-    return cells[:count], jnp.minimum(lows[count], nearest[count])
+def _best_cells(bounds: Array, lows: Array, count: int) -> tuple[Array, Array]:
+    """Pick each query's ``count`` best cells, first by height, and bound all the other cells."""
+    sections, height, m = bounds.shape
+    lows, heights = smallest(lows, jnp.arange(height, dtype=jnp.int32)[:, None], count + 1)
+    cells = jnp.arange(sections, dtype=jnp.int32)[:, None, None] * height + heights[None, :count]
+    cells = cells.reshape(-1, m)
+    near = jnp.take_along_axis(bounds.reshape(-1, m), cells, axis=0, mode="clip")
+    nearest, cells = smallest(near, cells, count + 1)
+    return cells[:count].T, jnp.minimum(lows[count], nearest[count])
 
 
 def reduce_shortlists(
@@ -101,17 +106,20 @@ def reduce_shortlists(
 ) -> Any:
     """Reduce each query's shortlist, or all rows where the shortlist cannot be proved enough."""
     (n, width), m, height = rows.points.shape, len(queries.points), tiling.rows
-    sections = 4 if width <= 16 else 8 if width <= 256 else 16
+    # More sections mean more bounds to write and read, and fewer rows in a cell to measure.
+    sections = min(32, 2 ** round(math.log2(n / height * (0.5 + width / 64)) / 2))
     depth = math.ceil(n / (sections * height))
     size = sections * depth * height
     padded = Rows(pad(rows.points, size), pad(rows.groups, size, EMPTY), pad(rows.data, size))
-    pull = 0 if horizon.pull is None else pad(horizon.pull, size)
+    unit, largest = screen.unit * horizon.shrink, jnp.finfo(rows.points.dtype).max
+    pull = (
+        0 if horizon.pull is None else jnp.clip(pad(horizon.pull, size) / unit, -largest, largest)
+    )
     pull = jnp.where(padded.groups == EMPTY, jnp.array(-jnp.inf, rows.points.dtype), pull)
     tiles = lax.stop_gradient(split(split(padded._replace(data=pull), height), depth))
 
     def shortlist(block: Rows) -> tuple[Array, Array]:
-        bounds = _cell_bounds(screen, tiles, block, horizon.shrink)
-        return jax.vmap(lambda b: _best_cells(b, horizon.cells), 2)(bounds)
+        return _best_cells(*_cell_bounds(screen, tiles, block), horizon.cells)
 
     def measure(query: Rows, cells: Array) -> Any:
         firsts = cells // height * (depth * height) + cells % height
@@ -123,7 +131,8 @@ def reduce_shortlists(
     cells, beyond = map_blocks(shortlist, plain, even_share(m, tiling.queries, 8))
     batch = max(1, tiling.strip // 8 // (horizon.cells * depth * width))
     results = map_blocks(lambda b: jax.vmap(measure)(*b), (queries, cells), even_share(m, batch))
-    proved = beyond > jax.vmap(horizon.limit)(results)
+    limits = jax.vmap(horizon.limit)(results) + jnp.finfo(rows.points.dtype).tiny
+    proved = (beyond * unit > limits) & jnp.all(pull < largest)
     return _redo(
         lambda block: reduce_block(metric, rows, block, reduce, tiling),
         queries,

@@ -7,12 +7,14 @@ import jax.numpy as jnp
 from jax import lax
 
 from ihc_jax.metrics import Metric
-from ihc_jax.search._blocks import Tiling, map_blocks
+from ihc_jax.search._blocks import CPU, Tiling, map_blocks
 from ihc_jax.search._exact import EMPTY, Reducer, Rows, block_size, reduce_block, reduce_one
 from ihc_jax.search._shortlist import Horizon, reduce_shortlists
 
 #: Rows from which a metric's screen takes its centre and scale.
 _SAMPLE = 27
+#: Stored rows from which a shortlist saves time on a CPU.
+SHORTLIST_FROM = 16 * CPU.rows
 
 
 def sweep(
@@ -49,7 +51,7 @@ def sweep(
         return pair_by_pair(queries)
     if m < 8:  # Too few to fill the vector lanes.
         return map_blocks(pair_by_pair, queries, 1)
-    if horizon and m >= 32 and n >= 16 * tiling.rows and horizon.cells < 64:
+    if horizon and m >= 32 and n >= SHORTLIST_FROM * tiling.rows // CPU.rows and horizon.cells < 64:
         present = jnp.sum(rows.groups != EMPTY, dtype=jnp.int32)
         sample = rows.points[jnp.arange(_SAMPLE, dtype=jnp.int32) * (present // _SAMPLE)]
         screen = lax.stop_gradient(metric)._screen(lax.stop_gradient(sample))

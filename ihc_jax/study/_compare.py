@@ -87,8 +87,7 @@ def _score_folds(
 def _checked(
     X: ArrayLike, y: ArrayLike, metrics: dict[str, Metric], dtype: DTypeLike | None
 ) -> tuple[NDArray[Any], NDArray[np.int32]]:
-    allow_nan = all(metric._allows_nan for metric in metrics.values())
-    rows, labels = training_rows(BaseEstimator(), X, y, dtype, allow_nan=allow_nan)
+    rows, labels = training_rows(BaseEstimator(), X, y, dtype, [*metrics.values()])
     return rows, encode_labels(labels)[1]
 
 

@@ -1,4 +1,4 @@
-"""Predictions for many folds, metrics and gravities, with one compilation for each metric."""
+"""Predictions for many folds, metrics and gravities, with few compilations."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -6,20 +6,36 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 from numpy.typing import NDArray
 
 from ihc_jax import _rule
 from ihc_jax._checks import check_defined
 from ihc_jax.metrics import Metric
+from ihc_jax.metrics._base import pytree
+from ihc_jax.metrics._pairs import Pairs
 from ihc_jax.search._blocks import Tiling, pad, round_up
 from ihc_jax.search._dispatch import Progress, dispatch
 from ihc_jax.search._exact import EMPTY, Candidates, Rows
-from ihc_jax.search._sweep import sweep
+from ihc_jax.search._sweep import SHORTLIST_FROM, sweep
 from ihc_jax.study._folds import Split
 
 #: The scaled copies of the data that are held at one time.
 _BATCH_BYTES = 2**27
+
+
+@pytree
+class _OneOf(Metric):
+    """One of several metrics, chosen at run time, so that they share the code around them."""
+
+    members: Sequence[Metric]
+    which: Any
+
+    def _measure(self, pairs: Pairs) -> Array:
+        return lax.switch(self.which, [member._measure for member in self.members], pairs)
+
+    def _screen(self, sample: Array) -> None:
+        """Give no bounds: they pay only on rows so many that compiling is the lesser cost."""
 
 
 class _Fold(NamedTuple):
@@ -85,8 +101,9 @@ def predict_folds(
         chosen = splits[start : start + batch]
         fitted, folds = _stack([prepare(split) for split in chosen])
         labels = []
-        for metric in fitted:
-            items = metric, folds
+        for i, metric in enumerate(fitted):
+            which = np.full(len(chosen), i, np.int32)
+            items = _OneOf(fitted, which) if n_train < SHORTLIST_FROM else metric, folds
             found, least = dispatch(
                 _predict, gravities, items, chunks=(1,), progress=progress, ties=ties
             )
