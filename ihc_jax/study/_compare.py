@@ -13,9 +13,9 @@ from ihc_jax._checks import as_finite, as_scalar, check_choice, check_integer
 from ihc_jax._progress import progress_bar
 from ihc_jax._votes import TIE_RULES
 from ihc_jax.estimators._base import encode_labels, precision, training_rows
+from ihc_jax.estimators._folds import predict_folds
 from ihc_jax.metrics import Metric, MetricLike, resolve
 from ihc_jax.search._dispatch import Progress
-from ihc_jax.study._engine import predict_folds
 from ihc_jax.study._folds import Split, as_splits, folds
 from ihc_jax.study._scaling import SCALINGS, rescale
 from ihc_jax.study._scores import SCORES, score

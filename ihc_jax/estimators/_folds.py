@@ -1,5 +1,6 @@
 """Predictions for many folds, metrics and gravities, with few compilations."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from ihc_jax import _rule
 from ihc_jax._checks import check_defined
+from ihc_jax._votes import TIE_RULES, break_tie, tied_for_best
 from ihc_jax.metrics import Metric
 from ihc_jax.metrics._base import pytree
 from ihc_jax.metrics._pairs import Pairs
@@ -18,7 +20,9 @@ from ihc_jax.search._blocks import Tiling, pad, round_up
 from ihc_jax.search._dispatch import Progress, dispatch
 from ihc_jax.search._exact import EMPTY, Candidates, Rows
 from ihc_jax.search._sweep import SHORTLIST_FROM, sweep
-from ihc_jax.study._folds import Split
+
+#: The row indices of a fold's training part and of its test part.
+Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 #: The scaled copies of the data that are held at one time.
 _BATCH_BYTES = 2**27
@@ -46,8 +50,13 @@ class _Fold(NamedTuple):
     test: Any
 
 
-def _predict(gravities: Any, folds: tuple[Metric, _Fold], tiling: Tiling, *, ties: str) -> Any:
-    """Kernel: each fold's decisions, as (test rows, gravities). Gravities share the distances."""
+def _predict(settings: tuple[Array, Array], folds: tuple[Metric, _Fold], tiling: Tiling) -> Any:
+    """Kernel: each fold's winning rows, as (test rows, gravities), and its least distance.
+
+    All gravities share the distances. The tie rule is a position in ``TIE_RULES``.
+    """
+    gravities, rule = settings
+    rules = [functools.partial(break_tie, ties=ties) for ties in TIE_RULES]
 
     def one_fold(item: tuple[Metric, _Fold]) -> Any:
         metric, (train, class_counts, test) = item
@@ -56,14 +65,15 @@ def _predict(gravities: Any, folds: tuple[Metric, _Fold], tiling: Tiling, *, tie
         radii = _rule.half_gaps((metric, train), own, tiling)
 
         def decide(candidates: Candidates, _: None) -> Any:
-            def at(gravity: Any) -> Any:
-                ballot = _rule.Ballot(_rule.pull(radii, 1, gravity), train.groups, train.data)
-                return _rule.decide(candidates._replace(data=ballot), class_counts, ties).label
+            def winner(gravity: Array) -> Array:
+                pull = _rule.pull(radii, 1, gravity)
+                tied, _ = tied_for_best(candidates.distances, pull, candidates.visible)
+                return lax.switch(rule, rules, tied, train.groups, train.data, class_counts)
 
-            return lax.map(at, gravities), jnp.min(candidates.distances)
+            return lax.map(winner, gravities), jnp.min(candidates.distances)
 
-        labels, nearest = sweep(metric, train, Rows(test), decide, tiling)
-        return labels, jnp.minimum(nearest.min(), radii.min())
+        winners, nearest = sweep(metric, train, Rows(test), decide, tiling)
+        return winners, jnp.minimum(nearest.min(), radii.min())
 
     return lax.map(one_fold, folds)
 
@@ -100,14 +110,12 @@ def predict_folds(
     for start in range(0, len(splits), batch):
         chosen = splits[start : start + batch]
         fitted, folds = _stack([prepare(split) for split in chosen])
-        labels = []
+        settings, winners = (gravities, np.int32(TIE_RULES.index(ties))), []
         for i, metric in enumerate(fitted):
             which = np.full(len(chosen), i, np.int32)
             items = _OneOf(fitted, which) if n_train < SHORTLIST_FROM else metric, folds
-            found, least = dispatch(
-                _predict, gravities, items, chunks=(1,), progress=progress, ties=ties
-            )
+            found, least = dispatch(_predict, settings, items, chunks=(1,), progress=progress)
             check_defined(least)
-            labels.append(found)
-        for predicted, (_, test) in zip(np.stack(labels, axis=1), chosen, strict=True):
-            yield predicted[:, : len(test)].transpose(0, 2, 1)
+            winners.append(found)
+        for rows, (train, test) in zip(np.stack(winners, axis=1), chosen, strict=True):
+            yield codes[train][rows[:, : len(test)].transpose(0, 2, 1)]
