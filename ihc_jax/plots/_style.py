@@ -1,0 +1,142 @@
+"""The colours, names and page that every figure shares."""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+
+#: Colours for classes and for any series that is not a metric: Paul Tol's "muted" scheme.
+COLOURS = (
+    "#332288",
+    "#CC6677",
+    "#44AA99",
+    "#999933",
+    "#882255",
+    "#88CCEE",
+    "#117733",
+    "#AA4499",
+    "#DDCC77",
+)
+
+#: The colour of baselines, guides and whatever is there only for comparison.
+GREY = "#6B6B6B"
+
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", ">")
+WIDTH = 6.4  # Inches. On a screen 360 pixels wide, 10-point text is still 8 pixels high.
+
+# The paper's five take Okabe and Ito's colours. No palette keeps many more apart for colour-blind
+# readers, so the other metrics are also told apart by their markers.
+_METRICS = {
+    "euclidean": ("Euclidean", "#0072B2", "o"),
+    "manhattan": ("Manhattan", "#E69F00", "s"),
+    "canberra": ("Canberra", "#009E73", "^"),
+    "chebyshev": ("Chebyshev", "#D55E00", "D"),
+    "minkowski_d": ("Minkowski (p = D)", "#CC79A7", "v"),
+    "minkowski": ("Minkowski", "#CC79A7", "<"),
+    "seuclidean": ("Standardised Euclidean", "#56B4E9", "p"),
+    "mahalanobis": ("Mahalanobis", "#332288", "P"),
+    "cosine": ("Cosine", "#882255", "X"),
+    "correlation": ("Correlation", "#AA4499", ">"),
+    "spearman": ("Spearman", "#999933", "h"),
+    "hamming": ("Hamming", "#000000", "d"),
+    "hassanat": ("Hassanat", "#117733", "*"),
+    "gower": ("Gower", "#44AA99", "8"),
+    "heom": ("HEOM", "#CC6677", "H"),
+    "hvdm": ("HVDM", "#332288", "<"),
+    "vdm": ("VDM", "#882255", "p"),
+}
+_METRICS["cityblock"] = _METRICS["manhattan"]
+
+
+def _look(metric: str) -> tuple[str, str, str]:
+    return _METRICS.get(metric, (metric, GREY, "o"))
+
+
+def metric_name(metric: str) -> str:
+    """Return a metric's name for display. An unknown name comes back as it is.
+
+    Examples
+    --------
+    >>> metric_name("minkowski_d"), metric_name("my own")
+    ('Minkowski (p = D)', 'my own')
+    """
+    return _look(metric)[0]
+
+
+def metric_colour(metric: str) -> str:
+    """Return a metric's colour, which is the same in every figure. An unknown name is grey.
+
+    Examples
+    --------
+    >>> metric_colour("euclidean"), metric_colour("my own") == GREY
+    ('#0072B2', True)
+    """
+    return _look(metric)[1]
+
+
+def metric_style(metric: str) -> dict[str, Any]:
+    """Return a metric's label, colour and marker as keywords for ``plot`` or ``scatter``.
+
+    Examples
+    --------
+    >>> metric_style("manhattan")
+    {'label': 'Manhattan', 'color': '#E69F00', 'marker': 's'}
+    """
+    return dict(zip(("label", "color", "marker"), _look(metric), strict=True))
+
+
+def subplots(
+    rows: int = 1, columns: int = 1, *, height: float = 3.6, **options: Any
+) -> tuple[Figure, Any]:
+    """Return a figure of the standard width and its axes, as ``pyplot.subplots`` does.
+
+    Parameters
+    ----------
+    rows, columns : int, default 1
+        More than three columns are hard to read on a phone.
+    height : float, default 3.6
+        In inches.
+    **options
+        Passed to ``Figure.subplots``: ``sharex``, ``width_ratios`` and so on.
+
+    Examples
+    --------
+    >>> fig, (left, right) = subplots(1, 2, height=2.5, sharey=True)
+    >>> fig.get_size_inches().tolist()
+    [6.4, 2.5]
+    """
+    fig = Figure(figsize=(WIDTH, height), dpi=160, facecolor="white", layout="constrained")
+    axes = fig.subplots(rows, columns, **options)
+    for ax in fig.axes:
+        ax.set_prop_cycle(color=COLOURS)
+        ax.set_axisbelow(True)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.spines[:].set_color(GREY)
+        ax.tick_params(which="both", color=GREY)
+        ax.tick_params(which="both", grid_color="#E4E4E4")
+        ax.title.set_fontsize(11)
+    return fig, axes
+
+
+def legend(fig: Figure, *, columns: int = 3, title: str | None = None) -> None:
+    """Put one legend under a figure, with each label of its axes once.
+
+    Examples
+    --------
+    >>> fig, axes = subplots(1, 2)
+    >>> lines = [ax.plot([0, 1], **metric_style("canberra")) for ax in axes]
+    >>> legend(fig)
+    >>> [text.get_text() for text in fig.legends[0].get_texts()]
+    ['Canberra']
+    """
+    entries: dict[str, Any] = {}
+    for ax in fig.axes:
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
+            entries.setdefault(label, handle)
+    fig.legend(
+        entries.values(),
+        entries.keys(),
+        loc="outside lower center",
+        ncols=columns,
+        frameon=False,
+        title=title,
+    )
