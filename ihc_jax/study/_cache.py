@@ -1,0 +1,175 @@
+"""The study's results, kept on disk for exactly as long as they stay true."""
+
+import contextlib
+import hashlib
+import inspect
+import json
+import os
+import platform
+import re
+import sqlite3
+import time
+import warnings
+from collections.abc import Iterable, Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from ihc_jax.study._compare import run
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_IMPORTED_AT = time.time()
+_LIBRARIES = ("jax", "jaxlib", "numpy", "pandas", "scikit-learn", "scipy")
+#: Entries, their locks and their drafts. The group is the build that made them.
+_OURS = re.compile(r"study-([0-9a-f]{16})-[0-9a-f]{16}\.(?:entry|lock|draft)")
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _default_folder() -> Path:
+    """Return ``.cache`` in a checkout of the project, and the user's own cache otherwise."""
+    if all((_PACKAGE.parent / name).is_file() for name in ("pyproject.toml", "_toc.yml")):
+        return _PACKAGE.parent / ".cache" / "ihc_jax"
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ihc_jax"
+
+
+def _files() -> list[Path]:
+    paths = (path for path in sorted(_PACKAGE.rglob("*")) if path.is_file())
+    return [path for path in paths if path.parent.name != "__pycache__"]
+
+
+def _edited() -> bool:
+    """Tell whether the files on disk may no longer be the code that is running."""
+    return any(_IMPORTED_AT < path.stat().st_mtime <= time.time() for path in _files())
+
+
+def _build_key() -> str:
+    """Digest all that decides a result, arguments aside."""
+    facts = [
+        [(path.relative_to(_PACKAGE).as_posix(), _digest(path.read_bytes())) for path in _files()],
+        [metadata.version(library) for library in _LIBRARIES],
+        [platform.python_version(), platform.machine(), jax.devices()[0].device_kind],
+    ]
+    return _digest(json.dumps(facts).encode())
+
+
+def _plain(value: Any) -> Any:
+    """Spell an argument for JSON, by its value and never by its identity."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, type | np.dtype):
+        return np.dtype(value).name
+    if isinstance(value, Iterable):
+        return list(value)
+    raise TypeError(f"{value!r} is not a number, a name or a list of them")
+
+
+def _arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """Return every argument of ``run`` as plain data, with the defaults filled in."""
+    try:
+        bound = inspect.signature(run).bind(**options)
+        bound.apply_defaults()
+        return json.loads(json.dumps(bound.arguments, default=_plain))
+    except TypeError as error:
+        raise ValueError(f"cached_run takes the arguments of study.run: {error}.") from error
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Hold a lock among processes and threads. SQLite's is portable, and dies with its holder."""
+    with contextlib.closing(sqlite3.connect(path, timeout=0.2)) as lock:
+        while True:
+            try:
+                lock.execute("PRAGMA journal_mode = OFF")
+                lock.execute("BEGIN EXCLUSIVE")
+                break
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                    raise
+        yield
+
+
+def _seal(entry: Path, body: bytes) -> bytes:
+    return _digest(entry.name.encode() + body).encode()
+
+
+def _read(entry: Path) -> pd.DataFrame | None:
+    """Return an entry's table, or ``None`` if it is missing or damaged."""
+    try:
+        seal, _, body = entry.read_bytes().partition(b"\n")
+    except OSError:
+        return None
+    return pd.DataFrame(json.loads(body)) if seal == _seal(entry, body) else None
+
+
+def _write(entry: Path, results: pd.DataFrame, build: str) -> None:
+    """Store an entry in one step, and clear out those of other builds."""
+    body, draft = json.dumps(results.to_dict("list")).encode(), entry.with_suffix(".draft")
+    draft.write_bytes(_seal(entry, body) + b"\n" + body)
+    draft.replace(entry)
+    for path in entry.parent.iterdir():
+        if (match := _OURS.fullmatch(path.name)) and match[1] != build:
+            path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _or_warn(folder: Path) -> Iterator[None]:
+    """Let a failing cache cost time, but never the results."""
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        message = f"Cannot use the cache in {folder}: {error}. Delete it, or pass another folder."
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+
+
+def cached_run(*, folder: str | os.PathLike[str] | None = None, **options: Any) -> pd.DataFrame:
+    """Return ``run(**options)``, computing it only if this very computation is not on disk.
+
+    An entry is keyed by the content of every file in the package, data included, by the arguments,
+    by the versions of Python and the numerical libraries, and by the kind of processor. Storing one
+    deletes those of other builds. A damaged entry is computed again. Of several processes that ask
+    at once, one computes and the rest wait. If the package is edited after it was imported, the
+    cache is neither read nor written.
+
+    Parameters
+    ----------
+    folder : path, optional
+        By default ``.cache/ihc_jax`` in a checkout of the project. An installed package uses
+        ``ihc_jax`` in ``$XDG_CACHE_HOME``, or else in ``~/.cache``.
+    **options
+        Passed to :func:`run`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> options = {"datasets": ["iris"], "repeats": 1, "progress": False}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     cached_run(folder=folder, **options).equals(cached_run(folder=folder, **options))
+    True
+    """
+    arguments, build = _arguments(options), _build_key()
+    if _edited():
+        return run(**arguments)
+    request = _digest(json.dumps(arguments | {"progress": None}).encode())
+    place = _default_folder() if folder is None else Path(folder)
+    entry = place / f"study-{build}-{request}.entry"
+    if (results := _read(entry)) is not None:
+        return results
+    with contextlib.ExitStack() as held:
+        locked = False
+        with _or_warn(place):
+            place.mkdir(parents=True, exist_ok=True)
+            held.enter_context(_locked(entry.with_suffix(".lock")))
+            locked = True
+        if (results := _read(entry)) is None:
+            results = run(**arguments)
+            if locked and not _edited():
+                with _or_warn(place):
+                    _write(entry, results, build)
+    return results

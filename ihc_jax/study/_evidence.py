@@ -1,0 +1,105 @@
+"""The paper's Table 2 and its Wilcoxon tests, each beside the same thing from our results."""
+
+import pandas as pd
+
+from ihc_jax.study import _paper
+from ihc_jax.study._compare import GRAVITIES, METRICS
+from ihc_jax.study._means import CELL, by_fold
+from ihc_jax.study._statistics import DECIMALS, corrected_t, holm, signed_rank
+
+
+def whole_study(results: pd.DataFrame, score: str) -> pd.DataFrame:
+    """Return ``by_fold`` for exactly the paper's 225 cells."""
+    table = by_fold(results, score)
+    wanted = list(_paper.BEST), METRICS, GRAVITIES
+    for key, values in zip(CELL, wanted, strict=True):
+        if missing := [value for value in values if value not in table.index.unique(key)]:
+            raise ValueError(
+                f"The paper's claims concern its whole study, but column {key} lacks {missing}. "
+                "Pass the result of study.run on all fifteen data sets; few repeats will do."
+            )
+    return table.reindex(pd.MultiIndex.from_product(wanted, names=CELL))
+
+
+def best_metrics(results: pd.DataFrame, score: str = "f_score") -> pd.DataFrame:
+    """Set the best metrics in the paper's Table 2 beside those in ``results``.
+
+    Parameters
+    ----------
+    results : DataFrame
+        From :func:`run`, on all fifteen data sets.
+    score : {"f_score", "macro_f1", "accuracy"}, default "f_score"
+
+    Returns
+    -------
+    DataFrame
+        A row for each ``dataset`` and ``gravity``, with these columns.
+
+        ``paper``, ``ours``, ``agrees``
+            The two best metrics. If the paper's is level with our best, it is named as ours.
+        ``margin``
+            Our best mean less the next best.
+        ``shortfall``, ``p_value``
+            Our best mean less our mean for the paper's metric, and its two-sided
+            :func:`corrected_t` test. That is not adjusted for our having picked the best.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> table = ihc.study.best_metrics(ihc.study.cached_run())  # doctest: +SKIP
+    >>> table[~table["agrees"]].nlargest(3, "shortfall")  # doctest: +SKIP
+    """
+    table, rows = whole_study(results, score), []
+    for dataset, stated in _paper.BEST.items():
+        for gravity, paper in zip(GRAVITIES, stated, strict=True):
+            folds = table.xs((dataset, gravity), level=["dataset", "gravity"])
+            ranked = folds.mean(axis=1).round(DECIMALS).sort_values(ascending=False, kind="stable")
+            ours = paper if ranked[paper] == ranked.iloc[0] else ranked.index[0]
+            test = corrected_t(folds.loc[ours] - folds.loc[paper])
+            margin = ranked.iloc[0] - ranked.iloc[1]
+            rows.append(
+                (dataset, gravity, paper, ours, ours == paper, margin, test.mean, test.p_value)
+            )
+    columns = ["dataset", "gravity", "paper", "ours", "agrees", "margin", "shortfall", "p_value"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def stated_tests(results: pd.DataFrame, score: str = "f_score") -> pd.DataFrame:
+    """Repeat every Wilcoxon test in section 4 of the paper, on the fifteen per-set means.
+
+    The arguments are those of :func:`best_metrics`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each test, with these columns.
+
+        ``claim``
+            3 for IHC against 1-NN, and 7 for one metric against another.
+        ``metric``, ``gravity``, ``rival``, ``rival_gravity``
+            The side that the paper calls better, then the other.
+        ``level``, ``significant``
+            The paper's level, and whether the paper reports the test as significant at it.
+        ``mean``, ``wins``, ``losses``, ``effect``, ``p_value``
+            Our one-sided :func:`signed_rank` test.
+        ``holm``
+            The p-value after :func:`holm`, with all the rows as one family.
+        ``agrees``
+            Whether our unadjusted test has the paper's outcome at the paper's level.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> tests = ihc.study.stated_tests(ihc.study.cached_run())  # doctest: +SKIP
+    >>> tests.groupby("claim")["agrees"].sum()  # doctest: +SKIP
+    """
+    mean = whole_study(results, score).mean(axis=1).unstack(["metric", "gravity"])
+    stated = pd.DataFrame(
+        [(t.claim, *t.better, *t.worse, t.level, t.significant) for t in _paper.TESTS],
+        columns=["claim", "metric", "gravity", "rival", "rival_gravity", "level", "significant"],
+    )
+    found = pd.DataFrame(
+        signed_rank(mean[t.better] - mean[t.worse], alternative="greater") for t in _paper.TESTS
+    )
+    agrees = (found["p_value"] <= stated["level"]) == stated["significant"]
+    return stated.join(found).assign(holm=holm(found["p_value"]), agrees=agrees)

@@ -1,0 +1,62 @@
+"""From the study's folds to one mean for each data set, metric and gravity."""
+
+import numpy as np
+import pandas as pd
+
+from ihc_jax._checks import check_choice
+from ihc_jax.study._scores import SCORES
+from ihc_jax.study._statistics import corrected_t
+
+CELL = ["dataset", "metric", "gravity"]
+
+
+def by_fold(results: pd.DataFrame, score: str) -> pd.DataFrame:
+    """Return checked scores with a row for each cell of the study and a column for each fold."""
+    check_choice(score, "score", SCORES)
+    keys = [*CELL, "fold"]
+    advice = "Pass the table that study.run returns, or whole data sets, metrics or repeats of it."
+    if not isinstance(results, pd.DataFrame):
+        raise ValueError(f"results must be a DataFrame, not a {type(results).__name__}. {advice}")
+    if missing := [column for column in (*keys, score) if column not in results]:
+        raise ValueError(f"results lacks the columns {missing}. {advice}")
+    if results.empty or results.duplicated(keys).any():
+        raise ValueError(f"results is empty, or holds a fold twice. {advice}")
+    if not (pd.api.types.is_numeric_dtype(results[score]) and results[score].between(0, 1).all()):
+        raise ValueError(f"Each {score} must be a number from 0 to 1. {advice}")
+    cells = pd.MultiIndex.from_product([list(results[key].unique()) for key in CELL], names=CELL)
+    table = results.pivot(index=CELL, columns="fold", values=score).reindex(cells)
+    if (gaps := table.isna().any(axis=1)).any():
+        dataset, metric, gravity = gaps.idxmax()
+        raise ValueError(f"results lacks folds of {dataset}, {metric}, g = {gravity:g}. {advice}")
+    if table.shape[1] < 2:
+        raise ValueError(f"results holds one fold, which has no spread. {advice}")
+    return table
+
+
+def means(results: pd.DataFrame, score: str = "f_score") -> pd.DataFrame:
+    """Average a score of :func:`run` over its folds.
+
+    Parameters
+    ----------
+    results : DataFrame
+        From :func:`run`.
+    score : {"f_score", "macro_f1", "accuracy"}, default "f_score"
+
+    Returns
+    -------
+    DataFrame
+        A row for each ``dataset``, ``metric`` and ``gravity``, with the ``mean``, the standard
+        deviation ``std`` among folds, and the ends ``low`` and ``high`` of the mean's 95% interval
+        from :func:`corrected_t`, kept within 0 and 1.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> results = ihc.study.run(repeats=1, datasets=["iris"], progress=False)
+    >>> ihc.study.means(results).columns.tolist()
+    ['dataset', 'metric', 'gravity', 'mean', 'std', 'low', 'high']
+    """
+    table = by_fold(results, score)
+    mean, low, high, _ = np.transpose([corrected_t(row) for row in table.to_numpy()])
+    columns = {"mean": mean, "std": table.std(axis=1), "low": low, "high": high}
+    return pd.DataFrame(columns, table.index).clip(0, 1).reset_index()
