@@ -1,0 +1,156 @@
+"""The hypersphere classifier, with its metric and gravity chosen by cross-validation."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import LeaveOneOut
+from sklearn.utils.validation import check_is_fitted
+
+from ihc_jax._checks import check_choice
+from ihc_jax._votes import TIE_RULES
+from ihc_jax.estimators._base import all_or_nothing, encode_labels, precision, training_rows
+from ihc_jax.estimators._folds import predict_folds
+from ihc_jax.estimators._grid import (
+    as_gravities,
+    as_list,
+    as_scorer,
+    replay_scores,
+    split_rows,
+    summarise,
+)
+from ihc_jax.estimators._ihc import IHCClassifier
+from ihc_jax.estimators._leave_one_out import predict_left_out
+from ihc_jax.metrics import MetricLike, resolve
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_METRICS = ("euclidean", "manhattan", "canberra", "chebyshev", "minkowski_d")
+
+
+class IHCClassifierCV(ClassifierMixin, BaseEstimator):
+    """:class:`IHCClassifier` with the metric and gravity that cross-validate best.
+
+    The scores and the choice are those of ``GridSearchCV`` on the same folds, but all gravities
+    share one computation of the distances, and leave-one-out needs no refitting.
+
+    Parameters
+    ----------
+    metrics : sequence of str, Metric or callable, default the paper's five
+    gravities : sequence of float, default 0 to 2 in steps of 0.25
+    cv : int, splitter or list of (train, test), optional
+        As in ``GridSearchCV``. The default is exact leave-one-out, in which a row that is left out
+        also stops limiting the others' radii. Its predictions are scored together as one split,
+        so that a score such as ``"f1_macro"`` has a meaning. A metric that needs statistics is
+        fitted again for each row, which takes cubic time: give such metrics ``cv=5``.
+    scoring : str or callable, optional
+        A scikit-learn scorer, accuracy by default. One that needs more than ``predict``, such as
+        ``"roc_auc"``, needs a ``cv`` too, and costs a fit for each candidate and fold.
+    p, ties, dtype
+        As in :class:`IHCClassifier`.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        ``metric`` and ``gravity``. Of equal candidates, the earliest gravity wins, and then the
+        earliest metric.
+    best_score_ : float
+        Its score. Being the best of many, it is optimistic: use held-out rows to judge the model.
+    best_index_ : int
+    best_estimator_ : IHCClassifier
+        Refitted on all rows. It makes the predictions.
+    cv_results_ : dict of arrays
+        As in ``GridSearchCV``, without the times.
+    n_splits_ : int
+    classes_ : ndarray of shape (classes,)
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> X, y = [[0], [1], [2], [5], [9], [15]], list("aaabbb")
+    >>> ihc.IHCClassifierCV(["manhattan"], [0, 2]).fit(X, y).best_params_
+    {'gravity': 2.0, 'metric': 'manhattan'}
+    """
+
+    def __init__(
+        self,
+        metrics: Sequence[MetricLike] = _METRICS,
+        gravities: Sequence[float] = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2),
+        *,
+        cv: Any = None,
+        scoring: str | Callable[..., float] | None = None,
+        p: float = 2,
+        ties: str = "vote",
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.metrics = metrics
+        self.gravities = gravities
+        self.cv = cv
+        self.scoring = scoring
+        self.p = p
+        self.ties = ties
+        self.dtype = dtype
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Score every candidate and refit the best. ``groups`` is passed to the splitter."""
+        check_choice(self.ties, "ties", TIE_RULES)
+        named, scorer = as_list(self.metrics, "metrics"), as_scorer(self.scoring)
+        metrics = [resolve(metric, self.p) for metric in named]
+        with all_or_nothing(self):
+            rows, labels = training_rows(self, X, y, self.dtype, metrics)
+            self.classes_, codes = encode_labels(labels)
+            gravities = as_gravities(self.gravities, rows.dtype)
+            splits = split_rows(self.cv, rows, labels, groups)
+            grid = metrics, gravities.astype(rows.dtype), self.ties
+            with precision(rows.dtype):
+                if self.cv is None or type(self.cv) is LeaveOneOut:
+                    left_out = predict_left_out(rows, codes, *grid)
+                    found = [left_out[..., test] for _, test in splits]
+                else:
+                    found = list(
+                        predict_folds(
+                            lambda s: (rows[s[0]], rows[s[1]]), codes, splits, *grid, None
+                        )
+                    )
+
+            params = [{"gravity": float(g), "metric": m} for g in gravities for m in named]
+            models = [
+                IHCClassifier(**one, p=self.p, ties=self.ties, dtype=self.dtype) for one in params
+            ]
+            scores = []
+            for split, by_metric in zip(splits, found, strict=True):
+                predicted = by_metric.swapaxes(0, 1).reshape(len(params), -1)
+                if scorer is None:
+                    scores.append(np.mean(predicted == codes[split[1]], axis=1))
+                else:
+                    answers = self.classes_[predicted]
+                    scores.append(replay_scores(scorer, models, answers, X, labels, split))
+            self.cv_results_, self.n_splits_ = summarise(params, np.array(scores)), len(splits)
+            self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
+            self.best_params_ = params[self.best_index_]
+            self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+            self.best_estimator_ = models[self.best_index_].fit(X, labels)
+        return self
+
+    def _best(self) -> IHCClassifier:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return :meth:`IHCClassifier.predict` of the best candidate."""
+        return self._best().predict(X)
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+        """Return :meth:`IHCClassifier.predict_proba` of the best candidate."""
+        return self._best().predict_proba(X)
+
+    def decision_function(self, X: ArrayLike) -> NDArray[Any]:
+        """Return :meth:`IHCClassifier.decision_function` of the best candidate."""
+        return self._best().decision_function(X)
+
+    def explain(self, X: ArrayLike) -> "pd.DataFrame":
+        """Return :meth:`IHCClassifier.explain` of the best candidate."""
+        return self._best().explain(X)

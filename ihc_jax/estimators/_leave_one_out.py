@@ -1,0 +1,121 @@
+"""Exact leave-one-out in two passes, where refitting would take one pass for each row.
+
+Without row ``i``, a sphere whose nearest row of another class was ``i`` grows to meet the second
+nearest. No other sphere changes.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import NDArray
+
+from ihc_jax import _rule
+from ihc_jax._checks import AnyArray, check_defined
+from ihc_jax._votes import break_tie, tied_for_best
+from ihc_jax.estimators._folds import _OneOf, predict_folds
+from ihc_jax.metrics import Metric
+from ihc_jax.search._blocks import Tiling
+from ihc_jax.search._dispatch import dispatch
+from ihc_jax.search._exact import Candidates, Rows, smallest
+from ihc_jax.search._neighbours import stored
+from ihc_jax.search._sweep import sweep
+
+#: Single-row folds whose indices are held at one time.
+_FOLDS = 64
+
+
+class Limits(NamedTuple):
+    """What limits each row's sphere."""
+
+    radius: AnyArray
+    rival: AnyArray  #: The row that sets the radius.
+    next_radius: AnyArray  #: The radius without that row.
+
+    def without(self, row: Array) -> Array:
+        """Return the radii when ``row`` is left out."""
+        return jnp.where(self.rival == row, self.next_radius, self.radius)
+
+
+def each_of(metrics: Sequence[Metric]) -> list[Metric]:
+    """Return ready metrics in a form in which they all share one compilation."""
+    return [_OneOf(list(metrics), np.int32(i)) for i in range(len(metrics))]
+
+
+def _limits(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
+    """Kernel: each query's ``Limits``, among rows whose data is their index."""
+
+    def two_nearest(candidates: Candidates, _: None) -> Limits:
+        gaps, rows = smallest(candidates.distances, candidates.data, 2, candidates.visible)
+        return Limits(gaps[0] / 2, rows[0], gaps[1] / 2)
+
+    return sweep(*shared, queries, two_nearest, tiling)
+
+
+def limits(metric: Metric, rows: NDArray[Any], codes: NDArray[np.int32]) -> Limits:
+    """Find each row's two nearest rows of other classes."""
+    index = np.arange(len(rows), dtype=np.int32)
+    found: Limits = dispatch(_limits, (metric, stored(rows, codes, index)), Rows(rows, codes))
+    check_defined(found.radius)
+    return found
+
+
+def _winners(
+    shared: tuple[Metric, Rows, Array, Array], queries: Rows, tiling: Tiling, *, ties: str
+) -> Any:
+    """Kernel: at each gravity, the row that wins each query when the query's own is left out."""
+    metric, rows, class_counts, gravities = shared
+
+    def decide(candidates: Candidates, query: tuple[Array, Array]) -> Any:
+        (row, label), (index, labels, spheres) = query, candidates.data
+        radii, counts = spheres.without(row), class_counts.at[label].add(-1)
+
+        def winner(gravity: Array) -> Array:
+            pull = _rule.pull(radii, 1, gravity)
+            tied, _ = tied_for_best(candidates.distances, pull, candidates.visible)
+            return break_tie(tied, labels, index, counts, ties)
+
+        return lax.map(winner, gravities), jnp.min(candidates.distances)
+
+    return sweep(metric, rows, queries, decide, tiling)
+
+
+def _by_refitting(
+    rows: NDArray[Any], codes: NDArray[np.int32], metric: Metric, gravities: NDArray[Any], ties: str
+) -> NDArray[np.int32]:
+    """Serve a metric whose statistics, and so all of whose distances, change with each row."""
+    index, found = np.arange(len(rows)), []
+    for start in range(0, len(rows), _FOLDS):
+        splits = [(np.delete(index, i), index[i : i + 1]) for i in index[start : start + _FOLDS]]
+        found += predict_folds(
+            lambda s: (rows[s[0]], rows[s[1]]), codes, splits, [metric], gravities, ties, None
+        )
+    return np.concatenate(found, axis=-1)[0]
+
+
+def predict_left_out(
+    rows: NDArray[Any],
+    codes: NDArray[np.int32],
+    metrics: Sequence[Metric],
+    gravities: NDArray[Any],
+    ties: str,
+) -> NDArray[np.int32]:
+    """Predict each row from all the others, as codes of shape (metrics, gravities, rows)."""
+    index, counts = np.arange(len(rows), dtype=np.int32), np.bincount(codes).astype(np.int32)
+    fixed = [i for i, metric in enumerate(metrics) if metric.fit(rows, codes) is metric]
+    ready = each_of([metrics[i]._ready(rows.shape[1], rows.dtype) for i in fixed])
+    found = {}
+    for i, metric in zip(fixed, ready, strict=True):
+        others = stored(rows, index, (index, codes, limits(metric, rows, codes)))
+        asked = Rows(rows, index, (index, codes))
+        winners, least = dispatch(_winners, (metric, others, counts, gravities), asked, ties=ties)
+        check_defined(least)
+        found[i] = codes[winners.T]
+    return np.stack(
+        [
+            found[i] if i in found else _by_refitting(rows, codes, metric, gravities, ties)
+            for i, metric in enumerate(metrics)
+        ]
+    )
