@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, check_X_y, validate_data
 
 from ihc_jax._checks import as_finite
+from ihc_jax.estimators._categories import as_columns, encode, find_categories, is_missing
 from ihc_jax.metrics import Metric
 
 
@@ -43,12 +44,17 @@ def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
         raise
 
 
-def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
-    """Return the sorted classes, and each label's position among them."""
-    if y.dtype == object:
-        missing = [label is None or label != label for label in y]
+def _refuse_missing_labels(y: Any) -> None:
+    labels = np.asarray(y)
+    if labels.dtype == object and labels.ndim == 1:
+        missing = [is_missing(label) for label in labels]
         if any(missing):
             raise ValueError(f"y has no label at row {missing.index(True)}. Drop or label the row.")
+
+
+def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    """Return the sorted classes, and each label's position among them."""
+    _refuse_missing_labels(y)
     try:
         classes, codes = np.unique(y, return_inverse=True)
     except TypeError as error:
@@ -60,6 +66,32 @@ def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
 
 
 _NUMBERS = {"dtype": [np.float64, np.float32, np.float16], "ensure_all_finite": False}
+
+
+def _encoded(
+    estimator: BaseEstimator, X: Any, metrics: Sequence[Metric], *, reset: bool, learn: bool
+) -> NDArray[Any] | None:
+    """Return a table that is not plainly numeric as a matrix, with its column names checked.
+
+    The categories are kept in ``estimator._categories``, which is ``None`` if there are none.
+    """
+    if reset:
+        estimator._categories = None
+    known = getattr(estimator, "_categories", None)
+    columns = as_columns(X, always=known is not None)
+    if not columns:
+        return None
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if reset:
+        known = find_categories(columns, allowed=all(m._takes_categories for m in metrics))
+    matrix, known = encode(columns, known or [None] * len(columns), learn=learn)
+    if learn and any(categories is not None for categories in known):
+        estimator._categories = known
+    return matrix
+
+
+def _unmasked(X: Any) -> Any:
+    return np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else X
 
 
 def _as_rows(
@@ -78,12 +110,19 @@ def training_rows(
     metrics: Sequence[Metric],
     *,
     reset: bool = True,
+    multi_output: bool = False,
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Validate training data for all ``metrics``, and return ``X`` in the working precision.
 
-    The result may share memory with the caller's ``X``.
+    The result may share memory with the caller's ``X``. Categories become codes.
     """
-    X, y = validate_data(estimator, X, y, reset=reset, **_NUMBERS)
+    _refuse_missing_labels(y)
+    table = _encoded(estimator, X, metrics, reset=reset, learn=True)
+    options = {"multi_output": multi_output, **_NUMBERS}
+    if table is None:
+        X, y = validate_data(estimator, _unmasked(X), y, reset=reset, **options)
+    else:
+        X, y = check_X_y(table, y, estimator=estimator, **options)
     return _as_rows(estimator, X, working_dtype(X.dtype, dtype), metrics), y
 
 
@@ -91,11 +130,19 @@ def query_rows(
     estimator: BaseEstimator, X: Any, dtype: DTypeLike, metrics: Sequence[Metric]
 ) -> NDArray[Any]:
     """Validate queries against what the estimator was fitted on, and return them in ``dtype``."""
-    return _as_rows(estimator, validate_data(estimator, X, reset=False, **_NUMBERS), dtype, metrics)
+    table = _encoded(estimator, X, metrics, reset=False, learn=False)
+    if table is None:
+        X = validate_data(estimator, _unmasked(X), reset=False, **_NUMBERS)
+    else:
+        X = check_array(table, estimator=estimator, **_NUMBERS)
+    return _as_rows(estimator, X, dtype, metrics)
 
 
 def fitted_metric(
     estimator: BaseEstimator, metric: Metric, rows: NDArray[Any], y: NDArray[Any] | None
 ) -> Metric:
     """Fit ``metric`` to rows that ``training_rows`` gave, and make it ready to measure them."""
-    return metric.fit(rows, y)._ready(rows.shape[1], rows.dtype)
+    width, categories = rows.shape[1], getattr(estimator, "_categories", None) or []
+    coded = [column for column, known in enumerate(categories) if known is not None]
+    names = getattr(estimator, "feature_names_in_", [""] * width)
+    return metric._for_table(coded, names).fit(rows, y)._ready(width, rows.dtype)

@@ -2,8 +2,8 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -59,8 +59,20 @@ class Metric(abc.ABC):
     7.0
     """
 
-    #: Whether the metric defines the distance to a missing value.
-    _allows_nan: ClassVar[bool] = False
+    @property
+    def _allows_nan(self) -> bool:
+        """Whether the metric defines the distance to a missing value."""
+        return False
+
+    @property
+    def _takes_categories(self) -> bool:
+        """Whether a column may hold codes that are compared only for equality."""
+        return False
+
+    @property
+    def _fitted(self) -> bool:
+        """Whether the metric has all the statistics that it needs."""
+        return True
 
     def __call__(self, x: ArrayLike, y: ArrayLike) -> Array:
         """Return the distance between two vectors."""
@@ -73,6 +85,10 @@ class Metric(abc.ABC):
         """Return the metric with any statistics that it needs taken from these training rows."""
         return self
 
+    def _for_table(self, categorical: Sequence[int], names: Sequence[str]) -> Self:
+        """Return the metric, told which columns of a table hold categories, and all their names."""
+        return self
+
     @abc.abstractmethod
     def _measure(self, pairs: Pairs) -> Array:
         """Compute the distance. This is the metric's one definition."""
@@ -82,6 +98,13 @@ class Metric(abc.ABC):
 
     def _ready(self, n_features: int, dtype: Any) -> Self:
         """Return the metric, checked, with its own copy of its real parameters in ``dtype``."""
+        if not self._fitted:
+            name = type(self).__name__
+            raise ValueError(
+                f"The {name} metric needs statistics of the training rows, and is not fitted. "
+                f"Pure functions and streams take only fitted metrics: pass "
+                f"ihc_jax.metrics.{name}(...).fit(X, y), or use an estimator's fit, which fits it."
+            )
 
         def cast(leaf: Any) -> AnyArray:
             array = as_array(leaf, "A parameter of the metric")
@@ -96,8 +119,13 @@ class Metric(abc.ABC):
 
         The default is the distance less the most that another order of summation can change it.
         """
-        shrink = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
-        return Screen(lambda rows: rows, lambda q, rows: self._measure(Tile(q, rows)), shrink)
+        return by_measuring(self._measure, sample)
+
+
+def by_measuring(measure: Callable[[Pairs], Array], sample: Array) -> Screen:
+    """Bound a sum of terms that are never negative by the sum itself, less its rounding errors."""
+    shrink = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
+    return Screen(lambda rows: rows, lambda queries, rows: measure(Tile(queries, rows)), shrink)
 
 
 @pytree

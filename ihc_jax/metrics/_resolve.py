@@ -5,8 +5,13 @@ from collections.abc import Callable
 
 from jax import Array
 
+from ihc_jax.metrics._angles import Correlation, Cosine, Spearman
 from ihc_jax.metrics._base import Function, Metric
+from ihc_jax.metrics._bounded import Hamming, Hassanat
+from ihc_jax.metrics._mixed import HEOM, Gower
 from ihc_jax.metrics._norms import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
+from ihc_jax.metrics._standardised import Mahalanobis, SEuclidean
+from ihc_jax.metrics._value_difference import HVDM, VDM
 
 MetricLike = str | Metric | Callable[[Array, Array], Array]
 
@@ -18,6 +23,17 @@ _NAMED: dict[str, Metric] = {
     "chebyshev": Chebyshev(),
     "minkowski": Minkowski(),
     "minkowski_d": Minkowski(p=None),
+    "seuclidean": SEuclidean(),
+    "mahalanobis": Mahalanobis(),
+    "cosine": Cosine(),
+    "correlation": Correlation(),
+    "spearman": Spearman(),
+    "hamming": Hamming(),
+    "hassanat": Hassanat(),
+    "gower": Gower(),
+    "heom": HEOM(),
+    "hvdm": HVDM(),
+    "vdm": VDM(),
 }
 
 #: Every name that ``metric=`` accepts.

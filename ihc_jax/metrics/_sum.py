@@ -1,0 +1,102 @@
+"""Weighted sums of metrics."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from ihc_jax.metrics._base import Metric, Screen, Weighted, pytree
+from ihc_jax.metrics._pairs import Pairs
+from ihc_jax.metrics._resolve import resolve
+
+
+@pytree
+class WeightedSum(Weighted):
+    r"""A sum of metrics, :math:`\sum_m w_m d_m(x, y)`.
+
+    It takes missing values, or categories, if all its members do. ``fit`` fits each of them.
+
+    Parameters
+    ----------
+    metrics : list of str, Metric or callable
+    weights : array of shape (metrics,), optional
+        The :math:`w_m`, 1 by default.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> metric = ihc.metrics.WeightedSum(["manhattan", "chebyshev"], weights=[1, 10])
+    >>> float(metric([0, 0], [3, 4]))
+    47.0
+    """
+
+    metrics: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.metrics, str) or not isinstance(self.metrics, Iterable):
+            raise ValueError(f"metrics must be a list of metrics, but is {self.metrics!r}.")
+        object.__setattr__(self, "metrics", tuple(resolve(metric) for metric in self.metrics))
+        if not self.metrics:
+            raise ValueError("metrics is empty. Give at least one.")
+
+    @property
+    def _allows_nan(self) -> bool:
+        return all(metric._allows_nan for metric in self.metrics)
+
+    @property
+    def _takes_categories(self) -> bool:
+        return all(metric._takes_categories for metric in self.metrics)
+
+    @property
+    def _fitted(self) -> bool:
+        return all(metric._fitted for metric in self.metrics)
+
+    def _of(self, metrics: Iterable[Metric]) -> Self:
+        return dataclasses.replace(self, metrics=tuple(metrics))
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Return the sum with each member fitted to these rows."""
+        return self._of(metric.fit(X, y) for metric in self.metrics)
+
+    def _for_table(self, categorical: Sequence[int], names: Sequence[str]) -> Self:
+        return self._of(metric._for_table(categorical, names) for metric in self.metrics)
+
+    def _ready(self, n_features: int, dtype: Any) -> Self:
+        members = self._of(metric._ready(n_features, dtype) for metric in self.metrics)
+        return Weighted._ready(members, n_features, dtype)
+
+    def _check(self, n_features: int) -> None:
+        count = len(self.metrics)
+        if self.weights is not None and self.weights.shape != (count,):
+            raise ValueError(
+                f"weights has shape {self.weights.shape} but there are {count} metrics. "
+                "Give one weight for each."
+            )
+        super()._check(count)
+
+    def _total(self, terms: Sequence[Array]) -> Array:
+        if self.weights is not None:  # A weight of 0 silences even a distance that overflowed.
+            terms = [
+                w * jnp.where((w == 0) & jnp.isinf(term), 0, term)
+                for w, term in zip(self.weights, terms, strict=True)
+            ]
+        return sum(terms[1:], terms[0])
+
+    def _measure(self, pairs: Pairs) -> Array:
+        return self._total([metric._measure(pairs) for metric in self.metrics])
+
+    def _screen(self, sample: Array) -> Screen | None:
+        screens = [metric._screen(sample) for metric in self.metrics]
+        if not all(screens):
+            return None
+
+        def bound(queries: Any, rows: Any) -> Array:
+            parts = zip(screens, queries, rows, strict=True)
+            return self._total([jnp.maximum(s.bound(q, r), 0) * s.unit for s, q, r in parts])
+
+        shrink = 1 - 4 * len(screens) * float(jnp.finfo(sample.dtype).eps)
+        return Screen(lambda rows: [screen.sketch(rows) for screen in screens], bound, shrink)

@@ -1,0 +1,189 @@
+"""Metrics under which two categories are close if they occur with the same classes."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from ihc_jax._checks import AnyArray
+from ihc_jax.metrics._base import Screen, by_measuring, pytree, weigh
+from ihc_jax.metrics._mixed import Heterogeneous, Tabular, norm_of_gaps
+from ihc_jax.metrics._pairs import Pairs
+from ihc_jax.metrics._rows import mapped, screen_of_images
+from ihc_jax.metrics._statistics import Matrix, deviation, shrinking, statistic, training_matrix
+
+#: The smallest table, and the most distinct values that a numeric column keeps apart.
+_LEVELS = 32
+
+
+def _class_codes(y: ArrayLike | None, n: int) -> Matrix:
+    labels = np.asarray(y)
+    if labels.shape != (n,):
+        given = "None" if y is None else f"of shape {labels.shape}"
+        raise ValueError(
+            f"A value difference metric needs a class for each of the {n} rows, but y is {given}. "
+            "Call fit(X, y)."
+        )
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise ValueError("y has missing labels or mixes types. Give it one type.") from error
+    if classes.dtype.kind == "f" and not np.all(classes == np.round(classes)):
+        raise ValueError("y must hold classes, but has NaN or fractions. Cut it into intervals.")
+    return codes
+
+
+def _intervals(values: Matrix, n_classes: int) -> Matrix:
+    """Return the lower ends of a numeric column's cells: one for each value, if there are few."""
+    distinct = np.unique(values)
+    if len(distinct) > _LEVELS:
+        return np.linspace(distinct[0], distinct[-1], max(5, n_classes), endpoint=False)
+    return np.concatenate([distinct[:1], distinct[:-1] + np.diff(distinct) / 2])
+
+
+@pytree
+class _Profiled(Tabular):
+    """A metric that replaces a value by its profile: the classes' shares among rows that have it.
+
+    Zeros added at the end of any axis but the columns' change nothing, so tables can be stacked.
+    """
+
+    levels: AnyArray | None = statistic()  # (columns, levels): ascending, and shrunk
+    n_levels: AnyArray | None = statistic()  # (columns,)
+    profiles: AnyArray | None = statistic()  # (columns, levels, classes)
+
+    def _with_profiles(self, rows: Matrix, y: ArrayLike | None, columns: Any) -> Self:
+        codes = _class_codes(y, len(rows)) if len(columns) else np.zeros(1, int)
+        n_classes, shrink, tables = int(codes.max()) + 1, np.asarray(self.shrink), []
+        for column in columns:
+            known = ~np.isnan(rows[:, column])
+            values = rows[known, column] * shrink[column]
+            ends = (
+                np.unique(values) if column in self.categorical else _intervals(values, n_classes)
+            )
+            ends = ends.astype(rows.dtype)
+            counts = np.zeros((len(ends), n_classes))
+            np.add.at(counts, (np.searchsorted(ends, values, "right") - 1, codes[known]), 1)
+            tables.append((ends, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)))
+        n_levels = np.array([len(ends) for ends, _ in tables], np.int32)
+        size = 1 << (int(n_levels.max(initial=_LEVELS)) - 1).bit_length()
+        levels, profiles = np.zeros((len(tables), size)), np.zeros((len(tables), size, n_classes))
+        for i, (ends, shares) in enumerate(tables):
+            levels[i, : len(ends)], profiles[i, : len(ends)] = ends, shares
+        return dataclasses.replace(self, levels=levels, n_levels=n_levels, profiles=profiles)
+
+    def _look_up(self, shrunk: Array, columns: Any) -> Array:
+        """Return the profiles of these columns' values side by side, and NaN for a missing value."""
+
+        def one(values: Array, exact: Array, levels: Array, n: Array, profiles: Array) -> Array:
+            levels = jnp.where(jnp.arange(len(levels), dtype=n.dtype) < n, levels, jnp.inf)
+            method = "compare_all" if len(levels) <= _LEVELS else "scan"
+            cell = jnp.maximum(jnp.searchsorted(levels, values, "right", method=method) - 1, 0)
+            unseen = exact & (levels[cell] != values)
+            found = jnp.where(unseen[:, None], 0, profiles[cell])
+            return jnp.where(jnp.isnan(values)[:, None], jnp.nan, found)
+
+        values = lax.stop_gradient(shrunk[:, np.array(columns, np.int32)].T)
+        exact = np.isin(columns, self.categorical)
+        tables = (jnp.asarray(a) for a in (self.levels, self.n_levels, self.profiles))
+        return jax.vmap(one, out_axes=1)(values, jnp.asarray(exact), *tables).reshape(
+            len(shrunk), -1
+        )
+
+    @property
+    def _n_classes(self) -> int:
+        return int(np.shape(self.profiles)[-1])  # type: ignore[arg-type]
+
+    def _image(self, rows: Array) -> Array:
+        raise NotImplementedError
+
+    def _between_images(self, pairs: Pairs) -> Array:
+        raise NotImplementedError
+
+    def _measure(self, pairs: Pairs) -> Array:
+        return self._between_images(mapped(pairs, self._image))
+
+    def _screen(self, sample: Array) -> Screen:
+        return screen_of_images(
+            self._image, by_measuring(self._between_images, self._image(sample))
+        )
+
+
+@pytree
+class VDM(_Profiled):
+    r"""Stanfill and Waltz's value difference metric, in its usual symmetric form.
+
+    .. math:: \sum_k w_k \sum_c \left(P(c \mid x_k) - P(c \mid y_k)\right)^2
+
+    ``fit`` takes each :math:`P(c \mid v)`, the share of class :math:`c` among the training rows
+    that have value :math:`v` in that column. For an unseen category all shares are 0.
+
+    A column that is not named in ``categorical`` is taken to be ordered. If it had at most 32
+    distinct values, each is a category and a new value counts as the nearest of them. Otherwise it
+    is cut into five equal intervals, or one for each class if there are more. The parameters are
+    those of :class:`Gower`.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> metric = ihc.metrics.VDM().fit([[0], [0], [1], [2]], ["a", "b", "a", "a"])
+    >>> float(metric([0], [1])), float(metric([1], [2]))
+    (0.5, 0.0)
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Return the metric with the classes' shares in these rows."""
+        rows = training_matrix(self, X)
+        scaled = dataclasses.replace(
+            self, categorical=self._positions(rows.shape[1]), shrink=shrinking(rows)
+        )
+        return scaled._with_profiles(rows, y, range(rows.shape[1]))
+
+    def _image(self, rows: Array) -> Array:
+        return self._look_up(self._shrunk(rows), range(rows.shape[1]))
+
+    def _between_images(self, pairs: Pairs) -> Array:
+        weights = None if self.weights is None else jnp.repeat(self.weights, self._n_classes)
+        return pairs.sum(lambda a, b, weight: weigh(jnp.square(a - b), weight), weights)
+
+
+@pytree
+class HVDM(_Profiled, Heterogeneous):
+    r"""Wilson and Martinez's heterogeneous value difference metric, :math:`\sqrt{\sum_k w_k d_k^2}`.
+
+    A number's gap :math:`d_k` is :math:`|x_k - y_k|` over four sample standard deviations, or 0 or
+    1 if the column was constant. A category's :math:`d_k^2` is its term in :class:`VDM`. The gap is
+    1 if either value is NaN. The parameters are those of :class:`Gower`.
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Return the metric with the deviations and the classes' shares in these rows."""
+        rows = training_matrix(self, X)
+        scaled = self._with_spreads(rows, lambda values: 4 * deviation(values))
+        return scaled._with_profiles(rows, y, scaled.categorical)
+
+    def _numeric(self) -> Matrix:
+        return np.delete(np.arange(len(jnp.asarray(self.shrink)), dtype=np.int32), self._coded())
+
+    def _coded(self) -> Matrix:
+        return np.array(self.categorical, np.int32)
+
+    def _image(self, rows: Array) -> Array:
+        shrunk = self._shrunk(rows)
+        if not self.categorical:
+            return shrunk
+        return jnp.hstack([shrunk[:, self._numeric()], self._look_up(shrunk, self.categorical)])
+
+    def _between_images(self, pairs: Pairs) -> Array:
+        numeric, coded = self._numeric(), np.repeat(self._coded(), self._n_classes)
+        stretch = jnp.asarray(self.stretch)[numeric]
+        stretch = jnp.concatenate([stretch, jnp.ones(len(coded), stretch.dtype)])
+        source = np.concatenate([numeric, coded])
+        # A missing category is NaN in all its classes' shares, and counts in the first alone.
+        unknown = jnp.asarray(np.diff(source, prepend=-1) != 0, stretch.dtype)
+        weights = None if self.weights is None else jnp.asarray(self.weights)[source]
+        return norm_of_gaps(pairs, stretch, unknown, weights)
