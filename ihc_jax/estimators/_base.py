@@ -13,11 +13,11 @@ from sklearn.utils.validation import check_array, check_X_y, validate_data
 
 from ihc_jax._checks import as_finite
 from ihc_jax.estimators._categories import as_columns, encode, find_categories, is_missing
-from ihc_jax.metrics import Metric
+from ihc_jax.metrics import Metric, MetricLike, resolve
 
 
 def working_dtype(data: DTypeLike, override: DTypeLike | None) -> np.dtype[Any]:
-    """Choose the precision: ``override``, else float32 for float32 data or on a TPU, else float64."""
+    """Return ``override``, else float32 for float32 data or on a TPU, else float64."""
     if override is None:
         narrow = np.dtype(data) in (np.float16, np.float32) or jax.default_backend() == "tpu"
         return np.dtype(np.float32 if narrow else np.float64)
@@ -59,10 +59,26 @@ def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
         classes, codes = np.unique(y, return_inverse=True)
     except TypeError as error:
         raise ValueError(
-            "y mixes labels that cannot be sorted, such as text and numbers. Convert them to one type."
+            "y mixes labels that cannot be sorted, such as text and numbers. Give them one type."
         ) from error
     check_classification_targets(classes[:20] if classes.dtype.kind != "f" else y)
     return classes, codes.astype(np.int32)
+
+
+def tip(values: NDArray[Any], winners: Any) -> NDArray[Any]:
+    """Raise each winner's value by a rounding step wherever another class is level with it."""
+    place = np.arange(len(values)), winners
+    level = (values >= values[place][:, None]).sum(axis=1) > 1
+    values[place] = np.where(level, np.nextafter(values.max(axis=1), np.inf), values[place])
+    return values
+
+
+def takes_nan(metric: MetricLike) -> bool:
+    """Tell, for scikit-learn's tags, whether ``metric`` defines NaN. ``fit`` reports a bad one."""
+    try:
+        return resolve(metric)._allows_nan
+    except ValueError:
+        return False
 
 
 _NUMBERS = {"dtype": [np.float64, np.float32, np.float16], "ensure_all_finite": False}

@@ -61,7 +61,7 @@ def as_columns(X: Any, *, always: bool) -> list[Column] | None:
 
 
 def find_categories(columns: Sequence[Column], *, allowed: bool) -> Categories:
-    """Return an empty list for each categorical column. If none is ``allowed``, flags are 0 and 1."""
+    """Give each categorical column an empty list. If none is ``allowed``, flags are 0 and 1."""
     coded = ("category", "flag") if allowed else ()
     refused = [column.name for column in columns if column.kind == "category"]
     if refused and not allowed:

@@ -117,7 +117,7 @@ class _Gaps(NamedTuple):
 
 
 def norm_of_gaps(pairs: Pairs, stretch: Any, unknown: Any, weights: Array | None) -> Array:
-    """Return the Euclidean norm of the features' gaps. Each setting has a value for each feature."""
+    """Return the Euclidean norm of the features' gaps. The settings are per feature."""
     return Euclidean(weights=weights)._measure(cast(Pairs, _Gaps(pairs, (stretch, unknown))))
 
 

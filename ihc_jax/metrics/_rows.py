@@ -16,7 +16,7 @@ def mapped(pairs: Pairs, function: RowMap) -> Pairs:
     """Return the same pairs with every row replaced by its image."""
     if isinstance(pairs, Pair):
         return Pair(function(pairs.x[None])[0], function(pairs.y[None])[0])
-    # The barrier keeps XLA from fusing the map into the kernel, which would repeat it for each pair.
+    # The barrier keeps XLA from fusing the map into the kernel, to be redone for each pair.
     return Tile(*lax.optimization_barrier((function(pairs.queries.T).T, function(pairs.rows))))
 
 

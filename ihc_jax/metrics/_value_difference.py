@@ -1,5 +1,6 @@
 """Metrics under which two categories are close if they occur with the same classes."""
 
+import abc
 import dataclasses
 from typing import Any, Self
 
@@ -77,7 +78,7 @@ class _Profiled(Tabular):
         return dataclasses.replace(self, levels=levels, n_levels=n_levels, profiles=profiles)
 
     def _look_up(self, shrunk: Array, columns: Any) -> Array:
-        """Return the profiles of these columns' values side by side, and NaN for a missing value."""
+        """Return the profiles of these columns' values side by side, and NaN for a missing one."""
 
         def one(values: Array, exact: Array, levels: Array, n: Array, profiles: Array) -> Array:
             levels = jnp.where(jnp.arange(len(levels), dtype=n.dtype) < n, levels, jnp.inf)
@@ -98,11 +99,13 @@ class _Profiled(Tabular):
     def _n_classes(self) -> int:
         return int(np.shape(self.profiles)[-1])  # type: ignore[arg-type]
 
+    @abc.abstractmethod
     def _image(self, rows: Array) -> Array:
-        raise NotImplementedError
+        """Return the rows with profiles in place of categories."""
 
+    @abc.abstractmethod
     def _between_images(self, pairs: Pairs) -> Array:
-        raise NotImplementedError
+        """Compute the distance between rows that ``_image`` gave."""
 
     def _measure(self, pairs: Pairs) -> Array:
         return self._between_images(mapped(pairs, self._image))
@@ -153,7 +156,7 @@ class VDM(_Profiled):
 
 @pytree
 class HVDM(_Profiled, Heterogeneous):
-    r"""Wilson and Martinez's heterogeneous value difference metric, :math:`\sqrt{\sum_k w_k d_k^2}`.
+    r"""Wilson and Martinez's heterogeneous VDM, :math:`\sqrt{\sum_k w_k d_k^2}`.
 
     A number's gap :math:`d_k` is :math:`|x_k - y_k|` over four sample standard deviations, or 0 or
     1 if the column was constant. A category's :math:`d_k^2` is its term in :class:`VDM`. The gap is

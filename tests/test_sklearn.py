@@ -1,0 +1,59 @@
+"""The estimators inside scikit-learn's own checks and tools."""
+
+import numpy as np
+import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import ihc_jax as ihc
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, ihc.IHCClassifier):
+        return {}
+    return {
+        "check_sample_weight_equivalence_on_dense_data": (
+            "A weight multiplies a row's vote, while copies of a row would fill more of the k places."
+        )
+    }
+
+
+@parametrize_with_checks(
+    [ihc.IHCClassifier(), ihc.KNNClassifier(), ihc.KNNRegressor()],
+    expected_failed_checks=expected_failures,
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("kind", [ihc.KNNClassifier, ihc.KNNRegressor, ihc.IHCClassifier])
+def test_tags_say_which_metrics_take_nan(kind):
+    assert get_tags(kind(metric="gower")).input_tags.allow_nan
+    assert not get_tags(kind(metric="cosine")).input_tags.allow_nan
+
+
+def test_a_parallel_grid_search_over_pipelines():
+    X, y = ihc.datasets.load("iris")
+    codes = np.unique(y, return_inverse=True)[1]
+    pipeline = make_pipeline(StandardScaler(), ihc.IHCClassifier())
+    grid = {"ihcclassifier": [ihc.IHCClassifier(), ihc.KNNClassifier(), ihc.KNNRegressor()]}
+    scores = [
+        GridSearchCV(pipeline, grid, cv=3, n_jobs=jobs, refit=False, error_score="raise")
+        .fit(X, codes)
+        .cv_results_["mean_test_score"]
+        for jobs in (2, None)
+    ]
+    np.testing.assert_array_equal(*scores)
+    assert scores[0].min() > 0.85
+
+
+@pytest.mark.parametrize("kind", [ihc.IHCClassifier, ihc.KNNClassifier])
+def test_calibration(kind):
+    X, y = ihc.datasets.load("iris")
+    model = CalibratedClassifierCV(kind(), cv=3).fit(X[::2], y[::2])
+    np.testing.assert_allclose(model.predict_proba(X[1::2]).sum(axis=1), 1)
+    assert model.score(X[1::2], y[1::2]) > 0.85
