@@ -4,6 +4,7 @@ The core needs JAX and NumPy alone. Whatever needs scikit-learn or pandas loads 
 """
 
 import importlib
+import time
 from typing import TYPE_CHECKING, Any
 
 from ihc_jax import metrics
@@ -28,7 +29,10 @@ __all__ = [
     "study",
 ]
 
-_LAZY_MODULES = ("datasets", "plots", "stream", "study")
+#: A cache must not trust the source files if they were edited after this.
+_IMPORTED_AT = time.time()
+
+_LAZY_MODULES = ("datasets", "plots", "stream", "study", "tables")
 _LAZY_NAMES = {
     "FeatureWeighter": "estimators._weighter",
     "IHCClassifier": "estimators._ihc",

@@ -28,6 +28,16 @@ def tied_for_best(distances: Array, pull: Array, visible: Array) -> tuple[Array,
     return visible & (scores - margins <= limit), limit
 
 
+def tally(marked: Array, labels: Array, n_classes: int) -> Array:
+    """Count the ``marked`` rows of each class."""
+    if n_classes > 64 or not 256 < len(labels) * n_classes <= 2**23:
+        return jnp.zeros(n_classes, jnp.int32).at[labels].add(marked.astype(jnp.int32))
+    # A product is many times faster than a scatter, and sums of so few ones are exact in float32.
+    members = labels[:, None] == jnp.arange(n_classes, dtype=labels.dtype)[None]
+    counts = jnp.dot(marked.astype(jnp.float32), members.astype(jnp.float32), precision="highest")
+    return counts.astype(jnp.int32)
+
+
 def plurality(votes: Array, class_counts: Array) -> Array:
     """Return the class with most votes, then with most rows seen, then with the lowest code."""
     return jnp.argmax(jnp.where(votes == votes.max(), class_counts, -1)).astype(jnp.int32)
@@ -41,6 +51,5 @@ def break_tie(tied: Array, labels: Array, order: Array, class_counts: Array, tie
     if ties == "last":
         return jnp.max(jnp.where(tied, order, -1))
     if ties == "vote":
-        votes = jnp.zeros(len(class_counts), jnp.int32).at[labels].add(tied.astype(jnp.int32))
-        tied = tied & (labels == plurality(votes, class_counts))
+        tied = tied & (labels == plurality(tally(tied, labels, len(class_counts)), class_counts))
     return jnp.min(jnp.where(tied, order, jnp.iinfo(order.dtype).max))

@@ -79,7 +79,16 @@ def _predict(settings: tuple[Array, Array], folds: tuple[Metric, _Fold], tiling:
 
 
 def _stack(trees: Sequence[Any]) -> Any:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+    """Stack pytrees. A fitted metric's tables may differ in size, and take zeros at their ends."""
+
+    def stack(*leaves: NDArray[Any]) -> NDArray[Any]:
+        shape = np.max([leaf.shape for leaf in leaves], axis=0)
+        stacked = np.zeros((len(leaves), *shape), leaves[0].dtype)
+        for target, leaf in zip(stacked, leaves, strict=True):
+            target[(*map(slice, leaf.shape), ...)] = leaf
+        return stacked
+
+    return jax.tree.map(stack, *trees)
 
 
 def predict_folds(

@@ -27,6 +27,8 @@ def power(x: Array, exponent: float) -> Array:
 
 def root(total: Array, p: float) -> Array:
     """Return the p-th root of a scaled sum of powers, which is 0 or from about 1 to ``2**100``."""
+    if p in (4, 8, 16):
+        return power(root(total, p / 2), 0.5)
     if total.dtype != jnp.float64 or not (p.is_integer() and 2 < p <= 1024):
         return power(total, 1 / p)
     # XLA's float64 logarithm is slow too. Two terms of a series mend a float32 guess.

@@ -130,7 +130,7 @@ class Canberra(Weighted):
             # The sum can overflow only if both values are huge, and then a quarter of each serves.
             fit = jnp.where(jnp.abs(b) > 1, 0.25, jnp.ones_like(b))
             a, b = a * fit, b * fit
-            size = jnp.abs(a) + jnp.abs(jnp.where(b == 0, jnp.finfo(b.dtype).tiny, b))
-            return weigh(jnp.abs(a - b) / size, weight)
+            size = jnp.abs(a) + jnp.abs(b)
+            return weigh(jnp.abs(a - b) / jnp.where(size == 0, 1, size), weight)
 
         return pairs.sum(term, self.weights)

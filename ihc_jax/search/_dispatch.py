@@ -115,7 +115,7 @@ def dispatch(
     if not on_cpu:
         chunks = (*chunks, 8 * chunks[-1])
     # The smallest size that needs no more than two rounds, and then wastes little in padding.
-    size = next((c for c in chunks if share <= c or share > 256 and share <= 1.5 * c), chunks[-1])
+    size = next((c for c in chunks if share <= c or (share > 256 and share <= 1.5 * c)), chunks[-1])
     size *= devices
 
     shared = jax.tree.map(np.asarray, shared)

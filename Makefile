@@ -1,0 +1,54 @@
+# Each target sets up its own environment in .venv. Choose the interpreter with PYTHON=python3.12.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+READY := $(VENV)/.ready
+# Notebook kernels are found on the path.
+export PATH := $(BIN):$(PATH)
+
+BENCHMARKS ?= neighbours growth latency study streams search ensembles
+
+.PHONY: book test test-browser test-install lint lab bench requirements clean
+
+book: $(READY)  ## Run every chapter and build _build/html. Any warning fails the build.
+	rm -rf _build
+	$(BIN)/jupyter-book build . --warningiserror --keep-going
+
+test: $(READY)  ## Run the tests, the doctests, the README's examples and every notebook.
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal \
+		--nbmake --nbmake-timeout 900 notebooks tests ihc_jax README.md
+
+test-browser: $(READY)  ## Load every page of the built book in headless Chromium.
+	test -f _build/html/index.html || $(MAKE) book
+	$(BIN)/pytest -q tests/browser
+
+test-install: $(READY)  ## Install a wheel, and the git repository, in clean environments.
+	bash scripts/check_install.sh
+
+lint: $(READY)  ## Check style and types.
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+lab: $(READY)  ## Open the notebooks in JupyterLab.
+	$(BIN)/pip install -q -c requirements.txt -e ".[lab]"
+	$(BIN)/jupyter lab notebooks
+
+bench: $(READY)  ## Measure against the peers, and rewrite benchmarks/results.
+	$(BIN)/pip install -q -c requirements.txt -e ".[bench]"
+	for topic in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$topic || exit 1; done
+
+requirements: $(READY)  ## Pin requirements.txt again after a change in pyproject.toml.
+	$(BIN)/pip install -q uv
+	$(BIN)/uv pip compile -q pyproject.toml --extra book --extra dev --extra excel --extra parquet \
+		--universal --python-version 3.11 --no-annotate --custom-compile-command "make requirements" \
+		-o requirements.txt
+
+clean:  ## Remove the built book and the cached study.
+	rm -rf _build .cache
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -r requirements.txt
+	$(BIN)/pip install -q --no-deps -e .
+	touch $@
