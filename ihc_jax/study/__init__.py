@@ -12,11 +12,16 @@ from ihc_jax.study._figures import plot_averages, plot_scores
 from ihc_jax.study._folds import folds
 from ihc_jax.study._means import means
 from ihc_jax.study._paper import algorithm_name, paper_table
+from ihc_jax.study._preparation import Preparer
+from ihc_jax.study._ranking import plot_ranking, rank
+from ihc_jax.study._recommend import Recommendation, recommend
 from ihc_jax.study._statistics import corrected_t, holm, signed_rank
 
 __all__ = [
     "GRAVITIES",
     "METRICS",
+    "Preparer",
+    "Recommendation",
     "algorithm_name",
     "best_metrics",
     "cached_run",
@@ -29,7 +34,10 @@ __all__ = [
     "means",
     "paper_table",
     "plot_averages",
+    "plot_ranking",
     "plot_scores",
+    "rank",
+    "recommend",
     "run",
     "signed_rank",
     "stated_tests",

@@ -1,7 +1,8 @@
 """Cross-validated comparisons of metrics and gravities, on any data or on the paper's."""
 
+import itertools
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,19 @@ from ihc_jax._checks import as_finite, as_scalar, check_choice, check_integer
 from ihc_jax._progress import progress_bar
 from ihc_jax._votes import TIE_RULES
 from ihc_jax.estimators._base import encode_labels, precision, training_rows
-from ihc_jax.estimators._folds import predict_folds
-from ihc_jax.metrics import Metric, MetricLike, resolve
+from ihc_jax.estimators._categories import as_columns
+from ihc_jax.estimators._folds import Split, predict_folds
+from ihc_jax.metrics import Gower, Metric, MetricLike, resolve
 from ihc_jax.search._dispatch import Progress
-from ihc_jax.study._folds import Split, as_splits, folds
-from ihc_jax.study._scaling import SCALINGS, rescale
+from ihc_jax.study._folds import as_splits, folds
+from ihc_jax.study._preparation import Preparation, count_levels
+from ihc_jax.study._scaling import SCALINGS
 from ihc_jax.study._scores import SCORES, score
 
 #: The paper's five metrics, in its order.
 METRICS = ("euclidean", "manhattan", "canberra", "chebyshev", "minkowski_d")
+#: The metrics that join them for a table with categories or missing values.
+MIXED_METRICS = ("gower", "heom", "hvdm")
 #: The paper's three algorithms: 1-NN, and IHC at two gravities.
 GRAVITIES = (0, 1, 2)
 
@@ -51,51 +56,81 @@ def _as_gravities(gravities: ArrayLike) -> NDArray[np.float64]:
     return values
 
 
+class _Data(NamedTuple):
+    """Checked data, with categories as codes and NaN in any gaps, and the metrics to try on it."""
+
+    rows: NDArray[Any]
+    codes: NDArray[np.int32]
+    levels: list[int]
+    metrics: dict[str, Metric]
+
+
+def default_metrics(X: Any) -> tuple[str, ...]:
+    """Return the paper's metrics, and the mixed ones too for a table with categories or gaps."""
+    if not isinstance(X, pd.DataFrame):
+        return METRICS
+    kinds = [column.kind for column in as_columns(X, always=False) or []]
+    return METRICS + MIXED_METRICS if "category" in kinds or X.isna().any(axis=None) else METRICS
+
+
+def _checked(X: Any, y: ArrayLike, metrics: dict[str, Metric], dtype: DTypeLike | None) -> _Data:
+    reader, listed = BaseEstimator(), [*metrics.values()]
+    if isinstance(X, pd.DataFrame):  # Each fold is made fit for the metrics that need numbers.
+        listed = [metric for metric in listed if metric._takes_categories] or [Gower()]
+    rows, labels = training_rows(reader, X, y, dtype, listed)
+    classes, codes = encode_labels(labels)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. Give two or more.")
+    levels = count_levels(reader, X)
+    coded = [column for column, count in enumerate(levels) if count]
+    names = getattr(reader, "feature_names_in_", [""] * len(levels))
+    told = {k: m._for_table(coded, names) if m._takes_categories else m for k, m in metrics.items()}
+    return _Data(rows, codes, levels, told)
+
+
 def _score_folds(
-    X: NDArray[Any],
-    codes: NDArray[np.int32],
+    data: _Data,
     splits: list[Split],
-    metrics: dict[str, Metric],
     gravities: NDArray[np.float64],
     scale: str | None,
     ties: str,
     progress: Progress | None,
 ) -> pd.DataFrame:
-    """Score checked data."""
+    """Score checked data. Metrics that take categories get the rows as they are."""
     check_choice(scale, "scale", SCALINGS)
     check_choice(ties, "ties", TIE_RULES)
+    rows, codes, levels, metrics = data
 
-    def parts(split: Split) -> tuple[NDArray[Any], NDArray[Any]]:
-        train, test = rescale(X[split[0]], X[split[1]], scale)
-        return train, as_finite(test, X.dtype, "A scaled test fold", allow_nan=True)
+    def raw(split: Split) -> tuple[NDArray[Any], NDArray[Any]]:
+        return rows[split[0]], rows[split[1]]
 
-    with precision(X.dtype):
-        predictions = predict_folds(
-            parts, codes, splits, [*metrics.values()], gravities.astype(X.dtype), ties, progress
-        )
-        scores = [
-            score(codes[test], predicted, int(codes.max()) + 1)
-            for predicted, (_, test) in zip(predictions, splits, strict=True)
-        ]
+    def prepared(split: Split) -> tuple[NDArray[Any], NDArray[Any]]:
+        train, test = raw(split)
+        prepare = Preparation.fit(train, levels, scale)
+        return prepare(train), as_finite(prepare(test), rows.dtype, "A scaled test fold")
+
+    values = np.empty((len(metrics), len(gravities), len(splits), len(SCORES)))
+    mixed = np.array([metric._takes_categories for metric in metrics.values()])
+    for parts, chosen in (prepared, ~mixed), (raw, mixed):
+        if not (members := list(itertools.compress(metrics.values(), chosen))):
+            continue
+        with precision(rows.dtype):
+            found = predict_folds(
+                parts, codes, splits, members, gravities.astype(rows.dtype), ties, progress
+            )
+            for fold, (predicted, (_, test)) in enumerate(zip(found, splits, strict=True)):
+                values[chosen, :, fold] = score(codes[test], predicted, int(codes.max()) + 1)
     index = pd.MultiIndex.from_product(
         [list(metrics), gravities, range(len(splits))], names=["metric", "gravity", "fold"]
     )
-    values = np.stack(scores, axis=2).reshape(len(index), len(SCORES))
-    return pd.DataFrame(values, index, list(SCORES)).reset_index()
-
-
-def _checked(
-    X: ArrayLike, y: ArrayLike, metrics: dict[str, Metric], dtype: DTypeLike | None
-) -> tuple[NDArray[Any], NDArray[np.int32]]:
-    rows, labels = training_rows(BaseEstimator(), X, y, dtype, [*metrics.values()])
-    return rows, encode_labels(labels)[1]
+    return pd.DataFrame(values.reshape(len(index), -1), index, list(SCORES)).reset_index()
 
 
 def compare(
     X: ArrayLike,
     y: ArrayLike,
     *,
-    metrics: Metrics = METRICS,
+    metrics: Metrics | None = None,
     gravities: ArrayLike = GRAVITIES,
     cv: Any = None,
     scale: str | None = "range",
@@ -110,10 +145,13 @@ def compare(
 
     Parameters
     ----------
-    X : array of shape (n, features)
+    X : array or DataFrame of shape (n, features)
+        A DataFrame may have categories and missing values. Metrics that take categories get it as
+        it is. For the others, a :class:`Preparer` is fitted to the training rows of each fold.
     y : array of shape (n,)
-    metrics : list or dict of metrics, default the paper's five
-        Names, metric objects or JAX functions. A dict's keys label them in the result.
+    metrics : list or dict of metrics, optional
+        Names, metric objects or JAX functions. A dict's keys label them in the result. By default
+        the paper's five, with Gower, HEOM and HVDM if ``X`` has categories or missing values.
     gravities : list of float, default (0, 1, 2)
         Gravity 0 is 1-NN.
     cv : splitter or list of (train, test), optional
@@ -125,7 +163,7 @@ def compare(
     seed, repeats : int, default 0 and 30
         Of the default folds, five to a repeat.
     groups : array of shape (n,), optional
-        Passed to a splitter.
+        The default folds keep each group whole. A splitter is passed the groups.
     dtype : {"float32", "float64"}, optional
         By default float32 for float32 data and on a TPU, and float64 otherwise.
     progress : bool, default True
@@ -147,19 +185,15 @@ def compare(
     >>> results.shape, bool(results["f_score"].mean() > 0.9)
     ((30, 6), True)
     """
-    named, values = _by_label(metrics), _as_gravities(gravities)
-    rows, codes = _checked(X, y, named, dtype)
-    if cv is None and groups is not None:
-        raise ValueError(
-            "The default folds ignore groups. Pass a splitter too, such as GroupKFold."
-        )
+    named = _by_label(default_metrics(X) if metrics is None else metrics)
+    values, data = _as_gravities(gravities), _checked(X, y, named, dtype)
     splits = (
-        folds(codes, repeats=repeats, seed=seed)
+        folds(data.codes, repeats=repeats, seed=seed, groups=groups)
         if cv is None
-        else as_splits(cv, rows, codes, groups)
+        else as_splits(cv, data.rows, data.codes, groups)
     )
     with progress_bar(progress, len(splits) * len(named), "compare", "fold") as bar:
-        return _score_folds(rows, codes, splits, named, values, scale, ties, bar)
+        return _score_folds(data, splits, values, scale, ties, bar)
 
 
 def run(
@@ -196,7 +230,7 @@ def run(
     total = len(data) * len(named) * 5 * check_integer(repeats, "repeats")
     results = {}
     with progress_bar(progress, total, "study", "fold") as bar:
-        for name, (rows, codes) in data.items():
-            splits = folds(codes, repeats=repeats, seed=seed)
-            results[name] = _score_folds(rows, codes, splits, named, values, scale, ties, bar)
+        for name, one in data.items():
+            splits = folds(one.codes, repeats=repeats, seed=seed)
+            results[name] = _score_folds(one, splits, values, scale, ties, bar)
     return pd.concat(results, names=["dataset"]).reset_index("dataset").reset_index(drop=True)

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ihc_jax._checks import check_integer
-
-Split = tuple[NDArray[np.intp], NDArray[np.intp]]
+from ihc_jax.estimators._folds import Split
 
 
 def _scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -18,11 +18,19 @@ def _scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return values ^ (values >> np.uint64(31))
 
 
-def folds(y: ArrayLike, *, n_splits: int = 5, repeats: int = 30, seed: int = 0) -> list[Split]:
+def folds(
+    y: ArrayLike,
+    *,
+    n_splits: int = 5,
+    repeats: int = 30,
+    seed: int = 0,
+    groups: ArrayLike | None = None,
+) -> list[Split]:
     """Split rows into repeated stratified folds, the same ones in every version of every library.
 
     Each repeat shuffles the rows of each class and deals them to the folds in turn, carrying on
-    from one class to the next. A class may have fewer rows than there are folds.
+    from one class to the next. A class may have fewer rows than there are folds. Given
+    ``groups``, one value for each row, whole groups are dealt, each under its commonest class.
 
     Returns
     -------
@@ -47,11 +55,45 @@ def folds(y: ArrayLike, *, n_splits: int = 5, repeats: int = 30, seed: int = 0) 
     # Classes go in order of appearance, so renaming them changes no fold.
     _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
     rows, splits = np.arange(len(labels)), []
+    units, strata = rows, first[codes]
+    if groups is not None:
+        units = as_codes(groups, "groups", len(labels), sort=False)
+        counts = (
+            pd.DataFrame({"unit": units, "stratum": strata}).groupby(["unit", "stratum"]).size()
+        )
+        strata = np.array([stratum for _, stratum in counts.groupby("unit").idxmax()])
+        if len(strata) < n_splits:
+            raise ValueError(
+                f"{n_splits} folds need at least {n_splits} groups, but there are {len(strata)}. "
+                "Group the rows more finely."
+            )
     for repeat in range(repeats):
-        shuffle = _scramble(_scramble(key + np.uint64(repeat)) + rows.astype(np.uint64))
-        dealt = np.argsort(np.lexsort((shuffle, first[codes]))) % n_splits
+        places = np.arange(len(strata), dtype=np.uint64)
+        shuffle = _scramble(_scramble(key + np.uint64(repeat)) + places)
+        dealt = (np.argsort(np.lexsort((shuffle, strata))) % n_splits)[units]
         splits += [(rows[dealt != fold], rows[dealt == fold]) for fold in range(n_splits)]
     return splits
+
+
+def as_codes(values: ArrayLike, name: str, n_rows: int, *, sort: bool) -> NDArray[np.intp]:
+    """Number the distinct values of a column, in ascending order or in order of appearance."""
+    if np.shape(values) != (n_rows,):
+        raise ValueError(f"{name} has shape {np.shape(values)}. Give one value for each row.")
+    codes = pd.factorize(pd.Series(values), sort=sort)[0]
+    if codes.min() < 0:
+        raise ValueError(
+            f"{name} has no value at row {codes.argmin()}. Fill it in or drop the row."
+        )
+    return codes
+
+
+def forward_folds(times: NDArray[np.intp], n_splits: int = 5) -> list[Split]:
+    """Cut time into ``n_splits + 1`` periods, and test each but the first on all that came before.
+
+    Rows of the same time stay together.
+    """
+    periods = np.array_split(np.unique(times), n_splits + 1)[1:]
+    return [(np.flatnonzero(times < p[0]), np.flatnonzero(np.isin(times, p))) for p in periods]
 
 
 def as_splits(cv: Any, X: Any, y: NDArray[Any], groups: ArrayLike | None) -> list[Split]:

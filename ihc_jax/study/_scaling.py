@@ -1,6 +1,6 @@
 """Feature scaling, fitted on the training rows of a fold."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,20 +8,34 @@ from numpy.typing import NDArray
 SCALINGS = ("range", "unit", "standard", "none", None)
 
 
-def rescale(
-    train: NDArray[Any], test: NDArray[Any], scale: str | None
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Scale both parts by the training part. Nothing is clipped, and a constant column has span 1."""
-    if scale in ("none", None):
-        return train, test
-    # Halves keep the span of huge values finite, and change no rounding.
-    train, test = train / 2, test / 2
-    low, span = train.min(axis=0), np.ptp(train, axis=0)
-    constant = span == 0
-    span[constant] = 0.5
-    with np.errstate(over="ignore"):
-        train, test = (train - low) / span, (test - low) / span
+class Scaling(NamedTuple):
+    """Maps the training rows to [0, 1], and from there to the chosen scale. Nothing is clipped."""
+
+    # Of the halved values: halves keep the span of huge values finite, and change no rounding.
+    low: NDArray[Any]
+    span: NDArray[Any]
+    centre: NDArray[Any] | float = 0
+    spread: NDArray[Any] | float = 1
+
+    @classmethod
+    def fit(cls, train: NDArray[Any], scale: str | None) -> Self | None:
+        """Return the scaling, or ``None`` for none. A constant column has span 1."""
+        if scale in ("none", None):
+            return None
+        low, span = (train / 2).min(axis=0), np.ptp(train / 2, axis=0)
+        constant = span == 0
+        span[constant] = 0.5
         if scale == "standard":
-            mean, spread = train.mean(axis=0), np.where(constant, 1, train.std(axis=0))
-            return (train - mean) / spread, (test - mean) / spread
-        return (2 * train - 1, 2 * test - 1) if scale == "range" else (train, test)
+            unit = cls(low, span)(train)
+            return cls(low, span, unit.mean(axis=0), np.where(constant, 1, unit.std(axis=0)))
+        return cls(low, span, 0.5, 0.5) if scale == "range" else cls(low, span)
+
+    def __call__(self, rows: NDArray[Any]) -> NDArray[Any]:
+        with np.errstate(over="ignore"):
+            return ((rows / 2 - self.low) / self.span - self.centre) / self.spread
+
+
+def rescale(train: NDArray[Any], test: NDArray[Any], scale: str | None) -> tuple[Any, Any]:
+    """Scale both parts by the training part."""
+    scaling = Scaling.fit(train, scale)
+    return (scaling(train), scaling(test)) if scaling else (train, test)

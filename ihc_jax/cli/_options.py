@@ -1,0 +1,89 @@
+"""The command's options."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ihc_jax import __version__
+from ihc_jax._votes import TIE_RULES
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}. See {self.prog} --help.")
+
+
+def _several(group: Any, name: str, metavar: str, text: str, **options: Any) -> None:
+    group.add_argument(name, nargs="+", action="extend", metavar=metavar, help=text, **options)
+
+
+def _add_common(command: argparse.ArgumentParser, repeats: str, ties: str) -> None:
+    add = command.add_argument
+    add("--repeats", type=int, metavar="N", help=f"repeats of five folds (default: {repeats})")
+    add("--out", type=Path, metavar="DIR", help="write scores, a table, figures and a report here")
+    add("--overwrite", action="store_true", help="replace earlier results in DIR")
+    add("--seed", type=int, default=0, metavar="N", help="seed of the folds (default: 0)")
+    add("--ties", choices=TIE_RULES, default=ties, help=f"rule for equal scores (default: {ties})")
+    add("--no-progress", dest="progress", action="store_false", help="show no progress bar")
+
+
+def _add_compare(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", metavar="FILE", help="delimited text, ARFF, xlsx or Parquet, gzipped or not")
+    add("--target", required=True, metavar="COLUMN", help="the column of classes")
+    _add_common(command, "10, fewer for a large table", "vote")
+
+    columns = command.add_argument_group("columns")
+    _several(columns, "--drop", "COLUMN", "leave these out")
+    _several(columns, "--keep", "COLUMN", "use these, even if they look like IDs, dates or leaks")
+    _several(
+        columns, "--categorical", "COLUMN", "use these as categories, even if they are numbers"
+    )
+
+    study = command.add_argument_group("the comparison")
+    _several(study, "--metrics", "NAME", "default: the paper's five, and mixed ones if needed")
+    _several(study, "--gravities", "G", "default: 0 1 2", type=float)
+    add = study.add_argument
+    scores, scales = ("f_score", "macro_f1", "accuracy"), ("range", "unit", "standard", "none")
+    add("--score", choices=scores, default="f_score", help="what to rank by (default: f_score)")
+    add("--scale", choices=scales, default="range", help="default: range, which is [-1, 1]")
+    add = study.add_mutually_exclusive_group().add_argument
+    add("--groups", metavar="COLUMN", help="never split the rows that share a value here")
+    add("--time", metavar="COLUMN", help="test only on rows later than those trained on")
+    add("--file-order", action="store_true", help="the same, for a file that is in time order")
+
+    reading = command.add_argument_group("reading, where the file leaves a doubt")
+    add = reading.add_argument
+    add("--header", action=argparse.BooleanOptionalAction, help="whether there is a row of names")
+    add("--sep", metavar="CHARACTER", help="the separator: a character, tab or space")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", metavar="NAME", help="such as cp1251 or shift_jis")
+    add("--skip-rows", type=int, default=0, metavar="N", help="lines to pass over at the top")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    _several(reading, "--missing", "MARK", "marks of a missing value, besides ? and an empty cell")
+
+
+def parser() -> argparse.ArgumentParser:
+    """Return the parser. It raises ``ValueError`` where argparse would print its usage."""
+    top = _Parser(prog="ihc-jax", description="Compare metrics and gravities by cross-validation.")
+    top.add_argument("--version", action="version", version=f"ihc-jax {__version__}")
+    commands = top.add_subparsers(dest="command", required=True)
+    text = "Find the metric and gravity that suit your own table."
+    compare = commands.add_parser(
+        "compare",
+        help=text,
+        description=f"{text} A COLUMN is a name, or a position counted from 1.",
+        epilog="Size limits: 100 MB after decompression, 10 million cells, 100,000 rows, and "
+        "10,000 inputs once categories are encoded.",
+    )
+    _add_compare(compare)
+    text = "Rerun the study of Lopes and Ribeiro (2015)."
+    study = commands.add_parser("study", help=text, description=text)
+    _add_common(study, "30", "last")
+    _several(study, "--datasets", "NAME", "only these bundled sets (default: the paper's fifteen)")
+    return top
+
+
+def names(values: list[str]) -> list[str]:
+    """Return names that were typed with spaces or with commas between them."""
+    return [name for value in values for name in value.split(",") if name]

@@ -1,0 +1,287 @@
+"""Which metric and gravity suit a table, and how well the choice will do on new rows."""
+
+import dataclasses
+import textwrap
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ihc_jax._checks import check_choice, check_integer
+from ihc_jax._progress import progress_bar
+from ihc_jax._votes import TIE_RULES
+from ihc_jax.estimators._folds import Split
+from ihc_jax.metrics import resolve
+from ihc_jax.study._compare import (
+    GRAVITIES,
+    _as_gravities,
+    _by_label,
+    _checked,
+    _Data,
+    _score_folds,
+    default_metrics,
+)
+from ihc_jax.study._folds import as_codes, folds, forward_folds
+from ihc_jax.study._preparation import count_inputs
+from ihc_jax.study._ranking import rank
+from ihc_jax.study._scaling import SCALINGS
+from ihc_jax.study._scores import SCORES
+from ihc_jax.study._statistics import DECIMALS, corrected_t
+
+#: The largest table that is taken: its rows, and its inputs once categories are encoded.
+MAX_ROWS, MAX_INPUTS = 100_000, 10_000
+#: The usual repeats, and how many of them also get inner folds. More barely narrow the intervals.
+_REPEATS, _NESTED_REPEATS = 10, 2
+#: The work, in pairs of rows times inputs, past which repeats are cut. It is not a time, so that
+#: one table gets the same folds on every machine.
+_BUDGET = 6e10
+
+
+class Plan(NamedTuple):
+    """Checked data and settings, with the folds to score."""
+
+    data: _Data
+    outer: list[Split]
+    #: For the first few outer folds, the folds of their training rows.
+    inner: list[list[Split]]
+    settings: dict[str, Any]
+    description: str
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Recommendation:
+    """What :func:`recommend` found. Printing it gives the answer in words.
+
+    Attributes
+    ----------
+    metric : str
+    gravity : float
+        The winner.
+    ranking : DataFrame
+        From :func:`rank`.
+    estimate : tuple of float
+        The nested estimate of the winner's score, and the ends of its 95% interval.
+    nested : DataFrame
+        For each ``fold`` of that estimate, the ``metric`` and ``gravity`` that its training rows
+        chose, and their scores on its test rows.
+    results : DataFrame
+        Every fold's scores, as from :func:`compare`.
+    settings : dict
+    protocol : str
+        The folds that were used, in words.
+    """
+
+    metric: str
+    gravity: float
+    ranking: pd.DataFrame
+    estimate: tuple[float, float, float]
+    nested: pd.DataFrame
+    results: pd.DataFrame
+    settings: dict[str, Any]
+    protocol: str
+
+    @property
+    def code(self) -> str:
+        """Python that fits the winner to ``X`` and ``y``, after ``import ihc_jax as ihc``."""
+        scale, ties = self.settings["scale"], self.settings["ties"]
+        options = f"metric={self.metric!r}, gravity={self.gravity!r}"
+        model = f"ihc.IHCClassifier({options}{'' if ties == 'vote' else f', ties={ties!r}'})"
+        if resolve(self.metric)._takes_categories:
+            return f"model = {model}.fit(X, y)"
+        return (
+            "from sklearn.pipeline import make_pipeline\n"
+            f"classifier = {model}\n"
+            f"model = make_pipeline(ihc.study.Preparer(scale={scale!r}), classifier).fit(X, y)"
+        )
+
+    def _table(self) -> pd.DataFrame:
+        """Return the ranking as text, for people to read."""
+        rows = [
+            [
+                str(place),
+                row.metric,
+                f"{row.gravity:g}",
+                f"{100 * row.mean:.1f}",
+                f"{100 * row.low:.1f} to {100 * row.high:.1f}",
+                "best" if place == 1 else "cannot be told apart" if row.tied else "worse",
+            ]
+            for place, row in enumerate(self.ranking.itertuples(), 1)
+        ]
+        score = f"{self.settings['score']} (%)"
+        headings = ["rank", "metric", "gravity", score, "95% interval", "against the best"]
+        return pd.DataFrame(rows, columns=headings)
+
+    def _sentences(self) -> list[str]:
+        mean, low, high = (100 * value for value in self.estimate)
+        won = (self.nested["metric"] == self.metric) & (self.nested["gravity"] == self.gravity)
+        return [
+            f"Best: {self.metric} at gravity {self.gravity:g}. Of the {len(self.ranking) - 1} "
+            f"other settings, {self.ranking['tied'].sum() - 1} cannot be told apart from it "
+            "(corrected t-test with Holm's adjustment, at 0.05).",
+            f"Nested estimate: {mean:.1f}% (95% interval {low:.1f} to {high:.1f}). Report this "
+            "figure, since the best of many means tends to flatter. It repeats the choice on the "
+            f"training rows of {len(won)} folds, and {won.sum() or 'none'} of them chose "
+            "this setting.",
+        ]
+
+    def __repr__(self) -> str:
+        table, shown = self._table(), 8
+        parts = [table.head(shown).to_string(index=False)]
+        rest = self.ranking[shown:]
+        if len(tied := rest[rest["tied"]]):
+            gravities = tied["gravity"].map("{:g}".format).groupby(tied["metric"], sort=False)
+            names = "; ".join(f"{metric} at {', '.join(g)}" for metric, g in gravities)
+            parts.append(textwrap.fill(f"Also not told apart, by gravity: {names}.", 100))
+        return "\n\n".join(parts + [textwrap.fill(text, 100) for text in self._sentences()])
+
+
+def _affordable(data: _Data) -> float:
+    """Return how many folds fit the budget. Finding a least distance costs about 20 inputs."""
+    widths = [
+        2 * len(data.levels) if metric._takes_categories else count_inputs(data.levels)
+        for metric in data.metrics.values()
+    ]
+    return _BUDGET / (len(data.rows) ** 2 * sum(width + 20 for width in widths))
+
+
+def plan(
+    X: Any,
+    y: ArrayLike,
+    metrics: Sequence[str] | None,
+    gravities: ArrayLike,
+    repeats: int | None,
+    groups: ArrayLike | None,
+    times: ArrayLike | None,
+    **settings: Any,
+) -> Plan:
+    """Check everything and cut the folds, which is quick. ``settings`` are the other arguments."""
+    for name, choices in ("score", SCORES), ("scale", SCALINGS), ("ties", TIE_RULES):
+        check_choice(settings[name], name, choices)
+    names = np.atleast_1d(np.array(default_metrics(X) if metrics is None else metrics, object))
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("metrics must be names. For other metrics, use compare and then rank.")
+    if groups is not None and times is not None:
+        raise ValueError("Folds can follow groups or time, but not both. Give one of them.")
+    if repeats is not None and check_integer(repeats, "repeats") > (1000 if times is None else 1):
+        raise ValueError("repeats is at most 1,000, and 1 for folds in time order. Ask for fewer.")
+    data = _checked(X, y, _by_label(list(names)), None)
+    n_rows, width = len(data.rows), count_inputs(data.levels)
+    if n_rows > MAX_ROWS or width > MAX_INPUTS:
+        raise ValueError(
+            f"The table has {n_rows:,} rows and {width:,} encoded inputs, past the size limit of "
+            f"{MAX_ROWS:,} rows and {MAX_INPUTS:,} inputs. Take a sample, or drop columns."
+        )
+    affordable, remarks = _affordable(data), []
+    if repeats is None:
+        repeats = int(np.clip(affordable // 10, 1, _REPEATS)) if times is None else 1
+        if repeats < _REPEATS and times is None:
+            remarks.append(f"The table is large, so repeats were cut from {_REPEATS} to {repeats}.")
+    key = groups if times is None else times
+    name, least = ("groups", 5) if times is None else ("times", 12)
+    units = (
+        np.arange(n_rows) if key is None else as_codes(key, name, n_rows, sort=times is not None)
+    )
+    if units.max() + 1 < least:
+        what = "rows" if key is None else f"distinct {name}"
+        raise ValueError(
+            f"The folds need {least} {what}, but there are {units.max() + 1}. Add more."
+        )
+
+    def cut(rows: Any, repeats: int) -> list[Split]:
+        count = len(np.unique(units[rows]))
+        if times is not None:
+            splits = forward_folds(units[rows], min(5, count - 1))
+        else:
+            splits = folds(
+                data.codes[rows],
+                n_splits=min(5, count),
+                repeats=repeats,
+                seed=settings["seed"],
+                groups=None if groups is None else units[rows],
+            )
+        return [(rows[train], rows[test]) for train, test in splits]
+
+    outer = cut(np.arange(n_rows), repeats)
+    nested = 5 * int(np.clip((affordable - len(outer)) // 25, 1, min(repeats, _NESTED_REPEATS)))
+    inner = [cut(train, 1) for train, _ in outer[:nested]]
+    if affordable < 15:
+        inner = [splits[-1:] for splits in inner]
+        remarks.append("For its size, each inner choice rests on one split in place of five.")
+    kind = "in time order" if times is not None else "stratified" if key is None else "by group"
+    settings = {"metrics": list(names), "gravities": _as_gravities(gravities).tolist(), **settings}
+    settings |= {"repeats": repeats, "folds": kind}
+    summary = (
+        f"{len(names) * len(settings['gravities'])} settings on {repeats} x 5 folds ({kind}), with "
+        f"{sum(map(len, inner))} inner folds for the nested estimate."
+    )
+    return Plan(data, outer, inner, settings, " ".join([summary, *remarks]))
+
+
+def carry_out(plan: Plan, progress: bool) -> Recommendation:
+    """Score the outer and inner folds in one run, so that they share their compiled code."""
+    data, outer, inner, settings, description = plan
+    splits, score = outer + [split for splits in inner for split in splits], settings["score"]
+    gravities = np.array(settings["gravities"])
+    with progress_bar(progress, len(splits) * len(data.metrics), "compare", "fold") as bar:
+        scores = _score_folds(data, splits, gravities, settings["scale"], settings["ties"], bar)
+    results = scores[scores["fold"] < len(outer)].reset_index(drop=True)
+    grid = scores[score].to_numpy().reshape(-1, len(splits))[:, len(outer) :]
+    parts = np.split(grid, np.cumsum([len(splits) for splits in inner])[:-1], axis=1)
+    chosen = np.array([part.mean(axis=1).round(DECIMALS).argmax() for part in parts])
+    nested = results.iloc[chosen * len(outer) + np.arange(len(inner))].reset_index(drop=True)
+    ratio = sum(len(test) for _, test in outer) / sum(len(train) for train, _ in outer)
+    ranking = rank(results, score, test_ratio=ratio)
+    mean, low, high, _ = corrected_t(nested[score], test_ratio=ratio)
+    metric, gravity = ranking["metric"][0], float(ranking["gravity"][0])
+    estimate = mean, max(low, 0.0), min(high, 1.0)
+    return Recommendation(
+        metric, gravity, ranking, estimate, nested, results, settings, description
+    )
+
+
+def recommend(
+    X: Any,
+    y: ArrayLike,
+    *,
+    metrics: Sequence[str] | None = None,
+    gravities: ArrayLike = GRAVITIES,
+    repeats: int | None = None,
+    groups: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    score: str = "f_score",
+    scale: str | None = "range",
+    ties: str = "vote",
+    seed: int = 0,
+    progress: bool = True,
+) -> Recommendation:
+    """Choose a metric and a gravity, and estimate by nested cross-validation how well they do.
+
+    This is :func:`compare` and :func:`rank`, and then the same choice made again on the training
+    rows alone of up to 10 folds, and scored on their test rows. ``ihc-jax compare`` calls it.
+
+    Parameters
+    ----------
+    X, y, gravities, scale, ties, seed, progress
+        As in :func:`compare`. ``X`` has at most 100,000 rows, and 10,000 inputs once encoded.
+    metrics : list of str, optional
+        Names, by default those of :func:`compare`.
+    repeats : int, optional
+        Of five folds. By default 10, and fewer for a large table.
+    groups : array of shape (n,), optional
+        Rows of one group are never split between training and test.
+    times : array of shape (n,), optional
+        Numbers or dates. Time is cut into six periods, and each of the last five is tested on all
+        before it.
+    score : {"f_score", "macro_f1", "accuracy"}, default "f_score"
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> answer = ihc.study.recommend(*ihc.datasets.load("iris"), repeats=1, progress=False)
+    >>> answer.metric in ihc.study.METRICS, answer.estimate[0] > 0.9
+    (True, True)
+    """
+    settings = {"score": score, "scale": scale, "ties": ties, "seed": seed}
+    return carry_out(plan(X, y, metrics, gravities, repeats, groups, times, **settings), progress)
