@@ -19,10 +19,10 @@ import jax
 import numpy as np
 import pandas as pd
 
+from ihc_jax import _IMPORTED_AT
 from ihc_jax.study._compare import run
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_IMPORTED_AT = time.time()
 _LIBRARIES = ("jax", "jaxlib", "numpy", "pandas", "scikit-learn", "scipy")
 #: Entries, their locks and their drafts. The group is the build that made them.
 _OURS = re.compile(r"study-([0-9a-f]{16})-[0-9a-f]{16}\.(?:entry|lock|draft)")

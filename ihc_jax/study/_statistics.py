@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
+from scipy import special, stats
 
 from ihc_jax._checks import as_array, as_scalar, check_choice
 
@@ -111,14 +111,14 @@ def corrected_t(
         raise ValueError(f"test_ratio must be test rows over training rows, but is {test_ratio}.")
     if not 0 < as_scalar(confidence, "confidence", np.float64) < 1:
         raise ValueError(f"confidence must lie between 0 and 1, as 0.95 does, but is {confidence}.")
-    mean, law = float(sample.mean()), stats.t(len(sample) - 1)
+    mean, freedom = float(sample.mean()), len(sample) - 1
     error = float(np.sqrt((1 / len(sample) + test_ratio) * sample.var(ddof=1)))
     if not sample.round(DECIMALS).any():
         tails = 1.0, 1.0
     else:
         t = mean / error if error else np.copysign(np.inf, mean)
-        tails = law.sf(t), law.cdf(t)
-    reach = error * float(law.isf((1 - confidence) / 2))
+        tails = special.stdtr(freedom, -t), special.stdtr(freedom, t)
+    reach = error * float(special.stdtrit(freedom, (1 + confidence) / 2))
     return CorrectedT(mean, mean - reach, mean + reach, _p_value(*tails, alternative))
 
 
