@@ -29,7 +29,7 @@ class Captioned:
             "image/png": image,
             "text/html": (
                 f'<figure class="ihc-figure"><img src="data:image/png;base64,{image}" '
-                f'alt="{html.escape(self.alt)}" style="width: 44em; max-width: 100%">'
+                f'alt="{html.escape(self.alt)}" style="width: 44em; max-width: 100%"/>'
                 f"<figcaption>{html.escape(self.caption)}</figcaption></figure>"
             ),
         }

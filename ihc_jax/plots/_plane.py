@@ -62,13 +62,15 @@ def points(
     ['a', 'b']
     """
     rows, labels = _two_columns(X, "X"), np.asarray(y)
+    if labels.shape != (len(rows),):
+        raise ValueError(f"y has shape {labels.shape}. Give one label for each row of X.")
     for code, label in enumerate(np.unique(labels) if classes is None else np.asarray(classes)):
         look = {"color": _colour(code), "marker": MARKERS[code % len(MARKERS)], "label": str(label)}
         look |= {"s": 26, "edgecolors": "white", "linewidths": 0.5, "zorder": 3}
         ax.scatter(*rows[labels == label].T, **look | options)
 
 
-def decision_regions(ax: Axes, model: Any, *, limits: Limits, resolution: int = 256) -> None:
+def decision_regions(ax: Axes, model: Any, *, limits: Limits, resolution: int = 200) -> None:
     """Tint each point of the plane with the class that a fitted classifier gives it.
 
     Parameters
@@ -77,7 +79,7 @@ def decision_regions(ax: Axes, model: Any, *, limits: Limits, resolution: int = 
     model : classifier
         Anything with ``classes_`` and ``predict`` that was fitted to two features.
     limits : (left, right, bottom, top)
-    resolution : int, default 256
+    resolution : int, default 200
         Predictions along each side.
 
     Examples
@@ -94,7 +96,7 @@ def decision_regions(ax: Axes, model: Any, *, limits: Limits, resolution: int = 
     tints = 0.78 + 0.22 * np.array([to_rgb(_colour(code)) for code in range(len(model.classes_))])
     left, right, bottom, top = limits
     ax.imshow(
-        tints[codes].reshape(*grid.shape[:2], 3),
+        np.rint(255 * tints).astype(np.uint8)[codes].reshape(*grid.shape[:2], 3),
         extent=(left, right, bottom, top),
         origin="lower",
         aspect=ax.get_aspect(),

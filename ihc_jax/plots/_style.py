@@ -113,7 +113,6 @@ def subplots(
         ax.spines[:].set_color(GREY)
         ax.tick_params(which="both", color=GREY)
         ax.tick_params(which="both", grid_color="#E4E4E4")
-        ax.title.set_fontsize(11)
     return fig, axes
 
 

@@ -1,0 +1,32 @@
+format: jb-book
+root: book/index
+parts:
+  - caption: Learn
+    chapters:
+      - {file: notebooks/01-neighbours, title: 1. Neighbours and distance}
+      - {file: notebooks/02-hyperspheres, title: 2. Hyperspheres}
+      - {file: book/playground, title: Playground}
+  - caption: Replicate
+    chapters:
+      - {file: notebooks/03-data, title: 3. The data}
+      - {file: notebooks/04-study, title: 4. The study}
+      - {file: notebooks/05-verdict, title: 5. The verdict}
+      - {file: notebooks/06-choices, title: 6. Unstated choices}
+  - caption: Use
+    chapters:
+      - {file: book/guide, title: From other libraries}
+      - {file: book/limits, title: Limits}
+  - caption: Reference
+    chapters:
+      - file: book/api
+        sections:
+          - file: book/api/estimators
+          - file: book/api/functions
+          - file: book/api/stream
+          - file: book/api/metrics
+          - file: book/api/data
+          - file: book/api/study
+          - file: book/api/plots
+      - file: book/contributing
+      - file: book/build
+      - file: book/bibliography

@@ -1,0 +1,98 @@
+"""The book's Sphinx extension.
+
+The chapters use plain Markdown and plain outputs, so that they read well in JupyterLab. This turns
+their citations and captioned figures into Sphinx's own, and takes the repository's address from
+the environment.
+"""
+
+import html
+import os
+import re
+from pathlib import Path
+
+from docutils import nodes
+from sphinx import addnodes
+from sphinx.transforms import SphinxTransform
+from sphinx.util import logging
+
+BIBLIOGRAPHY = "book/bibliography"
+FIGURE = re.compile(r'class="ihc-figure".* alt="(?P<alt>.*?)".*<figcaption>(?P<caption>.*)</figc')
+logger = logging.getLogger(__name__)
+
+
+def repository_options(environment):
+    """Return the theme's options for source links and launch buttons, if there is a repository."""
+    name = environment.get("GITHUB_REPOSITORY")
+    if not name:
+        return {"repository_url": "", "launch_buttons": {}}
+    server = environment.get("GITHUB_SERVER_URL", "https://github.com")
+    return {
+        "repository_url": f"{server}/{name}",
+        "repository_provider": "github",
+        # A pull request's own ref, such as 7/merge, cannot be browsed.
+        "repository_branch": environment.get("GITHUB_BASE_REF")
+        or environment.get("GITHUB_REF_NAME", "main"),
+        "use_repository_button": True,
+        "use_source_button": True,
+        "use_issues_button": True,
+        "launch_buttons": {
+            "binderhub_url": "https://mybinder.org",
+            "notebook_interface": "jupyterlab",
+        },
+    }
+
+
+def configure(app, config):
+    config.html_theme_options.update(repository_options(os.environ))
+    config.bibtex_bibfiles = sorted(map(str, Path(app.srcdir).glob("book/bib/*.bib")))
+
+
+class Figures(SphinxTransform):
+    """Give each output of ``plots.captioned`` an image file, and refuse any other picture."""
+
+    default_priority = 200
+
+    def apply(self):
+        for bundle in list(self.document.findall(nodes.container)):
+            if bundle.get("nb_element") != "mime_bundle":
+                continue
+            image = bundle.next_node(nodes.image)
+            if image is None:
+                continue
+            markup = bundle.next_node(nodes.raw)
+            words = FIGURE.search(markup.astext()) if markup else None
+            if words is None:
+                logger.warning("End this figure's cell with plots.captioned(...).", location=bundle)
+                continue
+            picture = nodes.image(uri=image["uri"], alt=html.unescape(words["alt"]), width="44em")
+            caption = nodes.caption(text=html.unescape(words["caption"]))
+            bundle.replace_self(nodes.figure("", picture, caption))
+
+
+class Citations(SphinxTransform):
+    """Mark each link to ``bibliography.md#key``, for ``resolve_citation``."""
+
+    default_priority = 200
+
+    def apply(self):
+        for link in self.document.findall(addnodes.pending_xref):
+            if link["reftarget"] == BIBLIOGRAPHY and link.get("reftargetid"):
+                link.attributes.update(reftype="source", refdomain="", refwarn=True)
+                link["reftarget"] = link["reftargetid"]
+
+
+def resolve_citation(app, env, link, text):
+    if link["reftype"] != "source":
+        return None
+    if link["reftarget"] not in env.get_domain("cite").bibdata.data.entries:
+        return None  # Sphinx then warns, which fails the build.
+    page = app.builder.get_relative_uri(link["refdoc"], BIBLIOGRAPHY)
+    return nodes.reference("", "", text, internal=True, refuri=f"{page}#{link['reftarget']}")
+
+
+def setup(app):
+    app.connect("config-inited", configure, priority=100)
+    app.connect("missing-reference", resolve_citation)
+    app.add_transform(Figures)
+    app.add_transform(Citations)
+    return {"parallel_read_safe": True}

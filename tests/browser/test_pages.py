@@ -1,0 +1,113 @@
+"""Every page of the built book, as a reader with no network meets it."""
+
+import functools
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+import ihc_jax as ihc
+
+CONTENTS = (Path(__file__).parents[2] / "_toc.yml").read_text("utf-8")
+PAGES = re.findall(r"(?:file|root): ([\w/-]+)", CONTENTS)
+
+INSPECT = r"""async () => {
+  await window.MathJax?.startup?.promise;
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  const prose = (document.querySelector("article") ?? document.body).cloneNode(true);
+  prose.querySelectorAll("pre, code, script, style, mjx-container").forEach((e) => e.remove());
+  const faults = {
+    "unrendered formula": [
+      ...all(".math").filter((e) => !e.querySelector("mjx-container")),
+      ...all("mjx-merror, mjx-mtext[style*='color: red']"),
+    ].map((e) => e.textContent),
+    "raw markup":
+      prose.textContent.match(/\$[^$\s][^$\n]*\$|\\[a-z]{3,}|:[a-z]+:`|\]\(\S+\)/g) ?? [],
+    "missing image": all("img").filter((e) => !e.naturalWidth).map((e) => e.src),
+    "no alt text": all("article img").filter((e) => e.alt.length < 20).map((e) => e.src),
+    "no caption": all("article img")
+      .filter((e) => !e.closest("figure")?.querySelector("figcaption")).map((e) => e.src),
+    "wider than a phone": document.documentElement.scrollWidth > innerWidth ? ["the page"] : [],
+  };
+  return Object.entries(faults).flatMap(([kind, found]) => found.map((f) => `${kind}: ${f}`));
+}"""
+
+
+@functools.cache
+def anchors(path):
+    return set(re.findall(r'\bid="([^"]*)"', path.read_text("utf-8")))
+
+
+def inspect(page, site, book):
+    """List what is wrong with the open page."""
+    found = page.evaluate(INSPECT)
+    for link in set(page.locator("a[href]").evaluate_all("links => links.map(a => a.href)")):
+        if link.startswith(site):
+            address = urlsplit(link)
+            path, anchor = book / unquote(address.path[1:]), unquote(address.fragment)
+            if not path.is_file() or (anchor and anchor not in anchors(path)):
+                found.append(f"broken link: {link}")
+    return found
+
+
+@pytest.mark.parametrize("name", [*PAGES, "genindex", "py-modindex", "_modules/ihc_jax/spheres"])
+def test_page(page, site, book, name):
+    assert page.goto(f"{site}{name}.html").ok
+    assert inspect(page, site, book) == []
+
+
+def test_each_kind_of_fault_is_noticed(page, site, book, faults):
+    page.goto(f"{site}book/bibliography.html")
+    page.set_content(
+        r"""<article style="width: 900px"><span class="math">x</span> $y$ <img src="absent.png">
+        <a href="absent.html">a</a><a href="bibliography.html#absent">b</a></article>
+        <script>absent()</script>"""
+    )
+    assert sorted(fault.partition(":")[0] for fault in inspect(page, site, book) + faults) == [
+        "broken link",
+        "broken link",
+        "console error",
+        "missing image",
+        "no alt text",
+        "no caption",
+        "raw markup",
+        "script error",
+        "unrendered formula",
+        "wider than a phone",
+    ]
+    faults.clear()
+
+
+def test_the_front_door_and_formulas_work_from_plain_files(page, book):
+    page.goto((book / "index.html").as_uri())
+    page.wait_for_url("**/book/index.html")
+    page.goto((book / "notebooks" / "02-hyperspheres.html").as_uri())
+    expect(page.locator(".math mjx-container").first).to_be_visible()
+
+
+def test_search(page, site):
+    page.goto(f"{site}search.html?q=gravity")
+    expect(page.locator("#search-results a[href*='02-hyperspheres']").first).to_be_visible()
+
+
+def test_every_public_name_is_in_the_reference(book):
+    documented = set().union(*map(anchors, book.glob("book/api/*.html")))
+    public = set()
+    for name in ihc.__all__:
+        inner = getattr(getattr(ihc, name), "__all__", None)
+        public |= {f"ihc_jax.{name}.{part}" for part in inner} if inner else {f"ihc_jax.{name}"}
+    assert public - documented == set()
+
+
+def test_repository_buttons_follow_the_environment(book):
+    """Run this in the environment that built the book."""
+    text = (book / "notebooks" / "01-neighbours.html").read_text("utf-8")
+    links = re.findall(r'href="(https://(?:github\.com|mybinder\.org)[^"]*)"', text)
+    if name := os.environ.get("GITHUB_REPOSITORY"):
+        assert all(name in link for link in links)
+        assert sum("notebooks/01-neighbours.ipynb" in link for link in links) == 2
+    else:
+        assert links == []

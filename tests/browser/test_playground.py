@@ -1,0 +1,121 @@
+"""What the playground computes and draws, against ihc_jax. It is opened as a file, unserved."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+from matplotlib.colors import to_rgb
+from playwright.sync_api import expect
+
+import ihc_jax as ihc
+
+METRICS = ("euclidean", "manhattan", "canberra", "chebyshev", "minkowski")
+TINTS = 255 * (0.78 + 0.22 * np.array([to_rgb(colour) for colour in ihc.plots.COLOURS[:3]]))
+
+
+@pytest.fixture
+def playground(page, book):
+    page.goto((book / "book" / "playground.html").as_uri())
+    return page
+
+
+def rows_of(page):
+    rows = page.locator("[data-row]").evaluate_all("marks => marks.map(m => m.dataset.row)")
+    table = np.array([row.split(",") for row in rows], float).reshape(-1, 3)
+    return table[:, :2], table[:, 2].astype(int)
+
+
+def assert_drawn_as(page, model):
+    """Check the pixels, the outlines and the read-out against a model of the rows on show."""
+    expect(page.locator("#playground")).to_have_attribute("aria-busy", "false")
+    X, y = rows_of(page)
+    model.fit(X, y)
+    size, data = page.locator("#playground canvas").evaluate(
+        "c => [c.width, c.getContext('2d').getImageData(0, 0, c.width, c.height).data.join()]"
+    )
+    pixels = np.array(data.split(","), int).reshape(size, size, 4)[::3, ::3, :3].reshape(-1, 3)
+    steps = (np.arange(0, size, 3) + 0.5) / size
+    grid = np.stack(np.meshgrid(2 * steps - 1, 1 - 2 * steps), axis=-1).reshape(-1, 2)
+    np.testing.assert_allclose(pixels, TINTS[model.predict(grid)], atol=1)
+
+    paths = page.locator("[data-layer=spheres] path").evaluate_all(
+        "paths => paths.map(path => path.getAttribute('d'))"
+    )
+    for path, centre, radius in zip(paths, X, model.radii_, strict=True):
+        drawn = np.array(re.findall(r"[\d.]+", path), float).reshape(-1, 2)
+        outline = (drawn / 200 - 1) * np.array([[1, -1]])
+        with jax.enable_x64(True):
+            distances = np.asarray(ihc.pairwise([centre], outline, metric=model.metric_))
+        # Canberra jumps at the axes, where an outline has no one distance.
+        assert np.quantile(np.abs(distances - radius), 0.9) < 0.02 * radius
+
+    status = page.locator("#playground [role=status]").inner_text()
+    *query, cx, cy, distance, radius = map(float, re.findall(r"-?\d+\.\d+", status))
+    (truth,) = model.explain([query]).to_dict("records")
+    assert f"class {'ABC'[truth['prediction']]}" in status
+    assert [cx, cy] == X[truth["index"]].tolist()
+    assert [distance, radius] == pytest.approx([truth["distance"], truth["radius"]], abs=6e-4)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_model_agrees_on_random_rows_ties_and_one_class(playground, rng, metric):
+    lattice = np.stack(np.meshgrid(*[np.arange(-4, 5) / 5] * 2), axis=-1).reshape(-1, 2)
+    queries = np.vstack([lattice, rng.uniform(-1, 1, (200, 2))])
+    for X, y in [
+        (rng.uniform(-1, 1, (30, 2)), rng.integers(3, size=30)),
+        (rng.choice(lattice, 30), rng.integers(3, size=30)),
+        (rng.choice(lattice, 30), np.arange(30) % 3),
+        (rng.choice(lattice, 5), np.ones(5, int)),
+    ]:
+        for gravity in (0, 1, 2, 3.7):
+            radii, winners = playground.evaluate(
+                """([rows, metric, queries, gravity]) => {
+                  const spheres = ihcModel.fit(rows, metric, 3.5);
+                  return [spheres.radii, queries.map((q) => ihcModel.winner(spheres, q, gravity))];
+                }""",
+                [np.column_stack([X, y]).tolist(), metric, queries.tolist(), gravity],
+            )
+            model = ihc.IHCClassifier(metric, gravity, p=3.5).fit(X, y)
+            np.testing.assert_allclose(radii, model.radii_, rtol=1e-13)
+            assert winners == model.explain(queries)["index"].tolist()
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_picture_follows_the_controls(playground, metric):
+    playground.get_by_label("Metric").select_option(metric)
+    if metric == "minkowski":
+        playground.get_by_label("Order").fill("3.5")
+    for gravity in (0, 2.5):
+        playground.get_by_label("Gravity").fill(str(gravity))
+        assert_drawn_as(playground, ihc.IHCClassifier(metric, gravity, p=3.5))
+
+
+@pytest.mark.parametrize("device", ["mouse", "touch", "keyboard"])
+def test_adding_a_point(playground, device):
+    start, _ = rows_of(playground)
+    playground.get_by_label("Class of a new point").select_option("2")
+    plane = playground.locator("#playground .plane")
+    if device == "keyboard":
+        for key in ["ArrowLeft"] * 10 + ["ArrowUp"] * 14 + ["Enter"]:
+            plane.press(key)
+    else:
+        quarter = plane.bounding_box()["width"] / 4
+        (plane.click if device == "mouse" else plane.tap)(position={"x": quarter, "y": quarter})
+    X, y = rows_of(playground)
+    np.testing.assert_allclose(X, [*start, [-0.5, 0.5]], atol=0.011)
+    assert y[-1] == 2
+    assert_drawn_as(playground, ihc.IHCClassifier())
+    playground.get_by_role("button", name="Undo").click()
+    np.testing.assert_array_equal(rows_of(playground)[0], start)
+
+
+def test_clearing_and_starting_again(playground):
+    status = playground.locator("#playground [role=status]")
+    playground.get_by_label("Metric").select_option("canberra")
+    playground.get_by_role("button", name="Clear").click()
+    expect(status).to_contain_text("no points")
+    playground.locator("#playground .plane").press("Enter")
+    expect(status).to_contain_text("infinite radius")
+    playground.get_by_role("button", name="Reset").click()
+    assert_drawn_as(playground, ihc.IHCClassifier())

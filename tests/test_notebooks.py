@@ -1,0 +1,81 @@
+"""The chapters' conventions, checked without running them."""
+
+import ast
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+CHAPTERS = sorted(ROOT.glob("notebooks/*.ipynb"))
+BIBLIOGRAPHY = "".join(path.read_text("utf-8") for path in ROOT.glob("book/bib/*.bib"))
+KEYS = re.findall(r"^@\w+\{(.+?),", BIBLIOGRAPHY, re.MULTILINE)
+
+
+@pytest.fixture(params=CHAPTERS, ids=lambda path: path.stem)
+def cells(request):
+    notebook = json.loads(request.param.read_text("utf-8"))
+    return [cell | {"source": "".join(cell["source"])} for cell in notebook["cells"]]
+
+
+def of_type(cells, kind):
+    return [cell for cell in cells if cell["cell_type"] == kind]
+
+
+def calls(cell):
+    """Map the name of each function that a cell calls to one such call."""
+    found = (node for node in ast.walk(ast.parse(cell["source"])) if isinstance(node, ast.Call))
+    return {ast.unparse(call.func).rpartition(".")[2]: call for call in found}
+
+
+def test_every_page_is_in_the_contents_once_and_chapters_are_in_order():
+    listed = re.findall(r"(?:file|root): ([\w/-]+)", (ROOT / "_toc.yml").read_text("utf-8"))
+    pages = [*CHAPTERS, *ROOT.glob("book/**/*.md"), *ROOT.glob("book/**/*.rst")]
+    names = [path.relative_to(ROOT).with_suffix("").as_posix() for path in pages]
+    assert sorted(listed) == sorted(names)
+    assert [name for name in listed if name.startswith("notebooks")] == names[: len(CHAPTERS)]
+    assert CHAPTERS
+
+
+def test_no_source_is_in_the_bibliography_twice():
+    assert len(KEYS) == len(set(KEYS)) > 0
+
+
+def test_stored_without_outputs(cells):
+    for cell in of_type(cells, "code"):
+        assert (cell["outputs"], cell["execution_count"]) == ([], None)
+
+
+def test_opens_with_a_question_and_ends_with_its_answer(cells):
+    text = "\n".join(cell["source"] for cell in of_type(cells, "markdown"))
+    headings = re.findall(r"^(##?) (.*)", re.sub(r"(?s)```.*?```", "", text), re.MULTILINE)
+    assert [level for level, _ in headings] == ["#"] + ["##"] * (len(headings) - 1)
+    assert "?" in cells[0]["source"]
+    assert headings[-1][1].startswith("Answer")
+
+
+def test_every_figure_has_a_caption_and_alt_text_and_folded_code(cells):
+    for cell in of_type(cells, "code"):
+        assert "pyplot" not in cell["source"]
+        if call := calls(cell).get("captioned"):
+            assert "alt" in [keyword.arg for keyword in call.keywords]
+            assert {"hide-input", "remove-input"} & set(cell["metadata"].get("tags", []))
+        elif "subplots" in calls(cell):
+            assert re.search(r"^def ", cell["source"], re.MULTILINE), cell["source"]
+
+
+def test_reads_well_in_jupyterlab(cells):
+    for cell in cells:
+        if {"hide-input", "remove-input"} & set(cell["metadata"].get("tags", [])):
+            assert cell["metadata"]["jupyter"]["source_hidden"]
+    for cell in of_type(cells, "markdown"):
+        assert not re.search(r"\{[a-z:-]+\}`|(```|:::)\{", cell["source"]), "Raw MyST markup."
+
+
+def test_links_and_citations_lead_somewhere(cells):
+    text = "\n".join(cell["source"] for cell in cells)
+    for page, key in re.findall(r"\]\(([\w./-]+\.(?:md|ipynb))(?:#([\w-]+))?\)", text):
+        assert (ROOT / "notebooks" / page).exists()
+        if page.endswith("bibliography.md") and key:
+            assert key in KEYS
