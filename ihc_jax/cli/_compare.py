@@ -11,7 +11,7 @@ import numpy as np
 from ihc_jax.cli._options import names
 from ihc_jax.cli._output import Report, as_csv, as_latex, check_folder, publish
 from ihc_jax.study import GRAVITIES, Recommendation, plot_ranking
-from ihc_jax.study._recommend import carry_out, plan
+from ihc_jax.study._recommend import MAX_ROWS, carry_out, plan
 from ihc_jax.tables import Account, account
 from ihc_jax.tables._cells import as_times
 from ihc_jax.tables._read import read
@@ -35,6 +35,7 @@ def _load(options: argparse.Namespace) -> tuple[Account, Any, Any, str]:
         Typed(options.target),
         drop=drop,
         categorical=categorical + grouping,
+        max_rows=MAX_ROWS,
         **reading,
     )
     dropped, nominal = find_columns(columns, drop), find_columns(columns, categorical)

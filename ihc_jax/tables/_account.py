@@ -14,7 +14,9 @@ from ihc_jax.tables._words import counted, find_columns, folded, listed, option,
 
 #: With fewer rows, chance alone makes columns look like IDs or give the class away.
 _ENOUGH_ROWS = 20
-_ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid)$|^id[^a-z]|^(index|key|no\.?|row|#)$)|[a-z]I[dD]$")
+_ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid)$|^id[^a-z])|[a-z]I[dD]$")
+#: Names that do not speak against a column's being a serial number.
+_BARE_NAME = re.compile(r"column_\d+|index|key|row|#|(.*[^a-z])?(no\.?|nr|number)", re.IGNORECASE)
 _DATE_NAME = re.compile(r"(^|[^a-z])(date|datetime|timestamp)($|[^a-z])", re.IGNORECASE)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -108,8 +110,9 @@ def _is_id(column: pd.Series) -> bool:
         return False
     # Prices may be large, whole and all different too, but then a header usually says so.
     serial = values.is_monotonic_increasing or values.median() >= 10**4
-    unnamed = bool(re.fullmatch(r"column_\d+", name))
-    return bool(values.max() - values.min() == distinct - 1 or (serial and unnamed))
+    return bool(
+        values.max() - values.min() == distinct - 1 or (serial and _BARE_NAME.fullmatch(name))
+    )
 
 
 def _gives_class_away(column: pd.Series, codes: NDArray[Any]) -> bool:

@@ -1,5 +1,6 @@
 """From columns of text to numbers, categories and labels."""
 
+import math
 import re
 import unicodedata
 import warnings
@@ -108,7 +109,7 @@ def as_input(
     read = {cell: to_number(cell, decimal) for cell in dict.fromkeys(cells) if cell not in BLANKS}
     known = {cell: value for cell, value in read.items() if value is not None}
     words = [cell for cell in read if cell not in known]
-    if words and not known:
+    if words and all(map(math.isinf, known.values())):
         return as_category(cells)
     if odd := {word for word in words if not is_gap(word)}:
         n_odd, n_known = sum(cell in odd for cell in cells), sum(cell in known for cell in cells)

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 
-from ihc_jax.tables._cells import BLANKS, is_gap, is_number
+from ihc_jax.tables._cells import BLANKS, is_gap, is_number, to_number
 from ihc_jax.tables._sources import Row
 from ihc_jax.tables._words import counted, folded, option, quoted
 
 #: How far down a header is sought, and how many rows show what each column holds.
 _TOP, _SAMPLE = 50, 2000
-_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|gesamt|summe)\b.{0,20}", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|gesamt|summe):?", re.IGNORECASE)
 
 
 def _filled(row: Row) -> list[str]:
@@ -26,7 +26,10 @@ class _Columns:
     def __init__(self, rows: list[Row], width: int) -> None:
         even = [row.cells for row in rows if len(row.cells) == width]
         # Files joined end to end repeat their header, which must not pass for data on that ground.
-        even = even[:1] + [cells for cells in even[1:] if cells != even[0]]
+        others = [cells for cells in even if cells != even[0]]
+        if others and not any(map(is_number, even[0])):
+            rare = 20 * len(others) > 19 * len(even)
+            even = [even[0], *others] if rare or any(map(is_number, others[0])) else even
         self.width = width
         self.counts = [Counter(column) for column in zip(*even, strict=True)]
         self.numeric = []
@@ -42,7 +45,7 @@ class _Columns:
                 votes["number" if is_number(cell) else "word"] += 1
             elif not numeric and cell not in BLANKS and counts[cell] > 1:
                 votes["old"] += 1
-            elif not numeric and cell not in BLANKS and 2 * (len(counts) - 1) <= counts.total():
+            elif not numeric and cell not in BLANKS and 2 * (len(counts) - 1) < counts.total():
                 votes["new"] += 1
         return votes
 
@@ -149,8 +152,9 @@ def find_table(
     skipped, body, names = rows[:start], rows[start + has_header :], None
     if has_header:
         names = rows[start].cells
-        skipped += [row for row in body if row.cells == names]
-        body = [row for row in body if row.cells != names]
+        if not all(map(is_number, names)):
+            skipped += [row for row in body if row.cells == names]
+            body = [row for row in body if row.cells != names]
         for _ in range(2):  # Units, descriptions and ruled lines
             if len(body) > 1 and (columns.wordy(body[0]) or _is_rule(body[0])):
                 skipped.append(body.pop(0))
@@ -186,7 +190,8 @@ def name_columns(header: list[str] | None, rows: list[Row], notes: list[str]) ->
         cells = [row.cells[kept[0]] for row in rows]
         # An index has a value for each row, or restarts where frames were joined.
         restarts = all(map(str.isdecimal, cells)) and 5 * len(set(cells)) >= max(len(cells), 25)
-        if len(set(cells)) < len(cells) and not restarts:
+        measured = any((to_number(cell, ".") or to_number(cell, ",") or 0) % 1 for cell in cells)
+        if measured or (len(set(cells)) < len(cells) and not restarts):
             break
         notes.append("The unnamed first column is a saved index. It is neither read nor counted.")
         kept.pop(0)

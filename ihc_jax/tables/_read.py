@@ -13,7 +13,7 @@ from ihc_jax._checks import check_choice, check_integer
 from ihc_jax.tables._account import cautions
 from ihc_jax.tables._cells import BLANKS, as_category, as_input, as_labels, decimal_marks
 from ihc_jax.tables._layout import find_table, name_columns
-from ihc_jax.tables._sources import read_source
+from ihc_jax.tables._sources import MAX_CELLS, check_size, read_source
 from ihc_jax.tables._words import Typed, counted, find_column, find_columns, option, quoted
 
 Columns = str | int | Iterable[str | int]
@@ -43,6 +43,7 @@ def read(
     encoding: str | None = None,
     skip_rows: int = 0,
     sheet: str | None = None,
+    max_rows: int = MAX_CELLS,
 ) -> Table:
     """Do the work of :func:`read_table`, and return the notes in place of logging them."""
     check_choice(decimal, "decimal", (".", ",", None))
@@ -51,6 +52,7 @@ def read(
     skip_rows, notes = check_integer(skip_rows, "skip_rows", 0), list[str]()
     source = read_source(Path(path).expanduser(), sep, encoding, sheet, notes)
     given, rows = source.names, [row for row in source.rows if row.line > skip_rows]
+    check_size(len(rows) - 100, max_rows, "rows")  # With room for titles, to stop before slow work.
     if given is None and len(rows) > 1:
         given, rows = find_table(rows, target, header, notes)
     if len(rows) < (1 if given else 2):

@@ -64,7 +64,8 @@ def read_source(
     return _from_text(text, sep)
 
 
-def _check_size(size: int, limit: int, unit: str) -> None:
+def check_size(size: int, limit: int, unit: str) -> None:
+    """Refuse a table that is too large."""
     if size > limit:
         raise ValueError(
             f"The table is past the size limit of {limit:,} {unit}. Save a sample of its rows."
@@ -84,7 +85,7 @@ def _read_bytes(path: Path) -> bytes:
             raw = stream.read(MAX_BYTES + 1)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"The gzip file is damaged ({error}). Copy it again.") from error
-    _check_size(len(raw), MAX_BYTES, "bytes")
+    check_size(len(raw), MAX_BYTES, "bytes")
     return raw
 
 
@@ -173,11 +174,11 @@ def _from_text(text: str, sep: str | None) -> Source:
     elif not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n':
         raise ValueError(f"{option('sep')} must be one character, tab or space, but is {sep!r}.")
     if sep != " ":
-        _check_size(text.count(sep) + text.count("\n"), MAX_CELLS, "cells")
+        check_size(text.count(sep) + text.count("\n"), MAX_CELLS, "cells")
     rows, cells = [], 0
     for row in _split(text, sep):
         rows.append(row)
-        _check_size(cells := cells + len(row.cells), MAX_CELLS, "cells")
+        check_size(cells := cells + len(row.cells), MAX_CELLS, "cells")
     # Semicolons are what spreadsheets write where 1.234 may mean a thousand and more.
     return Source(rows, usual_decimal=None if sep == ";" else ".")
 
@@ -207,13 +208,14 @@ def _from_arff(text: str) -> Source:
     text = re.sub(declared + r"(?<=\s)date\b.*", r"@attribute \1 string", text)
     text = re.sub(declared + r"(?=\{)", r"@attribute \1 ", text)
     text = re.sub(r"(?im)^\s*@relation\b.*", "@relation table", text)
-    _check_size(text.count(","), MAX_CELLS, "cells")
+    check_size(text.count(","), MAX_CELLS, "cells")
     try:
         content = arff.loads(text)
     except (arff.ArffException, ValueError, TypeError) as error:
-        # A message is built by formatting, which fails on a line that holds a per cent sign.
-        fault = getattr(error, "message", str(error)).replace("%d", str(getattr(error, "line", "")))
-        raise ValueError(f"The ARFF file is not valid: {fault[:200]!r}. Correct it.") from error
+        fault = repr(error)
+        if isinstance(error, arff.ArffException):  # Its own str fails on a per cent sign.
+            fault = (error.message or "").replace("%d", str(error.line))
+        raise ValueError(f"The ARFF file is not valid: {fault[:200]!r}") from error
     names, kinds = zip(*content["attributes"], strict=True)
     nominal = tuple(i for i, kind in enumerate(kinds) if isinstance(kind, list))
     return Source(_numbered(content["data"]), [name.strip() for name in names], nominal)
@@ -233,7 +235,7 @@ def _from_parquet(raw: bytes) -> Source:
     parquet, arrow = _extra("pyarrow.parquet", "parquet"), _extra("pyarrow", "parquet")
     try:
         file = parquet.ParquetFile(io.BytesIO(raw))
-        _check_size(file.metadata.num_rows * file.metadata.num_columns, MAX_CELLS, "cells")
+        check_size(file.metadata.num_rows * file.metadata.num_columns, MAX_CELLS, "cells")
         frame = file.read().to_pandas()
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"The Parquet file is damaged ({error}). Save it again.") from error
@@ -260,7 +262,7 @@ def _from_workbook(raw: bytes, sheet: str | None, notes: list[str]) -> Source:
         raise ValueError(
             "The file is a zip archive or a damaged workbook. Unpack it, or save it again as xlsx."
         ) from error
-    _check_size(size, MAX_BYTES, "bytes")
+    check_size(size, MAX_BYTES, "bytes")
     if sheet is None:
         tables = [name for name, rows in sheets.items() if sum(len(r.cells) > 1 for r in rows) > 1]
         if len(tables) > 1:
@@ -273,5 +275,5 @@ def _from_workbook(raw: bytes, sheet: str | None, notes: list[str]) -> Source:
     else:
         raise ValueError(f"There is no sheet {quoted(sheet)}. The sheets are {listed(sheets)}.")
     width = max((len(row.cells) for row in rows), default=0)
-    _check_size(width * len(rows), MAX_CELLS, "cells")
+    check_size(width * len(rows), MAX_CELLS, "cells")
     return Source([Row(line, cells + [""] * (width - len(cells))) for line, cells in rows])

@@ -1,0 +1,154 @@
+"""The command, from a file to its report."""
+
+import argparse
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from reference_tables import mixed_table
+
+import ihc_jax as ihc
+from ihc_jax.cli import _compare, _options, _output, _study, main
+
+X, Y = mixed_table()
+TARGET, LABEL = r"<b>kind</b> & 5%_$\x", "=<script>1</script>"
+DAYS = pd.date_range("2024-01-01", periods=60)
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X.assign(id=range(60), **{TARGET: Y.replace("elm", LABEL)}).to_csv("odd.csv", sep=";")
+    extra = {"plot": np.arange(60) // 4, "day": DAYS.strftime("%d/%m/%Y"), "one": 1}
+    X.assign(kind=Y, **extra, month=[f"{i % 12 + 1}/{i % 5 + 1}/2024" for i in range(60)]).to_csv(
+        "trees.csv", index=False
+    )
+
+
+def test_compare_answers_and_writes_a_report(capsys):
+    assert main(["compare", "odd.csv", "--target", "6", "--repeats", "1", "--out", "a/b"]) == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"id .* looks like an ID +dropped", printed)
+    assert printed.index("saved index") < printed.index("Best:") < printed.index("Nested estimate")
+    scope = {}
+    exec(printed.split("To fit the winner:")[1], scope)
+    pd.testing.assert_frame_equal(scope["X"], X)
+    assert set(scope["model"].predict(X)) == {LABEL, "oak", "yew"}
+
+    assert sorted(path.name for path in Path("a").rglob("*")) == sorted(["b", *_compare.FILES])
+    expected = ihc.study.compare(scope["X"], scope["y"], repeats=1, progress=False)
+    pd.testing.assert_frame_equal(pd.read_csv("a/b/folds.csv"), expected)
+    page, latex = (Path("a/b", name).read_text("utf-8") for name in ("report.html", "table.tex"))
+    assert not re.search(r'<script|<b>|<link|(src|href)="(?!data:)', page)
+    for words in ("&lt;script&gt;", "<td>seed</td>", f"<td>{np.__version__}</td>", "data:image"):
+        assert words in page
+    assert r"\& 5\%\_\$\textbackslash{}" in latex
+
+
+@pytest.mark.parametrize(
+    ("options", "folds", "inputs"),
+    [
+        ("--groups plot", "by group", "size age soil shade"),
+        ("--time day --drop plot,1", "in time order", "age soil shade"),
+        ("--file-order --drop 3 4 --keep one", "in time order", "size age plot one"),
+        ("--categorical plot --drop Soil", "stratified", "size age shade plot"),
+    ],
+)
+def test_options_choose_the_columns_and_the_folds(monkeypatch, capsys, options, folds, inputs):
+    def stop(plan, progress):
+        raise KeyboardInterrupt
+
+    arguments = f"compare trees.csv --target kind --out out {options}".split()
+    found, _, times, code = _compare._load(_options.parser().parse_args(arguments))
+    assert list(found.X) == inputs.split()
+    assert times is None or pd.Series(times).is_monotonic_increasing
+    exec(code, scope := {})
+    pd.testing.assert_frame_equal(scope["X"], found.X)
+    monkeypatch.setattr(_compare, "carry_out", stop)
+    assert main(arguments) == 130
+    assert f"({folds})" in capsys.readouterr().out
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "required"),
+        ("compare trees.csv", "--target"),
+        ("compare tree.csv --target kind", "Did you mean 'trees.csv'"),
+        ("compare . --target kind", "folder"),
+        ("compare trees.csv --target knid", "Did you mean 'kind'"),
+        ("compare trees.csv --target 0", "from 1 to 9"),
+        ("compare trees.csv --target one", "one class"),
+        ("compare trees.csv --target age", "continuous"),
+        ("compare trees.csv --target day", "like an ID"),
+        ("compare trees.csv --target kind --drop kind", "cannot be dropped"),
+        ("compare trees.csv --target kind --drop 1,2,3,4,6", "No input column"),
+        ("compare trees.csv --target kind --repeats 0", "at least 1"),
+        ("compare trees.csv --target kind --seed -1", "seed"),
+        ("compare trees.csv --target kind --metrics manhatan", "manhattan"),
+        ("compare trees.csv --target kind --gravities nan", "finite"),
+        ("compare trees.csv --target kind --groups soil", "missing in"),
+        ("compare trees.csv --target kind --time month", "day first or month first"),
+        ("compare trees.csv --target kind --time shade", "not all dates"),
+        ("compare trees.csv --target kind --out odd.csv/results", "not a folder"),
+        ("study --datasets irs", "iris"),
+        ("study --repeats 0", "at least 1"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_work(capsys, compilations, arguments, message):
+    assert main(arguments.split()) == 2
+    printed, error = capsys.readouterr()
+    assert (printed, error.count("\n"), compilations) == ("", 1, [])
+    assert message in error
+
+
+@pytest.mark.parametrize("command", ["study", "compare trees.csv --target kind"])
+def test_earlier_results_are_not_overwritten_unasked(capsys, command):
+    Path("report.html").write_text("mine")
+    assert main([*command.split(), "--out", "."]) == 2
+    assert "--overwrite" in capsys.readouterr().err
+    assert Path("report.html").read_text() == "mine"
+
+
+@pytest.mark.parametrize("step", ["write_bytes", "replace"])
+def test_a_failed_write_leaves_the_folder_as_it_was(monkeypatch, step):
+    def contents():
+        return {path.name: path.read_bytes() for path in Path("out").iterdir()}
+
+    def fail_on_last(path, *rest, real=getattr(Path, step)):  # noqa: B008
+        if path.parts[-2:] == ("new", "c"):
+            raise OSError("No space left on device")
+        return real(path, *rest)
+
+    _output.publish(Path("out"), {"a": b"old", "other": b"mine"}, False)
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Path, step, fail_on_last)
+        _output.publish(Path("out"), dict.fromkeys("abc", b"new"), True)
+    assert contents() == {"a": b"old", "other": b"mine"}
+    _output.publish(Path("out"), {"a": b"new"}, True)
+    assert contents() == {"a": b"new", "other": b"mine"}
+
+
+def test_text_is_not_a_formula_in_a_spreadsheet():
+    table = pd.DataFrame({"@name": ["=1+1", "-x", "plain"], "value": [-1, 2, 3]})
+    assert _output.as_csv(table) == b"'@name,value\n'=1+1,-1\n'-x,2\nplain,3\n"
+
+
+def test_study_reruns_the_paper(capsys):
+    assert main(["study", "--datasets", "iris", "--repeats", "1", "--out", "out"]) == 0
+    assert sorted(path.name for path in Path("out").iterdir()) == sorted(_study.FILES)
+    expected = ihc.study.run(repeats=1, datasets=["iris"], progress=False)
+    pd.testing.assert_frame_equal(pd.read_csv("out/folds.csv"), expected)
+    best = expected.query("gravity == 2").groupby("metric")["f_score"].mean().max()
+    assert re.search(rf"iris .* {100 * best:.1f}\n", capsys.readouterr().out)
+
+
+def test_the_manual_lists_every_option():
+    manual = (Path(__file__).parents[1] / "book" / "cli.md").read_text("utf-8")
+    actions = _options.parser()._actions
+    commands = next(a for a in actions if isinstance(a, argparse._SubParsersAction)).choices
+    flags = {flag for c in commands.values() for a in c._actions for flag in a.option_strings}
+    assert set(re.findall(r"`(--[a-z-]+)", manual)) >= flags - {"-h"}
