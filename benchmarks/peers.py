@@ -1,4 +1,4 @@
-"""The libraries that we race. Each builds a search: queries to the indices of the k nearest rows."""
+"""The libraries that we race. Each builds a search, from queries to their nearest rows."""
 
 from collections.abc import Callable
 

@@ -15,7 +15,7 @@ AnyArray = Any
 
 
 def traced(*trees: Any) -> bool:
-    """Tell whether values are out of the host's reach: under a transformation, or on other hosts."""
+    """Tell whether values are out of reach: under a transformation, or on other hosts."""
     for leaf in jax.tree.leaves(trees):
         if isinstance(leaf, jax.core.Tracer):
             return True

@@ -34,7 +34,7 @@ class Decision(NamedTuple):
 def pull(radii: AnyArray, accuracy: AnyArray, gravity: AnyArray) -> AnyArray:
     """Return ``g * a * rho``. A sphere of infinite radius is scored by distance alone."""
     xp = namespace(radii, accuracy, gravity)
-    largest = xp.finfo(radii.dtype).max
+    largest = xp.finfo(radii.dtype).max * 0.999  # Leaves room for the band.
     return xp.clip(gravity * accuracy * xp.where(xp.isinf(radii), 0, radii), -largest, largest)
 
 

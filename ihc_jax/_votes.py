@@ -21,11 +21,13 @@ def tied_for_best(distances: Array, pull: Array, visible: Array) -> tuple[Array,
     A row is tied if the lower end of its band is at or below the least upper end of all rows.
     That least upper end is returned too.
     """
-    largest, width = jnp.finfo(distances.dtype).max, band(distances.dtype)
-    distances = jnp.clip(distances, -largest, largest)
-    scores, margins = distances - pull, width * jnp.abs(distances) + width * jnp.abs(pull)
-    limit = jnp.min(jnp.where(visible, scores + margins, jnp.inf))
-    return visible & (scores - margins <= limit), limit
+    width = band(distances.dtype)
+    # Products, since an infinite distance less its infinite band would be NaN.
+    up, down = distances * (1 + width), distances * (1 - width)
+    upper = jnp.where(distances < 0, down, up) - (pull - width * jnp.abs(pull))
+    lower = jnp.where(distances < 0, up, down) - (pull + width * jnp.abs(pull))
+    limit = jnp.min(jnp.where(visible, upper, jnp.inf))
+    return visible & (lower <= limit), limit
 
 
 def tally(marked: Array, labels: Array, n_classes: int) -> Array:

@@ -118,8 +118,13 @@ def test_probabilities_do_not_depend_on_the_unit(grid):
 
 @pytest.mark.parametrize(
     ("given", "override", "expected"),
-    [("float32", None, "float32"), ("float64", None, "float64"), ("uint8", None, "float64")]
-    + [("float64", "float32", "float32"), ("float32", np.float64, "float64")],
+    [
+        ("float32", None, "float32"),
+        ("float64", None, "float64"),
+        ("uint8", None, "float64"),
+        ("float64", "float32", "float32"),
+        ("float32", np.float64, "float64"),
+    ],
 )
 def test_precision_follows_the_input(given, override, expected):
     model = IHCClassifier(dtype=override).fit(column(200, 9).astype(given), [0, 1])

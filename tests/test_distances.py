@@ -41,8 +41,13 @@ def test_tiles_of_many_features_with_ragged_edges(metric, dtype, rng):
 
 @pytest.mark.parametrize(
     ("metric", "name"),
-    [(Euclidean, "euclidean"), (Manhattan, "manhattan"), (Chebyshev, "chebyshev")]
-    + [(Canberra, "canberra"), (lambda weights: Minkowski(3, weights=weights), "minkowski")],
+    [
+        (Euclidean, "euclidean"),
+        (Manhattan, "manhattan"),
+        (Chebyshev, "chebyshev"),
+        (Canberra, "canberra"),
+        (lambda weights: Minkowski(3, weights=weights), "minkowski"),
+    ],
 )
 def test_weights_multiply_each_term(metric, name, rng):
     X, weights = rng.normal(size=(260, 19)).astype(np.float32), rng.integers(0, 4, 19)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import reference
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 import ihc_jax as ihc
 from ihc_jax.metrics import Euclidean, Manhattan, Minkowski
@@ -58,11 +59,11 @@ def test_a_screen_is_a_lower_bound_and_a_close_one(make, name, p, width, weighte
 
 
 @pytest.mark.parametrize(
-    ("metric", "width", "precision"), [("euclidean", 13, np.float32), ("manhattan", 17, np.float64)]
+    ("metric", "width", "precision"),
+    [("euclidean", 13, np.float32), ("manhattan", 17, np.float64), ("chebyshev", 9, np.float32)],
 )
 def test_large_models_give_the_reference_answers(metric, width, precision, rng):
     """At 4,100 rows, fitting and predicting go by shortlist, with all rows as the fallback."""
-    from scipy.spatial.distance import cdist
 
     def measure(a, b):
         scale = 2.0 ** np.floor(np.log2(np.abs(b).max()))

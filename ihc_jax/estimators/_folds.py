@@ -51,7 +51,7 @@ class _Fold(NamedTuple):
 
 
 def _predict(settings: tuple[Array, Array], folds: tuple[Metric, _Fold], tiling: Tiling) -> Any:
-    """Kernel: each fold's winning rows, as (test rows, gravities), and its least distance.
+    """Kernel: each fold's winning rows, as (test rows, gravities), and its least score.
 
     All gravities share the distances. The tie rule is a position in ``TIE_RULES``.
     """
@@ -65,15 +65,15 @@ def _predict(settings: tuple[Array, Array], folds: tuple[Metric, _Fold], tiling:
         radii = _rule.half_gaps((metric, train), own, tiling)
 
         def decide(candidates: Candidates, _: None) -> Any:
-            def winner(gravity: Array) -> Array:
+            def winner(gravity: Array) -> tuple[Array, Array]:
                 pull = _rule.pull(radii, 1, gravity)
-                tied, _ = tied_for_best(candidates.distances, pull, candidates.visible)
-                return lax.switch(rule, rules, tied, train.groups, train.data, class_counts)
+                tied, limit = tied_for_best(candidates.distances, pull, candidates.visible)
+                return lax.switch(rule, rules, tied, train.groups, train.data, class_counts), limit
 
-            return lax.map(winner, gravities), jnp.min(candidates.distances)
+            return lax.map(winner, gravities)
 
-        winners, nearest = sweep(metric, train, Rows(test), decide, tiling)
-        return winners, jnp.minimum(nearest.min(), radii.min())
+        winners, limits = sweep(metric, train, Rows(test), decide, tiling)
+        return winners, jnp.minimum(limits.min(), radii.min())
 
     return lax.map(one_fold, folds)
 

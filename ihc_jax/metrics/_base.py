@@ -45,6 +45,8 @@ class Screen(NamedTuple):
     bound: Callable[[Any, Any], Array]
     #: What a bound of 1 is worth as a distance.
     unit: Array | float
+    #: Whether many rows often share the least bound, so that a longer shortlist is worth a try.
+    crowded: bool = False
 
 
 class Metric(abc.ABC):

@@ -62,7 +62,9 @@ class _Norm(Weighted):
             return by_rough_root(sample, root_of_weights(self.weights, p), p)
         if p == 1 and sample.shape[1] > 16:
             return by_quantising(sample, self.weights)
-        return super()._screen(sample) if p >= 1 else None
+        screen = super()._screen(sample) if p >= 1 else None
+        # One feature alone sets a Chebyshev distance, so on a grid of values many are equal.
+        return screen and screen._replace(crowded=p == math.inf)
 
 
 @pytree

@@ -32,8 +32,10 @@ def _normaliser(
     scale = binade(jnp.max(_middle(jnp.abs(sample))))
     shrink = 1 / scale
     # Weights above 1 could overflow after the clip, so the largest is carried by the unit.
-    heaviest = None if stretch is None else binade(2 * jnp.max(stretch))
-    factors = None if stretch is None else (stretch / heaviest)[None]
+    heaviest = factors = None
+    if stretch is not None:
+        heaviest = binade(2 * jnp.max(stretch))
+        factors = (stretch / heaviest)[None]
 
     def normalise(rows: Array) -> Array:
         return weigh(jnp.clip(rows * shrink - (centre * shrink)[None], -edge, edge), factors)
@@ -83,7 +85,7 @@ def by_rough_root(sample: Array, stretch: Array | None, p: float) -> Screen:
         rough = lax.bitcast_convert_type(bits, jnp.float32)
         return (rough - queries[1][None] - rows[1][:, None]).astype(sample.dtype)
 
-    return Screen(sketch, bound, unit * 0.93)
+    return Screen(sketch, bound, unit * 0.93, crowded=True)
 
 
 def by_quantising(sample: Array, weights: Array | None) -> Screen:

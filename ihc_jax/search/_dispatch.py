@@ -126,7 +126,7 @@ def dispatch(
     run = functools.partial(compiled, kernel, tuple(static.items()), CPU if on_cpu else ACCELERATOR)
     if not _mesh_axes():
         shared = jax.device_put(shared, next(iter(probe.devices())))
-    x64 = jax.config.jax_enable_x64
+    x64 = jax.enable_x64.value
 
     def one_chunk(start: int) -> Any:
         chunk = jax.tree.map(lambda a: a[start : start + size], items)

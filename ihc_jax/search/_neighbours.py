@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
 from ihc_jax._checks import AnyArray, as_matrices, check_defined, check_integer, traced
 from ihc_jax.metrics import Metric, MetricLike, resolve

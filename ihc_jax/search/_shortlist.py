@@ -1,6 +1,6 @@
 """A shortlist from cheap lower bounds, with a proof for each query that nothing was missed.
 
-The rows are dealt into small cells, and one fast pass finds a lower bound on the best score in each.
+The rows are dealt into small cells, and one fast pass bounds the best score in each from below.
 The rows of the few best cells are then measured exactly. If the bound of the next cell lies beyond
 what that gave, the result is proved. Otherwise, as when many rows tie, all rows are measured.
 """
@@ -20,7 +20,6 @@ from ihc_jax.search._exact import (
     EMPTY,
     Reducer,
     Rows,
-    block_size,
     reduce_block,
     reduce_one,
     smallest,
@@ -105,21 +104,17 @@ def reduce_shortlists(
     tiling: Tiling,
 ) -> Any:
     """Reduce each query's shortlist, or all rows where the shortlist cannot be proved enough."""
-    (n, width), m, height = rows.points.shape, len(queries.points), tiling.rows
+    (n, width), height = rows.points.shape, tiling.rows
+    info, unit = jnp.finfo(rows.points.dtype), screen.unit * horizon.shrink
     # More sections mean more bounds to write and read, and fewer rows in a cell to measure.
     sections = min(32, 2 ** round(math.log2(n / height * (0.5 + width / 64)) / 2))
     depth = math.ceil(n / (sections * height))
     size = sections * depth * height
     padded = Rows(pad(rows.points, size), pad(rows.groups, size, EMPTY), pad(rows.data, size))
-    unit, largest = screen.unit * horizon.shrink, jnp.finfo(rows.points.dtype).max
-    pull = (
-        0 if horizon.pull is None else jnp.clip(pad(horizon.pull, size) / unit, -largest, largest)
-    )
-    pull = jnp.where(padded.groups == EMPTY, jnp.array(-jnp.inf, rows.points.dtype), pull)
+    pull = 0 if horizon.pull is None else jnp.maximum(pad(horizon.pull, size) / unit, -info.max)
+    pull = jnp.where(padded.groups == EMPTY, jnp.array(-jnp.inf, info.dtype), pull)
+    sound = jnp.all(pull < jnp.inf) & (unit <= 1 / info.tiny)  # Else that division overflowed.
     tiles = lax.stop_gradient(split(split(padded._replace(data=pull), height), depth))
-
-    def shortlist(block: Rows) -> tuple[Array, Array]:
-        return _best_cells(*_cell_bounds(screen, tiles, block), horizon.cells)
 
     def measure(query: Rows, cells: Array) -> Any:
         firsts = cells // height * (depth * height) + cells % height
@@ -127,19 +122,24 @@ def reduce_shortlists(
         listed = jax.tree.map(lambda a: a.at[chosen].get(mode="clip"), padded)
         return reduce_one(metric, listed, query, reduce)
 
-    plain = lax.stop_gradient(queries._replace(data=None))
-    cells, beyond = map_blocks(shortlist, plain, even_share(m, tiling.queries, 8))
-    batch = max(1, tiling.strip // 8 // (horizon.cells * depth * width))
-    results = map_blocks(lambda b: jax.vmap(measure)(*b), (queries, cells), even_share(m, batch))
-    limits = jax.vmap(horizon.limit)(results) + jnp.finfo(rows.points.dtype).tiny
-    proved = (beyond * unit > limits) & jnp.all(pull < largest)
-    return _redo(
-        lambda block: reduce_block(metric, rows, block, reduce, tiling),
-        queries,
-        results,
-        ~proved,
-        min(block_size(n, m, tiling), tiling.queries // 16),
-    )
+    def attempt(queries: Rows, counts: tuple[int, ...]) -> Any:
+        """Try a shortlist of each count of cells in turn, and then all rows."""
+        if not counts:
+            return reduce_block(metric, rows, queries, reduce, tiling)
+        m = len(queries.points)
+        cells, beyond = map_blocks(
+            lambda block: _best_cells(*_cell_bounds(screen, tiles, block), counts[0]),
+            lax.stop_gradient(queries._replace(data=None)),
+            even_share(m, tiling.queries, 8),
+        )
+        batch = even_share(m, max(1, tiling.strip // 8 // (counts[0] * depth * width)))
+        results = map_blocks(lambda block: jax.vmap(measure)(*block), (queries, cells), batch)
+        proved = sound & (beyond * unit > jax.vmap(horizon.limit)(results) + info.tiny)
+        most = tiling.queries // (4 if counts[1:] else 32)
+        return _redo(lambda b: attempt(b, counts[1:]), queries, results, ~proved, min(m, most))
+
+    longer = (horizon.cells + 28,) if screen.crowded and horizon.cells <= 32 else ()
+    return attempt(queries, (horizon.cells, *longer))
 
 
 def _redo(
