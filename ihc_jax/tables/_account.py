@@ -259,7 +259,7 @@ def account(X: pd.DataFrame, y: Any, *, keep: str | int | Iterable[str | int] = 
         numeric, gaps = _is_numeric(X[name]), int(X[name].isna().sum())
         action = "scaled" if numeric else "encoded"
         if gaps:
-            action = f"gaps get the {'median' if numeric else 'mode'}, {action}"
+            action = f"{'median' if numeric else 'mode'} fill, {action}"
         if name in found:
             action = "dropped" if name in dropped else f"kept, {action}"
         kind = "numeric" if numeric else "categorical"

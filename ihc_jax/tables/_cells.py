@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -71,7 +71,7 @@ def _marks(cells: Iterable[str]) -> tuple[set[str], str | None]:
     return proven, doubtful
 
 
-def decimal_marks(columns: dict[str, Sequence[str]], usual: str | None) -> dict[str, str]:
+def decimal_marks(columns: Mapping[str, Sequence[str]], usual: str | None) -> dict[str, str]:
     """Find each column's decimal mark: from its own cells, else from the other columns'."""
     found = {
         name: _marks(cells) if _share_of_numbers(cells) >= 0.5 else (set(), None)
