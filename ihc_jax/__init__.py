@@ -12,21 +12,39 @@ from ihc_jax.search import nearest, pairwise
 from ihc_jax.spheres import Spheres, classify, fit_spheres
 
 if TYPE_CHECKING:
-    from ihc_jax import datasets, study
+    from ihc_jax import datasets, plots, stream, study, tables
+    from ihc_jax.estimators._ensemble import MetricEnsembleClassifier
     from ihc_jax.estimators._ihc import IHCClassifier
+    from ihc_jax.estimators._ihc_cv import IHCClassifierCV
+    from ihc_jax.estimators._knn import KNNClassifier, KNNRegressor
+    from ihc_jax.estimators._sampler import IHCSampler
+    from ihc_jax.estimators._storage import load
+    from ihc_jax.estimators._weighter import FeatureWeighter
+    from ihc_jax.tables import read_table
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "FeatureWeighter",
     "IHCClassifier",
+    "IHCClassifierCV",
+    "IHCSampler",
+    "KNNClassifier",
+    "KNNRegressor",
+    "MetricEnsembleClassifier",
     "Spheres",
     "classify",
     "datasets",
     "fit_spheres",
+    "load",
     "metrics",
     "nearest",
     "pairwise",
+    "plots",
+    "read_table",
+    "stream",
     "study",
+    "tables",
 ]
 
 #: A cache must not trust the source files if they were edited after this.

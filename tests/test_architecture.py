@@ -1,0 +1,87 @@
+"""Imports run one way, and the core needs JAX and NumPy alone."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ihc_jax
+
+PACKAGE = Path(ihc_jax.__file__).parent
+CORE = [
+    "_checks",
+    "metrics",
+    "search",
+    "_votes",
+    "_weighting",
+    "_neighbourhood",
+    "_rule",
+    "spheres",
+    "stream",
+]
+LAYERS = [
+    *CORE,
+    "_progress",
+    "_files",
+    "estimators",
+    "datasets",
+    "tables",
+    "plots",
+    "study",
+    "cli",
+    "__main__",
+]
+MODULES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
+
+
+def imports(path):
+    """Yield each module that a file imports, inside functions too."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, "Imports are absolute."
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("path", MODULES, ids=lambda path: str(path.relative_to(PACKAGE)))
+def test_a_module_imports_only_what_lies_beneath_it(path):
+    layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    for top, *rest in (name.split(".") for name in imports(path)):
+        if top == "ihc_jax" and rest and rest[0] in LAYERS:
+            assert LAYERS.index(rest[0]) <= LAYERS.index(layer), rest[0]
+        elif layer in CORE:
+            assert top in {"jax", "numpy", *sys.stdlib_module_names}, top
+    assert layer in LAYERS
+
+
+def test_using_the_core_loads_nothing_heavy_and_changes_no_setting():
+    code = """
+import sys, jax, numpy as np
+before = dict(jax.config.values), np.geterr()
+import ihc_jax as ihc
+ihc.stream, ihc.nearest([[0], [1]])
+assert not {"pandas", "sklearn", "scipy", "matplotlib"} & set(sys.modules)
+ihc.IHCClassifier().fit([[0], [1]], [0, 1])
+assert all(jax.config.values[name] == value for name, value in before[0].items())
+assert np.geterr() == before[1] and "matplotlib" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def public_names():
+    for name in ihc_jax.__all__:
+        value = getattr(ihc_jax, name)
+        members = getattr(value, "__all__", ()) if isinstance(value, type(sys)) else ()
+        yield from [(name, value), *((f"{name}.{m}", getattr(value, m)) for m in members)]
+
+
+def test_every_public_function_and_class_shows_a_formula_an_example_or_its_fields():
+    ours = {n: v for n, v in public_names() if callable(v) and v.__module__.startswith("ihc_jax")}
+    marks = (">>>", "math:", "Attributes\n")
+    assert len(ours) > 40
+    assert [
+        n for n, value in ours.items() if not any(m in (value.__doc__ or "") for m in marks)
+    ] == []
