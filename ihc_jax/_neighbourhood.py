@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ihc_jax._checks import AnyArray
 from ihc_jax._votes import band, plurality, tied_for_best
 from ihc_jax._weighting import WeightFunction, named_weights, own_weights
 from ihc_jax.metrics import Metric
@@ -17,15 +18,15 @@ from ihc_jax.search._sweep import sweep
 #: The values of k that are compiled for. Each serves those below it, and bisection the rest.
 _DEPTHS = (1, 5, 16, 48)
 #: Up to this many classes, a masked reduction for each is faster than one scatter.
-_FEW_CLASSES = 32
+FEW_CLASSES = 32
 
 
 class Voters(NamedTuple):
     """What k-NN needs to know of each stored row."""
 
-    targets: Array  # (n,) int32 classes, or (n, outputs) values
-    weights: Array  # (n,): sample weight times class weight, from 0 to 1
-    rank: Array  # (n,) int32, distinct: unless ties are shared, the lower wins
+    targets: AnyArray  # (n,) int32 classes, or (n, outputs) values
+    weights: AnyArray  # (n,): sample weight times class weight, from 0 to 1
+    rank: AnyArray  # (n,) int32, distinct: unless ties are shared, the lower wins
 
 
 class Settings(NamedTuple):
@@ -49,7 +50,7 @@ class Outcome(NamedTuple):
     """One query's result."""
 
     value: Any
-    least: Array  #: Minus infinity if the metric gave NaN, and NaN if a weight was not valid.
+    least: Array  #: The least distance, for ``check_defined``, or NaN if a weight is not valid.
     limit: Array  #: No row beyond this distance has a say.
 
 
@@ -127,8 +128,9 @@ def _votes(candidates: Candidates, settings: Settings, plan: Plan) -> Outcome:
     most = jnp.max(votes)
     votes = jnp.where(most > 0, votes, jnp.where(front, voters.weights, 0))
     reach = jnp.maximum(kth, nearest)
-    least = jnp.where(jnp.any(jnp.isnan(votes) | voting & jnp.isnan(weights)), jnp.nan, zero)
-    least = jnp.where(jnp.any(distances == -jnp.inf), -jnp.inf, least)
+    least = jnp.min(distances)
+    if plan.function is not None:
+        least = jnp.where(jnp.any(jnp.isnan(weights)) & (least > -jnp.inf), jnp.nan, least)
     return Outcome(votes, least, reach + 4 * band(d.dtype) * jnp.abs(reach))
 
 
@@ -152,13 +154,22 @@ def _poll(
     return sweep(metric, rows, queries, reduce, tiling, horizon)
 
 
-def _by_class(how: str, values: Array, labels: Array, n_classes: int, neutral: Any) -> Array:
-    """Reduce ``values`` within each class, by ``"add"`` or ``"min"``."""
-    if n_classes > _FEW_CLASSES:
-        return getattr(jnp.full(n_classes, neutral, values.dtype).at[labels], how)(values)
-    reduce = jnp.sum if how == "add" else jnp.min
-    codes = jnp.arange(n_classes, dtype=jnp.int32)
-    return lax.map(lambda code: reduce(jnp.where(labels == code, values, neutral)), codes)
+def _by_class(votes: Array, keys: Array, labels: Array, class_counts: Array) -> tuple[Array, Array]:
+    """Return each class's total of ``votes``, and the least key among its voters."""
+    worst = jnp.iinfo(keys.dtype).max if keys.dtype == jnp.int32 else jnp.inf
+    keys, size = jnp.where(votes > 0, keys, worst), len(class_counts)
+    totals, least = jnp.zeros(size, votes.dtype), jnp.full(size, worst, keys.dtype)
+    if size > FEW_CLASSES:
+        return totals.at[labels].add(votes), least.at[labels].min(keys)
+
+    def one(code: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
+        mine, here = labels == code, jnp.arange(size, dtype=jnp.int32) == code
+        return (
+            jnp.where(here, jnp.sum(jnp.where(mine, votes, 0)), found[0]),
+            jnp.where(here, jnp.min(jnp.where(mine, keys, worst)), found[1]),
+        )
+
+    return lax.fori_loop(0, jnp.sum(class_counts > 0, dtype=jnp.int32), one, (totals, least))
 
 
 def elections(
@@ -169,22 +180,22 @@ def elections(
     plan: Plan,
     shares: bool,
 ) -> Any:
-    """Kernel: each query's winning class and, if asked, the classes' ``shares`` of the vote."""
+    """Kernel: each query's winning class and, if asked, the classes' ``shares`` of the vote.
+
+    The class counts may end in zeros, so that fewer than ``FEW_CLASSES`` share compiled code.
+    """
     metric, rows, settings, class_counts = shared
-    n_classes = len(class_counts)
 
     def count(candidates: Candidates, votes: Array) -> tuple[Array, Array | None]:
-        labels, zero = candidates.data.targets, jnp.zeros((), votes.dtype)
-        totals = _by_class("add", votes, labels, n_classes, 0)
-        level, _ = tied_for_best(-totals, zero, totals > 0)
         # A level vote goes to the class with the nearer voter, or the one of lower rank.
         keys = candidates.distances if plan.share else candidates.data.rank
-        worst = jnp.inf if plan.share else jnp.iinfo(jnp.int32).max
-        best = _by_class("min", jnp.where(votes > 0, keys, worst), labels, n_classes, worst)
+        totals, best = _by_class(votes, keys, candidates.data.targets, class_counts)
+        zero = jnp.zeros((), votes.dtype)
+        level, _ = tied_for_best(-totals, zero, totals > 0)
         if plan.share:
             ahead, _ = tied_for_best(best, zero, level)
         else:
-            ahead = best == jnp.min(jnp.where(level, best, worst))
+            ahead = best == jnp.min(jnp.where(level, best, jnp.iinfo(jnp.int32).max))
         totals = jnp.where(level, jnp.max(totals), totals)
         winner = plurality(ahead.astype(jnp.int32), class_counts)
         return winner, totals / jnp.sum(totals) if shares else None

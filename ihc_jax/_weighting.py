@@ -12,6 +12,10 @@ from ihc_jax.metrics._floats import binade
 
 WeightFunction = Callable[[Array], Array]
 
+#: The weightings that have a bandwidth, and all that have a name.
+KERNELS = ("gaussian", "exponential", "epanechnikov", "triangular", "tricube")
+WEIGHTINGS = ("uniform", "distance", "inverse_square", *KERNELS)
+
 
 def _over(length: Array, unit: Array) -> Array:
     """Divide, with 0/0 as 0. XLA takes the reciprocal of ``unit``, which must not underflow."""
@@ -19,47 +23,37 @@ def _over(length: Array, unit: Array) -> Array:
     return jnp.where(length == 0, 0, length * shrink / (unit * shrink))
 
 
-def _inverse(d: Array, nearest: Array, width: Array) -> Array:
-    shrink = 1 / binade(nearest)
-    return jnp.where(d == nearest, 1, nearest * shrink / (d * shrink))
+def named_weights(which: Array, d: Array, nearest: Array, width: Array) -> Array:
+    """Apply ``WEIGHTINGS[which]``. The choice is traced, so that all share compiled code.
 
+    Only ratios of weights matter, so those that could overflow or underflow are given as a share
+    of the weight at the ``nearest`` distance.
+    """
 
-def _gaussian(d: Array, nearest: Array, width: Array) -> Array:
-    exponent = _over(d - nearest, width) * _over(d / 2 + nearest / 2, width)
-    return jnp.where(d == nearest, 1, jnp.exp(-exponent))
+    def pick(**choices: Array) -> Array:
+        first, *others = choices
+        result = choices[first]
+        for name in others:
+            result = jnp.where(which == WEIGHTINGS.index(name), choices[name], result)
+        return result
 
+    def inverse() -> Array:
+        shrink = 1 / binade(nearest)
+        ratio = jnp.where(d == nearest, 1, nearest * shrink / (d * shrink))
+        return pick(distance=ratio, inverse_square=ratio * ratio)
 
-def _compact(shape: WeightFunction) -> Callable[[Array, Array, Array], Array]:
-    def weight(d: Array, nearest: Array, width: Array) -> Array:
+    def decaying() -> Array:
+        beyond = _over(d - nearest, width)
+        exponent = pick(exponential=beyond, gaussian=beyond * _over(d / 2 + nearest / 2, width))
+        return jnp.where(d == nearest, 1, jnp.exp(-exponent))
+
+    def compact() -> Array:
         u = _over(d, width)
-        return jnp.where(u < 1 - 2 * band(d.dtype), shape(u), 0)  # Tied with the edge is on it.
+        shape = pick(epanechnikov=(1 - u) * (1 + u), triangular=1 - u, tricube=(1 - u**3) ** 3)
+        return jnp.where(u < 1 - 2 * band(d.dtype), shape, 0)  # Tied with the edge is on it.
 
-    return weight
-
-
-# Only ratios of weights matter. Those that could overflow or underflow are given as a share of the
-# nearest row's. Each is ``weight(distances, nearest distance, bandwidth)``.
-_UNSCALED = {
-    "uniform": lambda d, nearest, width: jnp.ones_like(d),
-    "distance": _inverse,
-    "inverse_square": lambda *given: jnp.square(_inverse(*given)),
-}
-_KERNELS = {
-    "gaussian": _gaussian,
-    "exponential": lambda d, nearest, width: jnp.exp(-_over(d - nearest, width)),
-    "epanechnikov": _compact(lambda u: (1 - u) * (1 + u)),
-    "triangular": _compact(lambda u: 1 - u),
-    "tricube": _compact(lambda u: (1 - u**3) ** 3),
-}
-
-#: The weightings that have a bandwidth, and all that have a name.
-KERNELS = tuple(_KERNELS)
-WEIGHTINGS = (*_UNSCALED, *_KERNELS)
-
-
-def named_weights(which: Array, distances: Array, nearest: Array, width: Array) -> Array:
-    """Apply ``WEIGHTINGS[which]``. The choice is traced, so that all share compiled code."""
-    return lax.switch(which, [*_UNSCALED.values(), *_KERNELS.values()], distances, nearest, width)
+    # Each family takes two places in WEIGHTINGS, but the first takes one and the last the rest.
+    return lax.switch((which + 1) >> 1, [lambda: jnp.ones_like(d), inverse, decaying, compact])
 
 
 def own_weights(function: WeightFunction, distances: Array, width: Array, voting: Array) -> Array:

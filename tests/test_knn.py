@@ -28,6 +28,10 @@ def grid(rng):
     return X, rng.integers(0, 3, 200), queries
 
 
+def reciprocal(distance):
+    return 1 / distance
+
+
 def agrees(X, y, queries, k, sample_weight=None, **options):
     eps, d = np.finfo(X.dtype).eps, reference.distances(queries, X, "euclidean")
     own = 1 if sample_weight is None else sample_weight
@@ -42,8 +46,10 @@ def agrees(X, y, queries, k, sample_weight=None, **options):
 
 
 def line(values, labels, query, k, sample_weight=None, **options):
-    model = ihc.KNNClassifier(k, **options).fit(np.c_[values], list(labels), sample_weight)
-    return model.predict([[query]])[0], model.predict_proba([[query]])[0]
+    """Classify one point on a line, in the fixtures' shapes so as to reuse their compiled code."""
+    X, queries = np.outer(values, [1, 0, 0]), np.tile([query, 0, 0], (50, 1))
+    model = ihc.KNNClassifier(k, **options).fit(X, list(labels), sample_weight)
+    return model.predict(queries)[0], model.predict_proba(queries)[0]
 
 
 @pytest.mark.parametrize("weights", reference_knn.WEIGHTS)
@@ -90,7 +96,7 @@ def test_one_neighbour_is_the_hypersphere_rule_without_gravity(grid):
     assert_array_equal(ihc.KNNClassifier(1).fit(X, y).predict(queries), expected)
 
 
-@pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: 1 / (1 + d)])
+@pytest.mark.parametrize("weights", ["uniform", "distance", reciprocal])
 def test_results_equal_scikit_learns(smooth, rng, weights):
     X, y, queries = smooth
     ours, theirs = (
@@ -138,10 +144,10 @@ def test_the_shortlist_is_used_and_changes_nothing(rng, monkeypatch):
 
 
 def test_ties_across_tiles():
-    X, y = np.ones((5000, 1)), np.arange(5000) >= 2400
+    X, y = np.ones((5000, 5), np.float32), np.arange(5000) >= 2400
     X[::2] = -1
-    shares = ihc.KNNClassifier(3).fit(X, y).predict_proba([[0]])
-    assert_allclose(shares, [[0.48, 0.52]])
+    shares = ihc.KNNClassifier(3).fit(X, y).predict_proba(np.zeros((100, 5)))
+    assert_allclose(shares, np.tile([0.48, 0.52], (100, 1)), rtol=1e-5)
 
 
 @pytest.mark.parametrize("labels", ["ab", "ba"])
@@ -151,7 +157,7 @@ def test_a_level_vote_goes_to_the_nearer_member(labels):
     assert_allclose(shares, 0.5)
 
 
-@pytest.mark.parametrize("weights", ["distance", "inverse_square", lambda d: 1 / d])
+@pytest.mark.parametrize("weights", ["distance", "inverse_square", reciprocal])
 def test_rows_at_zero_distance_take_the_whole_vote(weights):
     assert_allclose(line([5, 5, 5, 6], "abba", 5, 4, weights=weights)[1], [1 / 3, 2 / 3])
 
@@ -226,11 +232,11 @@ def test_a_model_owns_its_data_and_pickles(smooth):
     ],
 )
 def test_bad_input_is_refused_and_changes_nothing(options, sample_weight, message):
-    model = ihc.KNNClassifier(2).fit([[0], [3]], ["x", "y"])
+    model = ihc.KNNClassifier(2).fit([[0, 0, 0], [3, 0, 0]], ["x", "y"])
     good = model.get_params()
     with pytest.raises(ValueError, match=message):
         model.set_params(**options).fit([[0, 0], [1, 1], [2, 2]], list("abc"), sample_weight)
-    assert model.set_params(**good).predict([[2]]) == ["y"]
+    assert model.set_params(**good).predict([[2, 0, 0]]) == ["y"]
 
 
 def test_undefined_weights_and_distances_are_refused():

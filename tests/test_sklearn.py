@@ -17,7 +17,7 @@ def expected_failures(estimator):
         return {}
     return {
         "check_sample_weight_equivalence_on_dense_data": (
-            "A weight multiplies a row's vote, while copies of a row would fill more of the k places."
+            "A weight multiplies a row's vote, while copies of it would fill more of the k places."
         )
     }
 

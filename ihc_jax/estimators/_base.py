@@ -154,11 +154,16 @@ def query_rows(
     return _as_rows(estimator, X, dtype, metrics)
 
 
+def for_table(estimator: BaseEstimator, metric: Metric, width: int) -> Metric:
+    """Tell ``metric`` which columns ``training_rows`` turned into codes, and all their names."""
+    categories = getattr(estimator, "_categories", None) or []
+    coded = [column for column, known in enumerate(categories) if known is not None]
+    return metric._for_table(coded, getattr(estimator, "feature_names_in_", [""] * width))
+
+
 def fitted_metric(
     estimator: BaseEstimator, metric: Metric, rows: NDArray[Any], y: NDArray[Any] | None
 ) -> Metric:
     """Fit ``metric`` to rows that ``training_rows`` gave, and make it ready to measure them."""
-    width, categories = rows.shape[1], getattr(estimator, "_categories", None) or []
-    coded = [column for column, known in enumerate(categories) if known is not None]
-    names = getattr(estimator, "feature_names_in_", [""] * width)
-    return metric._for_table(coded, names).fit(rows, y)._ready(width, rows.dtype)
+    width = rows.shape[1]
+    return for_table(estimator, metric, width).fit(rows, y)._ready(width, rows.dtype)

@@ -12,6 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 
 from ihc_jax._checks import (
+    AnyArray,
     as_array,
     as_finite,
     as_scalar,
@@ -19,7 +20,7 @@ from ihc_jax._checks import (
     check_defined,
     check_integer,
 )
-from ihc_jax._neighbourhood import Plan, Settings, Voters, depth_for, elections, means
+from ihc_jax._neighbourhood import FEW_CLASSES, Plan, Settings, Voters, depth_for, elections, means
 from ihc_jax._votes import TIE_RULES
 from ihc_jax._weighting import KERNELS, WEIGHTINGS, WeightFunction, check_function
 from ihc_jax.estimators._base import (
@@ -121,7 +122,7 @@ class _Neighbours(BaseEstimator):
         check_is_fitted(self)
         return query_rows(self, X, self._rows.dtype, [self.metric_])
 
-    def _poll(self, kernel: Kernel, queries: NDArray[Any], *more: Any, **static: Any) -> Any:
+    def _poll(self, kernel: Kernel, queries: AnyArray, *more: Any, **static: Any) -> Any:
         order = np.arange(len(self._rows), dtype=np.int32)
         voters = Voters(self._targets, self._weights, -order if self.ties == "last" else order)
         with precision(queries.dtype):
@@ -255,9 +256,9 @@ class KNNClassifier(ClassifierMixin, _Neighbours):
 
     def _elect(self, X: ArrayLike, shares: bool) -> tuple[NDArray[Any], NDArray[Any]]:
         queries = self._queries(X)
-        counts = np.bincount(self._targets).astype(np.int32)
+        counts = np.bincount(self._targets, minlength=FEW_CLASSES).astype(np.int32)
         # Where they take little memory the shares are always found, so that one compilation serves.
-        return self._poll(elections, queries, counts, shares=shares or len(counts) <= 64)
+        return self._poll(elections, queries, counts, shares=shares or len(counts) == FEW_CLASSES)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class with most votes, for each row of ``X``."""
@@ -270,7 +271,7 @@ class KNNClassifier(ClassifierMixin, _Neighbours):
         In a level vote the winner is raised by a rounding step, so this agrees with ``predict``.
         """
         winners, shares = self._elect(X, shares=True)
-        return tip(shares, winners)
+        return tip(shares[:, : len(self.classes_)].copy(), winners)
 
 
 class KNNRegressor(RegressorMixin, _Neighbours):

@@ -36,7 +36,9 @@ class Tabular(Scaled, Weighted):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.categorical, tuple):
-            listed = [] if self.categorical is None else np.array(self.categorical, object).ravel()
+            listed: Any = (
+                [] if self.categorical is None else np.array(self.categorical, object).ravel()
+            )
             object.__setattr__(self, "categorical", tuple(listed))
 
     @property

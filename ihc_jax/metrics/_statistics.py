@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from ihc_jax._checks import AnyArray, as_array, as_finite, as_matrices, traced
+from ihc_jax._checks import AnyArray, as_array, as_finite, traced
 from ihc_jax.metrics._base import Metric, pytree
 
 Matrix = NDArray[Any]
@@ -53,11 +53,13 @@ def training_matrix(metric: Metric, X: ArrayLike) -> Matrix:
         raise ValueError(
             "A metric cannot be fitted under jit or vmap. Fit it first and pass it in."
         )
-    as_matrices(X=np.zeros_like(rows, bool, shape=(0, *rows.shape[1:])[: rows.ndim]))
-    if len(rows) == 0:
-        raise ValueError("X has no rows. Give at least one.")
+    if rows.ndim != 2 or rows.size == 0:
+        raise ValueError(
+            f"X must have shape (rows, features), with at least one of each, but has shape "
+            f"{rows.shape}. Use reshape(-1, 1) for one feature."
+        )
     dtype = np.float32 if rows.dtype == np.float32 else np.float64
-    return as_finite(rows, dtype, "X", allow_nan=metric._allows_nan)
+    return as_finite(np.asarray(rows), dtype, "X", allow_nan=metric._allows_nan)
 
 
 def shrinking(rows: Matrix) -> Matrix:

@@ -1,0 +1,129 @@
+"""Tables with text, category and boolean columns, given straight to the estimators."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator
+
+import ihc_jax as ihc
+from ihc_jax.estimators._base import query_rows, training_rows
+
+GOWER = [ihc.metrics.Gower()]
+
+
+@pytest.fixture
+def table():
+    return pd.DataFrame(
+        {
+            "colour": ["red", "blue", None, "red"],
+            "size": pd.Categorical([10, 30, 30, 20]),
+            "ripe": pd.array([True, None, False, True]),
+            "count": pd.array([1, 2, None, 4]),
+            "band": pd.cut([1, 2, 8, 9], 2),
+        }
+    )
+
+
+def encoded(X, metrics=GOWER):
+    estimator = BaseEstimator()
+    return estimator, training_rows(estimator, X, np.zeros(len(X)), None, metrics)[0]
+
+
+def test_every_kind_of_column_is_encoded_as_plain_data(table):
+    estimator, rows = encoded(table)
+    nan = np.nan
+    expected = [[0, 0, 0, 1, 0], [1, 1, nan, 2, 0], [nan, 1, 1, nan, 1], [0, 2, 0, 4, 1]]
+    assert_array_equal(rows, expected)
+    assert json.loads(json.dumps(estimator._categories)) == estimator._categories
+    assert estimator._categories[:4] == [["red", "blue"], [10, 30, 20], [True, False], None]
+    for queries in (table, table.astype(object), table.astype("category").astype({"count": float})):
+        assert_array_equal(query_rows(estimator, queries[::-1], float, GOWER), rows[::-1])
+
+
+def test_queries_leave_the_categories_alone_and_later_training_extends_them():
+    estimator, _ = encoded([["red", 1], ["blue", 2]])
+    later = [["green", 3], ["red", 4]]
+    assert_array_equal(query_rows(estimator, later, float, GOWER), [[-1, 3], [0, 4]])
+    before = estimator._categories
+    rows, _ = training_rows(estimator, later, [0, 0], None, GOWER, reset=False)
+    assert_array_equal(rows, [[2, 3], [0, 4]])
+    assert (before[0], estimator._categories[0]) == (["red", "blue"], ["red", "blue", "green"])
+
+
+@pytest.mark.parametrize(("numbers", "dtype"), [("f4", "f4"), ("f8", "f8"), ("i2", "f8")])
+def test_precision_follows_the_numeric_columns(numbers, dtype):
+    assert encoded(pd.DataFrame({"u": ["a"], "v": np.ones(1, numbers)}))[1].dtype == dtype
+
+
+def test_an_unseen_category_differs_from_all():
+    X = pd.DataFrame({"colour": ["red", "blue"], "size": [0, 10]})
+    query = pd.DataFrame({"colour": ["green"], "size": [8]})
+    model = ihc.KNNClassifier(1, metric="gower").fit(X, ["a", "b"])
+    assert_allclose(model.kneighbors(query, 2), [[[0.6, 0.9]], [[1, 0]]])
+    assert model.predict(query) == ["b"]
+
+
+def test_named_columns_join_the_detected_ones(table):
+    metric = ihc.metrics.WeightedSum([ihc.metrics.HEOM(["count"]), "hvdm"])
+    members = ihc.KNNClassifier(1, metric=metric).fit(table, list("aabb")).metric_.metrics
+    assert [member.categorical for member in members] == [(0, 1, 2, 3, 4), (0, 1, 2, 4)]
+
+
+def test_the_regressor_gives_a_value_difference_metric_its_quintiles():
+    X = pd.DataFrame({"kind": list("aabbccddee")})
+    metric = ihc.KNNRegressor(metric="vdm").fit(X, np.arange(10) / 7).metric_
+    assert_array_equal(metric.profiles[0, :5], np.eye(5))
+
+
+# Angles between rows of one column, and the count of columns that differ, cannot tell 1 from 9.
+@pytest.mark.parametrize(
+    "metric", ["seuclidean", "mahalanobis", "hassanat", "gower", "heom", "hvdm", "vdm"]
+)
+def test_text_labels_with_one_numeric_column(metric):
+    model = ihc.IHCClassifier(metric).fit([[1], [9]], ["elm", "oak"])
+    assert set(model.predict(np.full((16, 1), 8))) == {"oak"}
+
+
+@pytest.mark.parametrize("kind", [ihc.IHCClassifier, ihc.KNNClassifier, ihc.KNNRegressor])
+def test_other_metrics_refuse_categories_and_name_those_that_take_them(kind, table):
+    with pytest.raises(
+        ValueError, match=r"\['colour', 'size', 'band'\].*'gower', 'heom' or 'hvdm'"
+    ):
+        kind().fit(table, [0, 0, 1, 1])
+
+
+def test_other_metrics_read_booleans_as_numbers():
+    X = pd.DataFrame({"u": [True, False], "v": [2.5, 1]})
+    estimator, rows = encoded(X, [ihc.metrics.Euclidean()])
+    assert_array_equal(rows, [[1, 2.5], [0, 1]])
+    assert estimator._categories is None
+
+
+def test_bad_tables_are_refused(table):
+    y = list("aabb")
+    model = ihc.KNNClassifier(1, metric="gower").fit(table, y)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(table.iloc[:, ::-1])
+    with pytest.raises(ValueError, match="text or categories in column 'count'"):
+        model.predict(table.assign(count="many"))
+    with pytest.raises(ValueError, match="dates or times in column 'count'"):
+        model.fit(table.assign(count=pd.Timestamp(0)), y)
+    with pytest.raises(ValueError, match="no label at row 1"):
+        model.fit(table, pd.array(["a", None, "b", "b"], "string"))
+    with pytest.raises(ValueError, match=r"NaN at row 1, column 2 \('ripe'\)"):
+        model.set_params(metric="hamming").fit(table, y)
+    with pytest.raises(ValueError, match="NaN at row 0, column 1"):
+        model.fit(np.ma.masked_equal([[0, 9], [1, 1]], 9), y[1:3])
+
+
+def test_numeric_arrays_need_no_pandas():
+    code = (
+        "import sys; sys.modules['pandas'] = None; import ihc_jax as ihc;"
+        "assert ihc.KNNClassifier(1, metric='gower').fit([[0], [1]], [0, 1]).n_samples_fit_ == 2"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
