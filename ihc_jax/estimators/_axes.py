@@ -9,13 +9,12 @@ from jax import Array, lax
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from ihc_jax._checks import AnyArray
 from ihc_jax.metrics import Metric
 from ihc_jax.metrics._base import pytree
-from ihc_jax.metrics._pairs import Pairs
+from ihc_jax.metrics._pairs import Pairs, Tile
 from ihc_jax.search._blocks import Tiling, pad, split
 from ihc_jax.search._dispatch import dispatch
-from ihc_jax.search._exact import Candidates, Rows
+from ihc_jax.search._exact import Rows
 from ihc_jax.search._neighbours import stored
 from ihc_jax.search._sweep import sweep
 
@@ -42,7 +41,10 @@ class Standardiser(NamedTuple):
         return cls(small.mean(axis=0) * size, varies / np.where(varies, spread, 1))
 
     def __call__(self, rows: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray((rows / 2 - self.centre / 2) * self.factor * 2, rows.dtype)
+        far = np.sqrt(np.finfo(rows.dtype).max)  # Leaves room to map even the wildest query.
+        with np.errstate(over="ignore"):
+            scaled = (rows / 2 - self.centre / 2) * self.factor * 2
+        return np.asarray(np.clip(scaled, -far, far), rows.dtype)
 
 
 def canonical_order(rows: NDArray[Any], codes: NDArray[np.int32]) -> NDArray[np.intp]:
@@ -57,39 +59,57 @@ def spread_over(n: int, most: int | None) -> NDArray[np.intp]:
 
 
 @pytree
-class _Smoothed(Metric):
-    """Euclidean distance by inner products, rounded off near 0. It serves the loss alone."""
+class _Product(Metric):
+    """The inner product, which is the squared distance between rows that ``_lifted`` made."""
 
     def _measure(self, pairs: Pairs) -> Array:
-        def between(x: Array, y: Array) -> Array:
-            square = jnp.sum(x * x) + jnp.sum(y * y) - 2 * jnp.dot(x, y, precision="highest")
-            return jnp.sqrt(jnp.maximum(square, 0) + SOFTNESS**2)
-
-        return pairs.apply(between)
+        if isinstance(pairs, Tile):
+            return pairs.dot()
+        return pairs.apply(jnp.dot)
 
 
-def project(points: AnyArray, axes: AnyArray) -> AnyArray:
-    """Apply a weight for each feature, or a matrix."""
+def _lifted(x: Array, q: Array) -> tuple[Array, Array]:
+    xx, qq = (jnp.sum(a * a, axis=1, keepdims=True) for a in (x, q))
+    return jnp.hstack([x, xx, jnp.ones_like(xx)]), jnp.hstack([-2 * q, jnp.ones_like(qq), qq])
+
+
+def _project(points: Array, axes: Array) -> Array:
     return points * axes[None] if axes.ndim == 1 else points @ axes
 
 
-def _surprise(candidates: Candidates, query: tuple[Array, Array]) -> Array:
-    """Return the loss of one query, which picks a neighbour with odds ``exp(-distance)``."""
-    (distances, _, labels), (label, counted) = candidates, query
-    odds = jnp.exp(lax.stop_gradient(distances.min()) - distances)
-    right = jnp.sum(jnp.where(labels == label, odds, 0)) / jnp.sum(odds)
-    return jnp.where(counted, -jnp.log(FLOOR + right), 0)
-
-
 def _gradients(shared: tuple[Array, Rows], blocks: Rows, tiling: Tiling) -> Any:
-    """Kernel: the loss of each block of queries, and its gradient with respect to the axes."""
+    """Kernel: the loss of each block of queries, and its gradient with respect to the axes.
+
+    Differentiating through ``sweep`` gives the same, but computes every tile again. Cancellation
+    in the squared distances is harmless, since the rows are centred and the loss is smooth.
+    """
     axes, rows = shared
 
-    def loss(axes: Array, block: Rows) -> Array:
-        known, asked = (r._replace(points=project(r.points, axes)) for r in (rows, block))
-        return jnp.sum(sweep(_Smoothed(), known, asked, _surprise, tiling))
+    def one_block(block: Rows) -> tuple[Array, Array]:
+        (x, q), back = jax.vjp(
+            lambda a: (_project(rows.points, a), _project(block.points, a)), axes
+        )
+        known, asked = (
+            Rows(a, r.groups) for a, r in zip(_lifted(x, q), (rows, block), strict=True)
+        )
+        squares = sweep(_Product(), known, asked, lambda seen, _: seen.distances, tiling).T
+        distances = jnp.sqrt(jnp.maximum(squares, 0) + SOFTNESS**2)  # (rows, queries)
 
-    return lax.map(lambda block: jax.value_and_grad(loss)(axes, block), blocks)
+        labels, counted = block.data
+        friends = rows.data[:, None] == labels[None]
+        odds = jnp.exp(distances.min(axis=0, keepdims=True) - distances)
+        total = odds.sum(axis=0, keepdims=True)
+        right = jnp.where(friends, odds, 0).sum(axis=0, keepdims=True) / total
+        steepness = jnp.where(counted[None], 1 / (total * (FLOOR + right)), 0)
+        slopes = odds / distances * jnp.where(friends, 1 - right, -right) * steepness
+
+        by_row = slopes.sum(axis=1)[:, None] * x - slopes @ q
+        by_query = slopes.sum(axis=0)[:, None] * q - (x.T @ slopes).T
+        loss = -jnp.sum(jnp.log(FLOOR + right[0]), where=counted)
+        return loss, back((by_row, by_query))[0]
+
+    with jax.default_matmul_precision("highest"):
+        return lax.map(one_block, blocks)
 
 
 def learn_axes(

@@ -7,13 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import LeaveOneOut
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ihc_jax._checks import check_choice
 from ihc_jax._votes import TIE_RULES
-from ihc_jax.estimators._base import all_or_nothing, encode_labels, precision, training_rows
+from ihc_jax.estimators._base import (
+    all_or_nothing,
+    encode_labels,
+    fitted_metric,
+    precision,
+    training_rows,
+)
 from ihc_jax.estimators._folds import predict_folds
 from ihc_jax.estimators._grid import (
+    all_take_nan,
     as_gravities,
     as_list,
     as_scorer,
@@ -70,9 +78,10 @@ class IHCClassifierCV(ClassifierMixin, BaseEstimator):
     Examples
     --------
     >>> import ihc_jax as ihc
-    >>> X, y = [[0], [1], [2], [5], [9], [15]], list("aaabbb")
-    >>> ihc.IHCClassifierCV(["manhattan"], [0, 2]).fit(X, y).best_params_
-    {'gravity': 2.0, 'metric': 'manhattan'}
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], list("aaabbb")
+    >>> search = ihc.IHCClassifierCV(["manhattan"], [0, 1]).fit(X, y)
+    >>> search.best_params_, search.best_score_
+    ({'gravity': 0.0, 'metric': 'manhattan'}, 1.0)
     """
 
     def __init__(
@@ -104,8 +113,10 @@ class IHCClassifierCV(ClassifierMixin, BaseEstimator):
             self.classes_, codes = encode_labels(labels)
             gravities = as_gravities(self.gravities, rows.dtype)
             splits = split_rows(self.cv, rows, labels, groups)
-            grid = metrics, gravities.astype(rows.dtype), self.ties
             with precision(rows.dtype):
+                # This tells each metric the table's categories. Every fold fits it afresh.
+                metrics = [fitted_metric(self, metric, rows, codes) for metric in metrics]
+                grid = metrics, gravities.astype(rows.dtype), self.ties
                 if self.cv is None or type(self.cv) is LeaveOneOut:
                     left_out = predict_left_out(rows, codes, *grid)
                     found = [left_out[..., test] for _, test in splits]
@@ -154,3 +165,8 @@ class IHCClassifierCV(ClassifierMixin, BaseEstimator):
     def explain(self, X: ArrayLike) -> "pd.DataFrame":
         """Return :meth:`IHCClassifier.explain` of the best candidate."""
         return self._best().explain(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = all_take_nan(self.metrics)
+        return tags

@@ -7,6 +7,7 @@ nearest. No other sphere changes.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -16,7 +17,7 @@ from ihc_jax import _rule
 from ihc_jax._checks import AnyArray, check_defined
 from ihc_jax._votes import break_tie, tied_for_best
 from ihc_jax.estimators._folds import _OneOf, predict_folds
-from ihc_jax.metrics import Metric
+from ihc_jax.metrics import Metric, WeightedSum
 from ihc_jax.search._blocks import Tiling
 from ihc_jax.search._dispatch import dispatch
 from ihc_jax.search._exact import Candidates, Rows, smallest
@@ -41,7 +42,15 @@ class Limits(NamedTuple):
 
 def each_of(metrics: Sequence[Metric]) -> list[Metric]:
     """Return ready metrics in a form in which they all share one compilation."""
-    return [_OneOf(list(metrics), np.int32(i)) for i in range(len(metrics))]
+    distinct: list[Metric] = []
+    places = []
+    for metric in metrics:
+        same = [
+            i for i, m in enumerate(distinct) if not jax.tree.leaves((m, metric)) and m == metric
+        ]
+        places.append(same[0] if same else len(distinct))
+        distinct += [] if same else [metric]
+    return [_OneOf(distinct, np.int32(place)) for place in places]
 
 
 def _limits(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
@@ -82,6 +91,12 @@ def _winners(
     return sweep(metric, rows, queries, decide, tiling)
 
 
+def _learns_nothing(metric: Metric, rows: NDArray[Any], codes: NDArray[np.int32]) -> bool:
+    if isinstance(metric, WeightedSum):
+        return all(_learns_nothing(part, rows, codes) for part in metric.metrics)
+    return metric.fit(rows, codes) is metric
+
+
 def _by_refitting(
     rows: NDArray[Any], codes: NDArray[np.int32], metric: Metric, gravities: NDArray[Any], ties: str
 ) -> NDArray[np.int32]:
@@ -102,10 +117,10 @@ def predict_left_out(
     gravities: NDArray[Any],
     ties: str,
 ) -> NDArray[np.int32]:
-    """Predict each row from all the others, as codes of shape (metrics, gravities, rows)."""
+    """Predict each row from the others under ready metrics, as codes: (metrics, gravities, rows)."""
     index, counts = np.arange(len(rows), dtype=np.int32), np.bincount(codes).astype(np.int32)
-    fixed = [i for i, metric in enumerate(metrics) if metric.fit(rows, codes) is metric]
-    ready = each_of([metrics[i]._ready(rows.shape[1], rows.dtype) for i in fixed])
+    fixed = [i for i, metric in enumerate(metrics) if _learns_nothing(metric, rows, codes)]
+    ready = each_of([metrics[i] for i in fixed])
     found = {}
     for i, metric in zip(fixed, ready, strict=True):
         others = stored(rows, index, (index, codes, limits(metric, rows, codes)))

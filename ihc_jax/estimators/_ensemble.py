@@ -1,0 +1,161 @@
+"""An ensemble of hypersphere classifiers that measure distance in different ways."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ihc_jax._checks import as_scalar, check_choice, check_integer
+from ihc_jax._votes import band
+from ihc_jax.estimators._axes import canonical_order, spread_over
+from ihc_jax.estimators._base import (
+    all_or_nothing,
+    encode_labels,
+    fitted_metric,
+    precision,
+    query_rows,
+    tip,
+    training_rows,
+)
+from ihc_jax.estimators._grid import all_take_nan, as_gravities, as_list
+from ihc_jax.estimators._leave_one_out import each_of
+from ihc_jax.estimators._members import tune_member, weigh_members
+from ihc_jax.estimators._views import LEARNERS
+from ihc_jax.metrics import MetricLike, resolve
+
+
+class MetricEnsembleClassifier(ClassifierMixin, BaseEstimator):
+    r"""Pool the votes of hyperspheres under several metrics, some of them learned.
+
+    Under each member's metric :math:`d_m` every sphere votes, and class :math:`c` gets the share
+
+    .. math:: s_m(c) \propto \sum_{i : y_i = c} e^{-(d_m(x_i, q) - g_m \rho_{mi}) / T_m} .
+
+    With :math:`n_c` training rows in the class, the ensemble's probability is
+
+    .. math:: p(c) \propto n_c^{-\beta} \prod_m (s_m(c) + 0.01)^{w_m} .
+
+    The gravities :math:`g_m`, temperatures :math:`T_m` and weights :math:`w_m` are chosen by
+    leaving training rows out one at a time. Equally distant rows get equal votes, and of level
+    classes the one with more rows wins, as under ``ties="vote"``. Features are not rescaled for
+    ``metrics``: put a scaler before this in a ``Pipeline``.
+
+    Parameters
+    ----------
+    metrics : sequence of str, Metric or callable, default Euclidean, Manhattan and Canberra
+        One member for each. Statistics come from all training rows, so a metric that reads the
+        labels, such as ``"vdm"``, looks better to the weighting than it is.
+    gravities : sequence of float, default (0, 1, 2)
+        What each member chooses from.
+    learned : sequence of str, default all three
+        Members that learn their metric. ``"whitened"`` is Mahalanobis distance within the classes.
+        ``"ranked"`` is Manhattan distance between each column's ranks, weighted as by
+        :class:`FeatureWeighter`. ``"projected"`` learns a whole linear map on the same loss. The
+        first and last see at most 64 principal components. All three need numbers, so they are
+        left out for a table with categories, or if all ``metrics`` accept missing values.
+    balance : float, default 0.5
+        The :math:`\beta` above. 0 suits accuracy and log loss, and 1 suits balanced accuracy.
+        Halfway suits F-scores that count every class alike.
+    max_queries : int or None, default 2048
+        The most rows that are left out for tuning. All rows vote.
+    p, dtype
+        As in :class:`IHCClassifier`.
+
+    Attributes
+    ----------
+    members_ : list
+        The entries of ``metrics``, and then those of ``learned`` that were used.
+    weights_, gravities_, temperatures_ : ndarrays of shape (members,)
+    classes_ : ndarray of shape (classes,)
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> model = ihc.MetricEnsembleClassifier(["manhattan"], learned=["ranked"])
+    >>> model.fit([[0], [1], [2], [7], [8], [9]], list("aaabbb")).predict([[1.5], [8]]).tolist()
+    ['a', 'b']
+    """
+
+    def __init__(
+        self,
+        metrics: Sequence[MetricLike] = ("euclidean", "manhattan", "canberra"),
+        gravities: Sequence[float] = (0, 1, 2),
+        *,
+        learned: Sequence[str] = ("whitened", "ranked", "projected"),
+        balance: float = 0.5,
+        max_queries: int | None = 2048,
+        p: float = 2,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.metrics = metrics
+        self.gravities = gravities
+        self.learned = learned
+        self.balance = balance
+        self.max_queries = max_queries
+        self.p = p
+        self.dtype = dtype
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn and tune the members, and then their weights."""
+        named = as_list(self.metrics, "metrics")
+        given = [resolve(metric, self.p) for metric in named]
+        learned = as_list(self.learned, "learned", may_be_empty=True)
+        for name in learned:
+            check_choice(name, "Each of learned", list(LEARNERS))
+        balance = float(as_scalar(self.balance, "balance", np.float64))
+        most = None if self.max_queries is None else check_integer(self.max_queries, "max_queries")
+        with all_or_nothing(self):
+            rows, labels = training_rows(self, X, y, self.dtype, given)
+            gravities = as_gravities(self.gravities, rows.dtype).astype(rows.dtype)
+            if len(rows) < 2:
+                raise ValueError("Tuning needs at least 2 rows, but n_samples=1. Give more rows.")
+            if self._categories is not None or all(metric._allows_nan for metric in given):
+                learned = []
+            self.classes_, codes = encode_labels(labels)
+            order, asked = canonical_order(rows, codes), spread_over(len(rows), most)
+            rows, codes = rows[order], codes[order]
+            with precision(rows.dtype):
+                found = [LEARNERS[name](rows, codes, most) for name in learned]
+                self._views = [np.asarray] * len(given) + [view for view, _ in found]
+                metrics = [fitted_metric(self, metric, rows, codes) for metric in given]
+                metrics = each_of(metrics + [metric for _, metric in found])
+                tuned = [
+                    tune_member(metric, view(rows), codes, gravities, asked)
+                    for metric, view in zip(metrics, self._views, strict=True)
+                ]
+            self._members, self._given, self._codes = [one for one, _ in tuned], given, codes
+            self._offsets = -balance * np.log(np.bincount(codes))
+            self.members_ = named + learned
+            self.weights_ = weigh_members(np.stack([one for _, one in tuned]), codes[asked])
+            self.gravities_ = np.array([member.gravity for member in self._members])
+            self.temperatures_ = np.array([member.temperature for member in self._members])
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+        """Return :math:`p(c)`, of shape (n, classes). Its largest entry agrees with ``predict``."""
+        check_is_fitted(self)
+        dtype = self.temperatures_.dtype
+        queries, pooled = query_rows(self, X, dtype, self._given), self._offsets
+        with precision(dtype):
+            for weight, member, view in zip(self.weights_, self._members, self._views, strict=True):
+                pooled = pooled + weight * member.opinion(self._codes, view(queries))
+        # A low temperature magnifies the rounding of distances, so the band is wider than theirs.
+        best = pooled.max(axis=1, keepdims=True)
+        level = pooled >= best - 16 * band(dtype)
+        winners = np.where(level, np.bincount(self._codes), -1).argmax(axis=1)
+        return tip(softmax(np.where(level, best, pooled), axis=1).astype(dtype), winners)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return the most probable class of each row of ``X``."""
+        winners = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[winners])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = all_take_nan(self.metrics)
+        return tags

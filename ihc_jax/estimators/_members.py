@@ -1,0 +1,123 @@
+"""The members of an ensemble, in which every sphere votes, and the pooling of their opinions."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from ihc_jax import _rule
+from ihc_jax._checks import check_defined
+from ihc_jax.estimators._leave_one_out import Limits, limits
+from ihc_jax.metrics import Metric
+from ihc_jax.search._blocks import Tiling
+from ihc_jax.search._dispatch import dispatch
+from ihc_jax.search._exact import Candidates, Rows
+from ihc_jax.search._neighbours import stored
+from ihc_jax.search._sweep import sweep
+
+#: Temperatures tried. The first is the spheres' median diameter, and each is half of the last.
+_TEMPERATURES = 6
+#: Added to each share of the vote, so that no member has a veto.
+_DOUBT = 0.01
+#: How strongly the members' weights are drawn towards their mean.
+_EVENNESS = 20.0
+#: Stands for no row, in a query that leaves none out.
+_NOBODY = -2
+
+
+def _shares(
+    shared: tuple[Metric, Rows, Array, Array], queries: Rows, tiling: Tiling, *, n: int
+) -> Any:
+    """Kernel: each class's share of the vote, as (gravities, ``n`` halving temperatures, classes).
+
+    Rows carry their ``Limits`` and a one-hot class. A query carries the row that it leaves out.
+    """
+    metric, rows, gravities, temperature = shared
+    largest = jnp.finfo(rows.points.dtype).max
+
+    def count(candidates: Candidates, left_out: Array) -> tuple[Array, Array]:
+        distances, visible, (spheres, classes) = candidates
+
+        def at(gravity: Array) -> Array:
+            scores = distances - _rule.pull(spheres.without(left_out), 1, gravity)
+            scores = jnp.clip(scores, -largest, largest)
+            odds = jnp.where(visible, jnp.exp((scores.min() - scores) / temperature), 0)
+
+            def halve(odds: Array, _: None) -> tuple[Array, Array]:
+                return odds * odds, jnp.dot(odds, classes, precision=lax.Precision.HIGHEST)
+
+            votes = lax.scan(halve, odds, length=n)[1]
+            return votes / votes.sum(axis=1, keepdims=True)
+
+        return lax.map(at, gravities), distances.min()
+
+    return sweep(metric, rows, queries, count, tiling)
+
+
+class Member(NamedTuple):
+    """Spheres under one metric. Each votes with the weight ``exp(-score / temperature)``."""
+
+    metric: Metric
+    centers: NDArray[Any]
+    spheres: Limits
+    gravity: Any
+    temperature: Any
+
+    def _count(self, codes: NDArray[np.int32], queries: Rows, n: int) -> NDArray[Any]:
+        classes = (codes[:, None] == np.arange(codes.max() + 1)).astype(self.centers.dtype)
+        rows = stored(self.centers, np.arange(len(codes), dtype=np.int32), (self.spheres, classes))
+        shared = self.metric, rows, np.atleast_1d(self.gravity), self.temperature
+        shares, least = dispatch(_shares, shared, queries, n=n)
+        check_defined(least)
+        return np.asarray(shares)
+
+    def opinion(self, codes: NDArray[np.int32], queries: NDArray[Any]) -> NDArray[Any]:
+        """Return the logarithm of each class's share of the vote, for each query."""
+        nobody = np.full(len(queries), _NOBODY, np.int32)
+        return np.log(self._count(codes, Rows(queries, None, nobody), 1)[:, 0, 0] + _DOUBT)
+
+
+def tune_member(
+    metric: Metric,
+    rows: NDArray[Any],
+    codes: NDArray[np.int32],
+    gravities: NDArray[Any],
+    asked: NDArray[np.intp],
+) -> tuple[Member, NDArray[Any]]:
+    """Choose a gravity and a temperature by the Brier score of the ``asked`` rows, each left out.
+
+    Their opinions under that choice are returned too.
+    """
+    spheres, index = limits(metric, rows, codes), asked.astype(np.int32)
+    sizes = spheres.radius[np.isfinite(spheres.radius) & (spheres.radius > 0)]
+    diameter = rows.dtype.type(2 * np.quantile(sizes, 0.5) if len(sizes) else 1)
+    member = Member(metric, rows, spheres, gravities, diameter)
+    shares = member._count(codes, Rows(rows[index], index, index), _TEMPERATURES)
+    truth = codes[index, None, None, None] == np.arange(shares.shape[-1])
+    errors = np.square(shares - truth).sum(axis=(0, 3), dtype=np.float64)
+    # Errors that differ by rounding alone are level, and the earliest setting takes them.
+    best = errors <= errors.min() * (1 + np.sqrt(np.finfo(rows.dtype).eps))
+    i, halvings = np.unravel_index(best.argmax(), best.shape)
+    temperature = max(member.temperature / 2 ** int(halvings), np.finfo(rows.dtype).tiny)
+    chosen = member._replace(gravity=gravities[i], temperature=temperature)
+    return chosen, np.log(shares[:, i, halvings] + _DOUBT)
+
+
+def weigh_members(opinions: NDArray[Any], codes: NDArray[np.int32]) -> NDArray[np.float64]:
+    """Return the weights whose sum of ``opinions``, (members, rows, classes), is likeliest."""
+    opinions, truth = opinions.astype(float), codes[:, None] == np.arange(opinions.shape[-1])
+
+    def objective(weights: NDArray[Any]) -> tuple[float, NDArray[Any]]:
+        pooled = log_softmax(np.einsum("m,mrc->rc", weights, opinions), axis=1)
+        uneven = weights - weights.mean()
+        slope = np.einsum("mrc,rc->m", opinions, np.exp(pooled) - truth)
+        return _EVENNESS * uneven @ uneven - pooled[truth].sum(), slope + 2 * _EVENNESS * uneven
+
+    # The lower bound keeps the members' say when leaving a row out only misleads, as in tiny sets.
+    even = np.full(len(opinions), 1 / len(opinions))
+    bounds = [(weight / 100, None) for weight in even]
+    return np.asarray(minimize(objective, even, jac=True, method="L-BFGS-B", bounds=bounds).x)
