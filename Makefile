@@ -16,7 +16,7 @@ book: $(READY)  ## Run every chapter and build _build/html. Any warning fails th
 
 test: $(READY)  ## Run the tests, the doctests, the README's examples and every notebook.
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal \
-		--nbmake --nbmake-timeout 900 notebooks tests ihc_jax README.md
+		--nbmake --nbmake-timeout 900 notebooks tests ihc_jax README.md book/guide.md
 
 test-browser: $(READY)  ## Load every page of the built book in headless Chromium.
 	test -f _build/html/index.html || $(MAKE) book

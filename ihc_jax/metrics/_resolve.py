@@ -64,7 +64,7 @@ def resolve(metric: MetricLike, p: float = 2) -> Metric:
         try:
             hash(metric)
         except TypeError:  # JAX keys its compiled code by the function.
-            return Function(lambda x, y: metric(x, y))
+            return Function(metric.__call__)
         return Function(metric)
     if isinstance(metric, str) and metric in _NAMED:
         return Minkowski(p) if metric == "minkowski" else _NAMED[metric]
