@@ -3,6 +3,7 @@
 ``STUDY`` names the fifteen sets of Lopes and Ribeiro (2015), *On the Impact of Distance Metrics in
 Instance-Based Learning Algorithms*, in the order of its Table 2. ``NAMES`` adds two larger ones,
 ``"letter"`` and ``"shuttle"``. :func:`load` reads a set; :func:`info` gives its credit and licence.
+:func:`drift` generates streams whose concept changes.
 
 Examples
 --------
@@ -16,5 +17,6 @@ Examples
 
 from ihc_jax.datasets._bundled import load
 from ihc_jax.datasets._catalogue import NAMES, STUDY, DatasetInfo, info
+from ihc_jax.datasets._drift import drift
 
-__all__ = ["NAMES", "STUDY", "DatasetInfo", "info", "load"]
+__all__ = ["NAMES", "STUDY", "DatasetInfo", "drift", "info", "load"]

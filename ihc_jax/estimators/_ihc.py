@@ -1,32 +1,32 @@
 """The Incremental Hypersphere Classifier as a scikit-learn estimator."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ihc_jax import _rule
 from ihc_jax._checks import as_scalar, check_choice
-from ihc_jax._progress import progress_bar
 from ihc_jax._votes import TIE_RULES
 from ihc_jax.estimators._base import (
-    all_or_nothing,
-    encode_labels,
-    fitted_metric,
     precision,
-    query_rows,
-    training_rows,
+    takes_nan,
+    tip,
 )
-from ihc_jax.metrics import MetricLike, resolve
-from ihc_jax.spheres import Spheres, _consult, _decide, _fit
+from ihc_jax.estimators._chunks import queries_of
+from ihc_jax.estimators._learner import Learner
+from ihc_jax.metrics import MetricLike
+from ihc_jax.spheres import Spheres, _consult, _decide
+from ihc_jax.stream import _host
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class IHCClassifier(ClassifierMixin, BaseEstimator):
+class IHCClassifier(Learner, ClassifierMixin, BaseEstimator):
     r"""The Incremental Hypersphere Classifier of Lopes and Ribeiro.
 
     Each stored row :math:`x_i` has a radius :math:`\rho_i`, half its distance to the nearest row
@@ -44,9 +44,15 @@ class IHCClassifier(ClassifierMixin, BaseEstimator):
         The order of ``"minkowski"``.
     ties : {"vote", "first", "last"}, default "vote"
         Who wins when scores agree to rounding. See :func:`ihc_jax.classify`.
+    capacity : int, optional
+        The most rows to store. By default all are, and every accuracy is 1.
+    retention : {"utility", "radius", "window"}, default "utility"
+        Which rows stay when there is a ``capacity``. See :mod:`ihc_jax.stream`.
+    z : float, default 0.7
+        The width of the Wilson bounds by which ``"radius"`` finds noisy rows.
     dtype : {"float32", "float64"}, optional
         The precision. By default float32 for float32 data and on a TPU, and float64 otherwise.
-        Queries are converted to it.
+        Queries, and the later chunks of a stream, are converted to it.
     progress : bool, default False
         Whether a long fit shows a progress bar.
 
@@ -62,6 +68,7 @@ class IHCClassifier(ClassifierMixin, BaseEstimator):
         Each stored row's position among all rows seen, ascending.
     metric_ : Metric
         The metric, fitted to the training rows.
+    n_samples_seen_ : int
 
     Examples
     --------
@@ -78,6 +85,9 @@ class IHCClassifier(ClassifierMixin, BaseEstimator):
         *,
         p: float = 2,
         ties: str = "vote",
+        capacity: int | None = None,
+        retention: str = "utility",
+        z: float = 0.7,
         dtype: DTypeLike | None = None,
         progress: bool = False,
     ) -> None:
@@ -85,54 +95,54 @@ class IHCClassifier(ClassifierMixin, BaseEstimator):
         self.gravity = gravity
         self.p = p
         self.ties = ties
+        self.capacity = capacity
+        self.retention = retention
+        self.z = z
         self.dtype = dtype
         self.progress = progress
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Store the rows and compute their radii. A fit that fails leaves the model as it was."""
-        check_choice(self.ties, "ties", TIE_RULES)
-        metric = resolve(self.metric, self.p)
-        with all_or_nothing(self):
-            rows, labels = training_rows(self, X, y, self.dtype, [metric])
-            as_scalar(self.gravity, "gravity", rows.dtype)
-            self.classes_, codes = encode_labels(labels)
-            with precision(rows.dtype), progress_bar(self.progress, len(rows), "fit", "row") as bar:
-                metric = fitted_metric(self, metric, rows, codes)
-                spheres = _fit(metric, rows, codes, len(self.classes_), bar)
-            self._spheres = spheres._replace(centers=rows.copy())
-        return self
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = takes_nan(self.metric)
+        return tags
+
+    def _stored(self, field: str) -> NDArray[Any]:
+        return np.asarray(getattr(self._fitted(), field))[: len(self._indices)]
 
     @property
     def centers_(self) -> NDArray[Any]:
-        return np.asarray(self._fitted().centers)
+        return self._stored("centers")
 
     @property
     def labels_(self) -> NDArray[Any]:
-        return np.asarray(self.classes_[self._fitted().labels])
+        codes = self._stored("labels")
+        return np.asarray(self.classes_[codes])
 
     @property
     def radii_(self) -> NDArray[Any]:
-        return np.asarray(self._fitted().radii)
+        return self._stored("radii")
 
     @property
     def accuracies_(self) -> NDArray[Any]:
-        return np.asarray(self._fitted().accuracy)
+        return self._stored("accuracy")
 
     @property
     def indices_(self) -> NDArray[np.int64]:
-        return np.asarray(self._fitted().order, np.int64)
+        self._fitted()
+        return np.asarray(self._indices, np.int64)
 
     @property
     def metric_(self) -> Any:
         return self._fitted().metric
 
     def _fitted(self) -> Spheres:
-        check_is_fitted(self)
+        if not hasattr(self, "_spheres"):
+            check_is_fitted(self, "_spheres")
         return self._spheres
 
     def _queries(self, X: ArrayLike) -> NDArray[Any]:
         spheres = self._fitted()
-        return query_rows(self, X, spheres.centers.dtype, [spheres.metric])
+        return queries_of(self, X, spheres.centers.dtype, spheres.metric)
 
     def _winners(self, queries: NDArray[Any]) -> _rule.Decision:
         with precision(queries.dtype):
@@ -143,13 +153,21 @@ class IHCClassifier(ClassifierMixin, BaseEstimator):
         winners = self._winners(queries)
         with precision(queries.dtype):
             scores, tied = _consult(_rule.class_scores, self._fitted(), queries, self.gravity)
+        scores, tied = scores[:, : len(self.classes_)], tied[:, : len(self.classes_)]
         tied[np.arange(len(tied)), winners.label] = True
         return winners, np.where(tied, scores.min(axis=1, keepdims=True), scores)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class of the sphere with the least score, for each row of ``X``."""
-        winners = self._winners(self._queries(X))
-        return np.asarray(self.classes_[winners.label])
+        queries = self._queries(X)
+        if self._state is None or len(queries) > 1:
+            return np.asarray(self.classes_[self._winners(queries).label])
+        check_choice(self.ties, "ties", TIE_RULES)
+        gravity = as_scalar(self.gravity, "gravity", queries.dtype)
+        with precision(queries.dtype):
+            return np.asarray(
+                self.classes_[_host.answer(self._state, queries[0], gravity, self.ties)]
+            )
 
     def decision_function(self, X: ArrayLike) -> NDArray[Any]:
         """Return minus each class's best score, of shape (n, classes).
@@ -158,7 +176,7 @@ class IHCClassifier(ClassifierMixin, BaseEstimator):
         are levelled and the winner is raised by a rounding step, so it agrees with ``predict``.
         """
         winners, scores = self._class_scores(self._queries(X))
-        values = _tip(-_finite_best(scores), winners.label)
+        values = tip(-_finite_best(scores), winners.label)
         return values[:, 1] - values[:, 0] if values.shape[1] == 2 else values
 
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
@@ -173,7 +191,7 @@ class IHCClassifier(ClassifierMixin, BaseEstimator):
         temperature = np.median(radii) if len(radii) else 1
         with np.errstate(over="ignore", under="ignore"):
             weights = np.exp(-_lead(scores) / temperature)
-            return _tip(weights / weights.sum(axis=1, keepdims=True), winners.label)
+            return tip(weights / weights.sum(axis=1, keepdims=True), winners.label)
 
     def explain(self, X: ArrayLike) -> "pd.DataFrame":
         """Name the training row behind each prediction.
@@ -218,11 +236,3 @@ def _lead(scores: NDArray[Any]) -> NDArray[Any]:
     """Return how far each class lies behind the best."""
     scores = _finite_best(scores)
     return np.asarray(scores - scores.min(axis=1, keepdims=True))
-
-
-def _tip(values: NDArray[Any], winners: Any) -> NDArray[Any]:
-    """Raise each winner's value by a rounding step wherever another class is level with it."""
-    place = np.arange(len(values)), winners
-    level = (values >= values[place][:, None]).sum(axis=1) > 1
-    values[place] = np.where(level, np.nextafter(values.max(axis=1), np.inf), values[place])
-    return values

@@ -1,0 +1,101 @@
+"""Reading one chunk of a stream: its rows, and its labels among the classes seen before."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ihc_jax.estimators._base import encode_labels, query_rows, training_rows
+from ihc_jax.metrics import Metric
+from ihc_jax.metrics._statistics import Scaled
+
+
+class Chunk(NamedTuple):
+    """Checked rows. They may share memory with the caller's."""
+
+    rows: NDArray[Any]
+    codes: NDArray[np.int32]  #: Positions in ``classes``.
+    classes: NDArray[Any]  #: All that are known now, sorted.
+    recoding: NDArray[np.int32]  #: The position in ``classes`` of each class known before.
+
+
+def _plain_rows(estimator: Any, X: Any, dtype: DTypeLike) -> NDArray[Any] | None:
+    """Return ``X`` if it is a few finite rows of the known form. The full check is slow."""
+    if (
+        type(X) is np.ndarray
+        and X.dtype == dtype
+        and X.shape[1:] == (estimator.n_features_in_,)
+        and 0 < len(X) <= 64
+        and estimator._categories is None
+        and not hasattr(estimator, "feature_names_in_")
+        and np.isfinite(X).all()
+    ):
+        return X
+    return None
+
+
+def queries_of(estimator: Any, X: Any, dtype: DTypeLike, metric: Metric) -> NDArray[Any]:
+    """Return checked queries."""
+    rows = _plain_rows(estimator, X, dtype)
+    return query_rows(estimator, X, dtype, [metric]) if rows is None else rows
+
+
+def _known_codes(classes: NDArray[Any], y: Any) -> NDArray[np.int32] | None:
+    """Return the codes of ``y`` if it is a vector of labels that were all seen before."""
+    labels = np.asarray(y)
+    if labels.ndim != 1 or labels.dtype.kind != classes.dtype.kind or labels.dtype == object:
+        return None
+    codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+    return codes.astype(np.int32) if (classes[codes] == labels).all() else None
+
+
+def _merge(*groups: NDArray[Any]) -> NDArray[Any]:
+    """Return the sorted union of sets of classes, which must be all text or all not."""
+    if len({isinstance(group[0], str | bytes) for group in groups}) > 1:
+        examples = " and ".join(repr(group.tolist()[0]) for group in groups)
+        raise ValueError(
+            f"The labels mix text and numbers, such as {examples}. Give them one type."
+        )
+    return np.unique(np.concatenate(groups))
+
+
+def read_chunk(
+    estimator: Any, X: Any, y: Any, declared: Any, metric: Metric, dtype: DTypeLike | None
+) -> Chunk:
+    """Check a chunk. ``dtype`` is the stream's precision, or ``None`` for its first chunk."""
+    first = dtype is None
+    known = [] if first else [estimator.classes_]
+    if dtype is not None and (declared is None or _known_codes(known[0], declared) is not None):
+        rows, codes = _plain_rows(estimator, X, dtype), _known_codes(known[0], y)
+        if rows is not None and codes is not None and len(rows) == len(codes):
+            return Chunk(rows, codes, known[0], np.arange(len(known[0]), dtype=np.int32))
+
+    wanted = estimator.dtype if first else dtype
+    rows, labels = training_rows(estimator, X, y, wanted, [metric], reset=first)
+    own, codes = encode_labels(labels)
+    named = (
+        [] if declared is None or not np.size(declared) else [encode_labels(np.ravel(declared))[0]]
+    )
+    classes = _merge(*known, own, *named)
+    recoding = np.searchsorted(classes, known[0] if known else own[:0]).astype(np.int32)
+    return Chunk(rows, np.searchsorted(classes, own).astype(np.int32)[codes], classes, recoding)
+
+
+def stream_metric(estimator: Any, metric: Metric, rows: NDArray[Any]) -> Metric:
+    """Make ``metric`` ready without fitting it, which would make the chunking matter."""
+    ready = metric._ready(rows.shape[1], rows.dtype)
+    parts = jax.tree.leaves(ready, is_leaf=lambda part: isinstance(part, Scaled))
+    if estimator._categories and any(isinstance(part, Scaled) for part in parts):
+        raise ValueError(
+            "X has categories, and the metric was fitted elsewhere, perhaps to other codes. "
+            "Call fit on the first rows and partial_fit on the rest, or encode the columns."
+        )
+    return ready
+
+
+def empty_answer(classes: NDArray[Any]) -> Any:
+    """Return the blank of the labels' type, which stands for no prediction."""
+    if classes.dtype != object:
+        return np.zeros((), classes.dtype)
+    return "" if isinstance(classes[0], str) else 0

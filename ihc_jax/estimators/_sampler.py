@@ -1,0 +1,98 @@
+"""Instance selection: the rows that a bounded hypersphere classifier chooses to keep."""
+
+import numbers
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing, check_random_state
+
+from ihc_jax._checks import check_integer
+from ihc_jax.estimators._base import (
+    all_or_nothing,
+    encode_labels,
+    fitted_metric,
+    precision,
+    training_rows,
+)
+from ihc_jax.estimators._ihc import IHCClassifier
+from ihc_jax.metrics import MetricLike, resolve
+
+
+class IHCSampler(BaseEstimator):
+    """Select the rows that :class:`IHCClassifier` keeps in a bounded memory.
+
+    The rows are shown to it once, in a shuffled order. This follows imbalanced-learn's convention,
+    and fits in its ``Pipeline``. Features are not rescaled.
+
+    Parameters
+    ----------
+    capacity : int or float, default 0.1
+        The most rows to keep, or as a float below 1, their share of all rows. A few slots may be
+        empty at the end, if the policy has just dropped rows.
+    metric : str, Metric or callable, default "euclidean"
+    gravity : float, default 1.0
+    p : float, default 2
+    retention : {"utility", "radius"}, default "utility"
+        As in :class:`IHCClassifier`. ``"radius"`` is the paper's, and keeps the rows at the border.
+    random_state : int, RandomState or None, default 0
+        Seeds the shuffle.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray of shape (kept,)
+        The positions of the kept rows, ascending.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> ihc.IHCSampler(2).fit_resample([[0], [0], [0], [9]], ["a", "a", "a", "b"])
+    ([[0], [9]], ['a', 'b'])
+    """
+
+    _estimator_type = "sampler"
+
+    def __init__(
+        self,
+        capacity: float = 0.1,
+        *,
+        metric: MetricLike = "euclidean",
+        gravity: float = 1.0,
+        p: float = 2,
+        retention: str = "utility",
+        random_state: Any = 0,
+    ) -> None:
+        self.capacity = capacity
+        self.metric = metric
+        self.gravity = gravity
+        self.p = p
+        self.retention = retention
+        self.random_state = random_state
+
+    def _count(self, n_rows: int) -> int:
+        if isinstance(self.capacity, numbers.Real) and 0 < self.capacity < 1:
+            return max(1, round(float(self.capacity) * n_rows))
+        return check_integer(self.capacity, "capacity, unless it is a share between 0 and 1,")
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Choose the rows, and note them in ``sample_indices_``."""
+        metric = resolve(self.metric, self.p)
+        with all_or_nothing(self):
+            rows, labels = training_rows(self, X, y, None, [metric])
+            count, codes = self._count(len(rows)), encode_labels(labels)[1]
+            with precision(rows.dtype):
+                metric = fitted_metric(self, metric, rows, codes)
+            order = check_random_state(self.random_state).permutation(len(rows))
+            model = IHCClassifier(
+                metric, self.gravity, capacity=min(count, len(rows)), retention=self.retention
+            )
+            self.sample_indices_ = np.sort(
+                order[model.partial_fit(rows[order], codes[order]).indices_]
+            )
+        return self
+
+    def fit_resample(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, Any]:
+        """Return the kept rows of ``X`` and ``y``, unchanged and in the containers they came in."""
+        kept = self.fit(X, y).sample_indices_
+        return _safe_indexing(X, kept), _safe_indexing(y, kept)

@@ -1,0 +1,251 @@
+"""Saving and loading an ``IHCClassifier``. The docstring of ``load`` defines the file format."""
+
+import dataclasses
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from ihc_jax import __version__, metrics
+from ihc_jax.estimators._base import precision
+from ihc_jax.estimators._ihc import IHCClassifier
+from ihc_jax.metrics import Metric
+from ihc_jax.search._exact import EMPTY
+from ihc_jax.spheres import Spheres
+from ihc_jax.stream import _host
+from ihc_jax.stream._state import State, init
+
+Arrays = dict[str, NDArray[Any]]
+
+#: Raise this when an older release could not read the files, and keep reading the older formats.
+FORMAT = 1
+_KIND = "ihc_jax.IHCClassifier"
+_METRICS = {
+    name: kind
+    for name in metrics.__all__
+    if isinstance(kind := getattr(metrics, name), type) and kind is not Metric
+}
+#: The name in the file of each field of a stream's memory.
+_MEMORY = {
+    "columns": "centers",
+    "labels": "labels",
+    "radii": "radii",
+    "rivals": "rivals",
+    "hits": "hits",
+    "trials": "trials",
+    "order": "order",
+    "positions": "positions",
+    "class_sizes": "class_sizes",
+}
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+
+
+def _encode(value: Any, arrays: Arrays) -> Any:
+    """Return a setting as JSON, moving the arrays in it to ``arrays``."""
+    if isinstance(value, Metric) and type(value) in _METRICS.values():
+        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}  # type: ignore[arg-type]
+        return {"metric": type(value).__name__, "fields": _encode_all(fields, arrays)}
+    if isinstance(value, np.ndarray | jax.Array) and value.dtype != object:
+        name = f"array_{len(arrays)}"
+        arrays[name] = np.asarray(value)
+        return {"array": name}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_encode(item, arrays) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if callable(value):
+        raise ValueError(
+            "The metric is, or includes, a function of your own, and a saved file holds no code. "
+            "Use a built-in metric, or pickle the model if you trust whoever will load it."
+        )
+    raise ValueError(f"{value!r} cannot be saved without pickle. Use text or numbers in its place.")
+
+
+def _encode_all(named: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
+    return {name: _encode(value, arrays) for name, value in named.items()}
+
+
+def _decode(value: Any, arrays: Arrays) -> Any:
+    if isinstance(value, list):
+        return tuple(_decode(item, arrays) for item in value)
+    if not isinstance(value, dict):
+        return value
+    if "array" in value:
+        return arrays[value["array"]]
+    return _METRICS[value["metric"]](**{k: _decode(v, arrays) for k, v in value["fields"].items()})
+
+
+def _stream_arrays(state: State) -> Arrays:
+    arrays = {name: getattr(state.memory, field) for field, name in _MEMORY.items()}
+    arrays |= {f"policy_{name}": array for name, array in vars(state.policy).items()}
+    return arrays | {"centers": state.memory.columns.T, "class_counts": state.class_counts}
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to exactly ``path``. A failure leaves any earlier file there intact."""
+    spheres, state = model._fitted(), model._state
+    arrays: Arrays = {}
+    dtype = None if model.dtype is None else np.dtype(model.dtype).name
+    names = getattr(model, "feature_names_in_", None)
+    header = {
+        "kind": _KIND,
+        "format": FORMAT,
+        "written_by": __version__,
+        "parameters": _encode_all(model.get_params(deep=False) | {"dtype": dtype}, arrays),
+        "metric": _encode(spheres.metric, arrays),
+        "classes": _encode(model.classes_, arrays),
+        "feature_names": _encode(names, arrays),
+        "categories": model._categories,
+        "rows_seen": model.n_samples_seen_,
+        "retention": (_host.layout(state) or (None, None))[1],
+    }
+    if state is None:
+        arrays |= {name: getattr(spheres, name) for name in ("centers", "labels", "radii")}
+    else:
+        arrays |= _stream_arrays(state)
+
+    entries: dict[str, Any] = {"header": np.array(json.dumps(header).encode()), **arrays}
+    target = Path(path).resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as file:
+            np.savez(file, **entries)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _read(path: Path) -> tuple[dict[str, Any], Arrays]:
+    """Return the header and the arrays of a whole file of a format that this release knows."""
+    foreign = f"{path} is not a model saved by ihc_jax. Load a file from IHCClassifier.save."
+    with path.open("rb") as file:
+        if not b"PK\x03\x04".startswith(file.read(4)):
+            raise ValueError(foreign)
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                arrays = dict(archive) if "header" in archive else {}
+        except _UNREADABLE as error:
+            raise ValueError(
+                f"{path} is truncated or damaged ({error}). Restore it, or save the model again."
+            ) from error
+    try:
+        header = json.loads(arrays.pop("header").item())
+        kind, number = header["kind"], int(header["format"])
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(foreign) from error
+    if kind != _KIND or number < 1:
+        raise ValueError(foreign)
+    if number > FORMAT:
+        raise ValueError(
+            f"{path} has format {number}, which is newer than the format {FORMAT} that ihc_jax "
+            f"{__version__} reads. Upgrade ihc_jax."
+        )
+    return header, arrays
+
+
+def _require(holds: Any, what: str) -> None:
+    if not holds:
+        raise ValueError(f"its {what} do not fit the rest")
+
+
+def _taken(arrays: Arrays, name: str, like: Any) -> NDArray[Any]:
+    """Return an array in this machine's byte order, if it has the shape and type of ``like``."""
+    array = arrays[name]
+    _require(array.shape == like.shape and array.dtype.name == like.dtype.name, name)
+    return array.astype(like.dtype)
+
+
+def _restore_stream(header: dict[str, Any], arrays: Arrays, metric: Metric) -> State:
+    (capacity, width), dtype = arrays["centers"].shape, arrays["centers"].dtype.name
+    room, retention = len(arrays["class_counts"]), header["retention"]
+    blank = init(capacity, width, room, metric=metric, retention=retention, dtype=dtype)
+    blank = jax.tree.map(np.asarray, blank)
+    found = {name: _taken(arrays, name, like) for name, like in _stream_arrays(blank).items()}
+    found["centers"] = np.ascontiguousarray(found["centers"].T)
+    memory = blank.memory._replace(**{field: found[name] for field, name in _MEMORY.items()})
+    stored = memory.labels[memory.labels != EMPTY]
+    _require(np.array_equal(np.sort(memory.order), blank.memory.order), "ranks")
+    _require(np.array_equal(np.bincount(stored, minlength=room), memory.class_sizes), "labels")
+    policy = type(blank.policy)(**{name: found[f"policy_{name}"] for name in vars(blank.policy)})
+    seen = np.array(divmod(header["rows_seen"], 2**32)[::-1], np.uint32)
+    changes = {"memory": memory, "policy": policy, "class_counts": found["class_counts"]}
+    return dataclasses.replace(blank, seen=seen, **changes)
+
+
+def _restore(header: dict[str, Any], arrays: Arrays) -> IHCClassifier:
+    model: Any = IHCClassifier(**{k: _decode(v, arrays) for k, v in header["parameters"].items()})
+    classes, centers = _decode(header["classes"], arrays), arrays["centers"]
+    model.classes_ = np.array(classes, object) if isinstance(classes, tuple) else classes
+    model.n_features_in_, model.n_samples_seen_ = centers.shape[1], header["rows_seen"]
+    model._categories = header["categories"]
+    if header["feature_names"] is not None:
+        model.feature_names_in_ = np.array(header["feature_names"], object)
+    dtype, n = np.dtype(centers.dtype.name), len(centers)
+    with precision(dtype):
+        metric = _decode(header["metric"], arrays)._ready(centers.shape[1], dtype)
+        if header["retention"] is not None:
+            model._keep(_restore_stream(header, arrays, metric))
+        else:
+            ones, order = np.ones(n, dtype), np.arange(n, dtype=np.int32)
+            labels, radii = _taken(arrays, "labels", order), _taken(arrays, "radii", ones)
+            counts = np.bincount(labels, minlength=len(classes)).astype(np.int32)
+            model._keep(Spheres(centers.astype(dtype), labels, radii, ones, order, counts, metric))
+    _require(model._spheres.labels.max() < len(classes), "classes")
+    return model
+
+
+def load(path: str | os.PathLike[str]) -> IHCClassifier:
+    """Read a model that :meth:`IHCClassifier.save` wrote. It goes on as if it had never stopped.
+
+    Loading runs no code from the file. A truncated, foreign or newer file raises ``ValueError``.
+
+    Notes
+    -----
+    Format 1 is a NumPy ``.npz`` archive with these entries. Later releases will read it.
+
+    ``header``
+        JSON, as bytes: ``kind`` (``"ihc_jax.IHCClassifier"``), ``format``, ``written_by``, the
+        constructor's ``parameters``, the fitted ``metric``, ``classes``, ``feature_names``, each
+        column's ``categories``, ``rows_seen``, and ``retention`` (null if the memory is unbounded).
+        An array in it is ``{"array": entry}``. A metric is ``{"metric": name, "fields": {...}}``,
+        with the name of its class in :mod:`ihc_jax.metrics`.
+    ``centers``, ``labels``, ``radii``
+        One row for each slot. A label is a position in ``classes``, or -1 for an empty slot.
+
+    A bounded memory adds:
+
+    ``hits``, ``trials``, ``rivals``, ``order``, ``positions``
+        For each slot: its record; the slot that sets its radius, or -1; its rank, with empty slots
+        first and the newest row last; and the low and high 32 bits of its place in the stream.
+    ``class_counts``, ``class_sizes``
+        For each class, the rows seen and the rows stored, padded with zeros.
+    ``policy_*``
+        ``z`` for ``"radius"``. For ``"utility"``, each slot's ``utilities`` and ``surprises``, and
+        the running ``gap``, ``trust``, ``drift`` and ``lead``.
+
+    Examples
+    --------
+    >>> import tempfile, ihc_jax as ihc
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ihc.IHCClassifier().fit([[0], [10]], ["a", "b"]).save(f"{folder}/model.npz")
+    ...     ihc.load(f"{folder}/model.npz").radii_.tolist()
+    [5.0, 5.0]
+    """
+    header, arrays = _read(Path(path))
+    try:
+        return _restore(header, arrays)
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"{path} is damaged, or was changed after it was saved ({error!r}). Restore it, or "
+            "save the model again."
+        ) from error

@@ -1,0 +1,29 @@
+"""The hypersphere classifier in a fixed memory, as pure functions over a state.
+
+Each arriving row is classified by Eq. 2 and then offered to a retention policy, which decides
+which rows stay and what their accuracy is. Radii always follow Eq. 1 among the rows in memory:
+they shrink when a row of another class arrives nearby, and grow back when it leaves. No row leaves
+before the memory has first been full.
+
+``"utility"``, the default
+    Every row is admitted, in place of the one that has done least for recent answers. A row that
+    contradicts its neighbours starts with a low accuracy, and is valued by how such rows have been
+    faring. Rows of scarce classes get a bonus. Merit fades faster while newer rows do better than
+    older ones, and when the newest rows alone keep outvoting the whole memory, all but the newest
+    quarter is dropped, except for the rows of rare classes.
+``"radius"``, the paper's
+    When the memory is full, the class with most rows, counting the new one, gives up its row of
+    largest radius. That shares the memory evenly among the classes seen so far, and lends out what
+    a rare class cannot use. If classes are level, the new row's gives; if radii are, the later row
+    goes. The forgotten row, evicted or refused, is classified by what remains, and only the
+    winner's accuracy changes, from a start of 1 out of 1. The winner is then dropped if the upper
+    Wilson bound of its accuracy is below the lower Wilson bound of its class's frequency.
+``"window"``
+    The newest rows, each with accuracy 1.
+
+:class:`ihc_jax.IHCClassifier` with a ``capacity`` wraps these functions.
+"""
+
+from ihc_jax.stream._state import Info, State, indices, init, spheres, update
+
+__all__ = ["Info", "State", "indices", "init", "spheres", "update"]

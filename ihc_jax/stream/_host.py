@@ -1,0 +1,164 @@
+"""Driving a stream from the host, on checked NumPy rows. States and results are NumPy too."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import NDArray
+
+from ihc_jax._checks import check_defined
+from ihc_jax.metrics import Metric
+from ihc_jax.search._blocks import pad
+from ihc_jax.search._dispatch import Progress
+from ihc_jax.search._exact import EMPTY
+from ihc_jax.spheres import Spheres, _radii
+from ihc_jax.stream._memory import Rule, consult
+from ihc_jax.stream._state import POLICIES, State, indices, init, spheres, step
+
+Codes = NDArray[np.int32]
+
+#: Room for classes starts at this, and doubles when it is outgrown.
+FEWEST_CLASSES = 32
+#: The most rows in a call. Any count runs the same machine code, so chunking changes no rounding.
+_BLOCK = 256
+
+
+def _run_block(state: State, rows: Array, codes: Array, count: Array) -> tuple[State, Array, Array]:
+    def one(i: Array, carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
+        state, answers, least = carry
+        state, info = step(state, rows[i], codes[i])
+        return state, answers.at[i].set(info.prediction), jnp.minimum(least, info.distance)
+
+    return lax.fori_loop(0, count, one, (state, jnp.zeros_like(codes), jnp.zeros((), rows.dtype)))
+
+
+@functools.cache
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    # A step's kernels are too small to share among threads, or to reduce in two stages.
+    passes = "cpu-parallel-task-assigner,tree_reduction_rewriter"
+    options = {"xla_disable_hlo_passes": passes} if jax.default_backend() == "cpu" else {}
+    return jax.jit(function, compiler_options=options)
+
+
+def run(
+    state: State,
+    rows: NDArray[Any],
+    codes: Codes,
+    gravity: NDArray[Any],
+    ties: str,
+    progress: Progress | None = None,
+) -> tuple[State, Codes]:
+    """Learn the rows in order. Return the new state, and the code predicted for each row."""
+    state = dataclasses.replace(state, gravity=gravity, ties=ties)
+    answers = np.empty_like(codes)
+    for start in range(0, len(rows), _BLOCK):
+        part, count = slice(start, start + _BLOCK), min(_BLOCK, len(rows) - start)
+        block = pad(rows[part], _BLOCK), pad(codes[part], _BLOCK), np.int32(count)
+        state, predictions, least = _compiled(_run_block)(state, *block)
+        answers[part] = np.asarray(predictions)[:count]
+        check_defined(np.asarray(least))
+        if progress:
+            progress(count)
+    state = jax.tree.map(np.asarray, state)
+    check_defined(state.memory.radii)
+    return state, answers
+
+
+def _answer(state: State, x: Array) -> tuple[Array, Array]:
+    view = consult(
+        state.memory, Rule(state.metric, state.gravity, state.ties, state.class_counts), x
+    )
+    return state.memory.labels[view.winner], view.distances[view.winner]
+
+
+def answer(state: State, x: NDArray[Any], gravity: NDArray[Any], ties: str) -> Codes:
+    """Classify one row as the next step would, which spares it the set-up of a batch."""
+    code, distance = _compiled(_answer)(dataclasses.replace(state, gravity=gravity, ties=ties), x)
+    check_defined(np.asarray(distance))
+    return np.asarray(code)[None]
+
+
+def layout(state: State | None) -> tuple[int, str] | None:
+    """Return a state's capacity and the name of its retention policy."""
+    if state is None:
+        return None
+    name = next(name for name, kind in POLICIES.items() if isinstance(state.policy, kind))
+    return len(state.memory.labels), name
+
+
+def _moved(by_class: Any, recoding: Codes, size: int) -> Codes:
+    moved = np.zeros(size, np.int32)
+    moved[recoding] = np.asarray(by_class)[: len(recoding)]
+    return moved
+
+
+def _renamed(labels: Any, recoding: Codes) -> Codes:
+    return np.append(recoding, np.int32(EMPTY))[np.asarray(labels)]
+
+
+def _room(n_classes: int) -> int:
+    return max(FEWEST_CLASSES, 1 << (n_classes - 1).bit_length())
+
+
+def recode(state: State, recoding: Codes, n_classes: int) -> State:
+    """Give class ``c`` the code ``recoding[c]``, and make room for ``n_classes``."""
+    if len(recoding) == n_classes:
+        return state
+    memory = state.memory._replace(
+        labels=_renamed(state.memory.labels, recoding),
+        class_sizes=_moved(state.memory.class_sizes, recoding, _room(n_classes)),
+    )
+    counts = _moved(state.class_counts, recoding, _room(n_classes))
+    return dataclasses.replace(state, memory=memory, class_counts=counts)
+
+
+def recode_spheres(old: Spheres, recoding: Codes, n_classes: int) -> Spheres:
+    """Do as ``recode`` does, to the spheres of an unbounded memory."""
+    counts = _moved(old.class_counts, recoding, n_classes)
+    return old._replace(labels=_renamed(old.labels, recoding), class_counts=counts)
+
+
+def by_arrival(state: State) -> tuple[Spheres, NDArray[np.int64]]:
+    """Return the spheres from oldest to newest and then the empty ones, and the rows' positions."""
+    unordered, n = spheres(state), int(state.memory.class_sizes.sum())
+    ranks = np.arange(len(unordered.order), dtype=np.int32)
+    slots = np.empty(len(ranks), np.intp)
+    slots[unordered.order + (n - len(ranks))] = ranks  # Empty slots wrap round to the end.
+    per_row = (np.take(array, slots, axis=0) for array in unordered[:4])
+    return Spheres(*per_row, ranks, *unordered[5:]), indices(state)[slots[:n]]
+
+
+def extend(old: Spheres, rows: NDArray[Any], codes: Codes, progress: Progress | None) -> Spheres:
+    """Add m rows to n in an unbounded memory, measuring only the pairs that hold a new row."""
+    centers, labels = np.concatenate([old.centers, rows]), np.concatenate([old.labels, codes])
+    shrunk = np.minimum(old.radii, _radii(old.metric, old.centers, old.labels, (rows, codes)))
+    radii = np.concatenate([shrunk, _radii(old.metric, rows, codes, (centers, labels), progress)])
+    counts = np.bincount(labels, minlength=len(old.class_counts)).astype(np.int32)
+    order = np.arange(len(labels), dtype=np.int32)
+    return Spheres(centers, labels, radii, np.ones_like(radii), order, counts, old.metric)
+
+
+def roomy(old: Spheres | None, rows: NDArray[Any], n_classes: int, metric: Metric) -> State:
+    """Return a window that holds the ``old`` spheres, and has room for ``rows`` too."""
+    n = 0 if old is None else len(old.labels)
+    size = max(256, 1 << (n + len(rows) - 1).bit_length())
+    settings: dict[str, Any] = {"metric": metric, "retention": "window", "dtype": rows.dtype}
+    state = jax.tree.map(np.array, init(size, rows.shape[1], _room(n_classes), **settings))
+    if old is not None:  # No row will leave, so none needs to know its rival.
+        memory, newest = state.memory, slice(size - n, size)
+        memory.columns[:, newest] = old.centers.T
+        memory.labels[newest], memory.radii[newest] = old.labels, old.radii
+        memory.class_sizes[:n_classes] = state.class_counts[:n_classes] = old.class_counts
+    return state
+
+
+def without_padding(state: State, n_classes: int) -> Spheres:
+    """Return the spheres of a ``roomy`` window as those of an unbounded memory."""
+    padded, positions = by_arrival(state)
+    per_row = (array[: len(positions)].copy() for array in padded[:5])
+    return Spheres._make([*per_row, padded.class_counts[:n_classes], padded.metric])

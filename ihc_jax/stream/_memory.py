@@ -1,0 +1,225 @@
+"""A fixed number of slots, and the operations on them that keep Eq. 1 true.
+
+Retention policies are built from these: ``consult``, ``store``, ``drop`` and ``credit``.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ihc_jax import _rule
+from ihc_jax._checks import AnyArray
+from ihc_jax._votes import tied_for_best
+from ihc_jax.metrics import Metric
+from ihc_jax.metrics._base import Function
+from ihc_jax.metrics._pairs import Tile
+from ihc_jax.search._exact import EMPTY, Candidates, _hide
+
+#: In place of a slot, where there is none.
+NOWHERE = -1
+#: In place of a rival that has left, until the next nearest is found.
+_GONE = -2
+#: A record is halved at this many trials, long before adding to a float32 would stall.
+_MOST_TRIALS = 2**16
+
+
+class Memory(NamedTuple):
+    """The stored rows. Slots lie along the last axis, and so along the vector lanes."""
+
+    columns: AnyArray  # (features, slots)
+    labels: AnyArray  # (slots,) int32, EMPTY where there is no row
+    radii: AnyArray  # (slots,)
+    rivals: AnyArray  # (slots,) int32: the slot of the nearest row of another class
+    hits: AnyArray  # (slots,)
+    trials: AnyArray  # (slots,)
+    order: AnyArray  # (slots,) int32, a permutation: the empty slots, then oldest to newest
+    positions: AnyArray  # (2, slots) uint32: the low and high words of a row's place in the stream
+    class_sizes: AnyArray  # (classes,) int32: rows stored
+
+
+class Rule(NamedTuple):
+    """What Eq. 2 needs besides the memory."""
+
+    metric: Metric
+    gravity: Array
+    ties: str
+    class_counts: Array
+
+
+class Row(NamedTuple):
+    """A row on its way in."""
+
+    x: Array
+    y: Array
+    position: Array  # (2,) uint32
+
+
+class View(NamedTuple):
+    """How the memory sees one point."""
+
+    distances: Array  # (slots,): infinity for an empty slot
+    inbound: Array  # (slots,): the same with the point as the stored row, as radii take it
+    scores: Array  # (slots,): those of Eq. 2
+    winner: Array  #: The winning slot, which is empty only if all are.
+
+
+def empty(capacity: int, n_features: int, max_classes: int, dtype: Any) -> Memory:
+    """Return a memory with no rows, as NumPy arrays."""
+    return Memory(
+        columns=np.zeros((n_features, capacity), dtype),
+        labels=np.full(capacity, EMPTY, np.int32),
+        radii=np.full(capacity, np.inf, dtype),
+        rivals=np.full(capacity, NOWHERE, np.int32),
+        hits=np.ones(capacity, dtype),
+        trials=np.ones(capacity, dtype),
+        order=np.arange(capacity, dtype=np.int32),
+        positions=np.zeros((2, capacity), np.uint32),
+        class_sizes=np.zeros(max_classes, np.int32),
+    )
+
+
+def slots(memory: Memory) -> Array:
+    """Number the slots."""
+    return jnp.arange(len(memory.labels), dtype=jnp.int32)
+
+
+def find(mask: Array) -> Array:
+    """Return the last slot that ``mask`` marks, or ``NOWHERE``. XLA's argmax is slower."""
+    return jnp.max(jnp.where(mask, jnp.arange(len(mask), dtype=jnp.int32), NOWHERE))
+
+
+def least(values: Array) -> tuple[Array, Array]:
+    """Return the least value and its slot, even if XLA rounds two evaluations of it differently."""
+    value = jnp.min(values)
+    return value, find(values <= value + 2 * jnp.finfo(values.dtype).eps * jnp.abs(value))
+
+
+def oldest(memory: Memory) -> Array:
+    """Return an empty slot if there is one, and else that of the oldest row."""
+    return find(memory.order == 0)
+
+
+def _symmetric(metric: Metric) -> bool:
+    """Tell whether the metric is known to give a pair one distance. A user's function may not."""
+    parts = jax.tree.leaves(metric, is_leaf=lambda part: isinstance(part, Function))
+    return not any(isinstance(part, Function) for part in parts)
+
+
+def _measure(metric: Metric, columns: Array, x: Array, *, inbound: bool = False) -> Array:
+    """Return the distance from ``x`` to each slot, or from each slot to ``x``."""
+    if inbound or _symmetric(metric):
+        return metric._measure(Tile(columns, x[None]))[0]
+    return metric._measure(Tile(x[:, None], columns.T))[:, 0]
+
+
+def consult(memory: Memory, rule: Rule, x: Array) -> View:
+    """Apply Eq. 2 to one point."""
+    present = memory.labels != EMPTY
+    inbound = distances = _hide(_measure(rule.metric, memory.columns, x), present)
+    if not _symmetric(rule.metric):
+        inbound = _hide(_measure(rule.metric, memory.columns, x, inbound=True), present)
+    pull = _rule.pull(memory.radii, memory.hits / memory.trials, rule.gravity)
+    tied, _ = tied_for_best(distances, pull, present)
+
+    def settle() -> Array:
+        candidates = Candidates(distances, present, _rule.Ballot(pull, memory.labels, memory.order))
+        return find(memory.order == _rule.decide(candidates, rule.class_counts, rule.ties).order)
+
+    several = tied.sum(dtype=jnp.int32) > 1
+    winner = lax.cond(several, settle, lambda: jnp.maximum(find(tied), 0))
+    return View(distances, inbound, distances - pull, winner)
+
+
+def nearest_rival(labels: Array, label: Array, distances: Array) -> tuple[Array, Array]:
+    """Return a row's radius by Eq. 1, and the slot that sets it, given its ``distances``."""
+    gap, slot = least(_hide(distances, (labels != EMPTY) & (labels != label)))
+    return gap / 2, jnp.where(gap < jnp.inf, slot, NOWHERE)
+
+
+def _mend(memory: Memory, metric: Metric) -> Memory:
+    """Regrow each sphere whose rival has left. A row is the rival of one other on average."""
+
+    def regrow(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        slot, radii, rivals = carry
+        distances = _measure(metric, memory.columns, memory.columns[:, slot])
+        radius, rival = nearest_rival(memory.labels, memory.labels[slot], distances)
+        rivals = rivals.at[slot].set(rival)
+        return find(rivals == _GONE), radii.at[slot].set(radius), rivals
+
+    start = find(memory.rivals == _GONE), memory.radii, memory.rivals
+    _, radii, rivals = lax.while_loop(lambda carry: carry[0] != NOWHERE, regrow, start)
+    return memory._replace(radii=radii, rivals=rivals)
+
+
+def pressed(memory: Memory, row: Row, view: View) -> tuple[Array, Array]:
+    """Return the radii as they would be beside ``row``, and mark those that it would set."""
+    rivals = (memory.labels != EMPTY) & (memory.labels != row.y)
+    halves = view.inbound / 2
+    closer = rivals & (halves <= memory.radii)
+    return jnp.where(closer, halves, memory.radii), closer
+
+
+def store(
+    memory: Memory, metric: Metric, row: Row, view: View, slot: Array, accuracy: Array | float = 1
+) -> Memory:
+    """Put ``row`` in ``slot``, in place of any row there, with ``accuracy`` out of one trial."""
+    here = slots(memory) == slot
+    radii, closer = pressed(memory, row, view)
+    rivals = jnp.where(closer, slot, jnp.where(memory.rivals == slot, _GONE, memory.rivals))
+    labels = jnp.where(here, row.y, memory.labels)
+    radius, rival = nearest_rival(labels, row.y, view.distances)
+    classes = jnp.arange(len(memory.class_sizes), dtype=jnp.int32)
+    gained, lost = ((classes == c).astype(jnp.int32) for c in (row.y, memory.labels[slot]))
+    later = (memory.order > memory.order[slot]).astype(jnp.int32)
+    memory = Memory(
+        columns=memory.columns.at[:, slot].set(row.x),
+        labels=labels,
+        radii=jnp.where(here, radius, radii),
+        rivals=jnp.where(here, rival, rivals),
+        hits=jnp.where(here, accuracy, memory.hits),
+        trials=jnp.where(here, 1, memory.trials),
+        order=jnp.where(here, len(labels) - 1, memory.order - later),
+        positions=memory.positions.at[:, slot].set(row.position),
+        class_sizes=memory.class_sizes + gained - lost,
+    )
+    return _mend(memory, metric)
+
+
+def _vacate(memory: Memory, leaving: Array) -> Memory:
+    labels = jnp.where(leaving, EMPTY, memory.labels)
+    kept = (labels != EMPTY).astype(jnp.int32)
+    kept_so_far = jnp.cumsum(jnp.zeros_like(kept).at[memory.order].set(kept), dtype=jnp.int32)
+    before, n_empty = kept_so_far[memory.order] - kept, len(kept) - kept_so_far[-1]
+    bereft = (memory.rivals != NOWHERE) & leaving[memory.rivals]
+    return memory._replace(
+        labels=labels,
+        radii=jnp.where(leaving, jnp.inf, memory.radii),
+        rivals=jnp.where(leaving, NOWHERE, jnp.where(bereft, _GONE, memory.rivals)),
+        order=jnp.where(labels != EMPTY, n_empty + before, memory.order - before),
+        class_sizes=jnp.zeros_like(memory.class_sizes).at[labels].add(kept),
+    )
+
+
+def drop(
+    memory: Memory, metric: Metric, when: Array, choose: Callable[[Memory], Array]
+) -> tuple[Memory, Array]:
+    """If ``when`` holds, empty the slots that ``choose`` marks. Return the marks too."""
+
+    def once(carry: tuple[Array, Memory, Array]) -> tuple[Array, Memory, Array]:
+        leaving = choose(carry[1])
+        return jnp.array(False), _mend(_vacate(carry[1], leaving), metric), leaving
+
+    # A loop that runs at most once works in place, where a conditional would copy every array.
+    start = when, memory, jnp.zeros(len(memory.labels), bool)
+    return lax.while_loop(lambda carry: carry[0], once, start)[1:]
+
+
+def credit(memory: Memory, weights: Array, label: Array) -> Memory:
+    """Add a trial of the given weight to each record, and a hit where the class is ``label``."""
+    scale = jnp.where(memory.trials >= _MOST_TRIALS, 0.5, jnp.ones_like(weights))
+    hits = memory.hits * scale + jnp.where(memory.labels == label, weights, 0)
+    return memory._replace(hits=hits, trials=memory.trials * scale + weights)

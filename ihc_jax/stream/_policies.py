@@ -1,0 +1,107 @@
+"""The interface of a retention policy, and the two simple ones."""
+
+import abc
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ihc_jax._checks import AnyArray, as_scalar, traced
+from ihc_jax.metrics._base import pytree
+from ihc_jax.search._exact import EMPTY
+from ihc_jax.stream import _memory
+from ihc_jax.stream._memory import NOWHERE, Memory, Row, Rule, View, find
+
+
+class Change(NamedTuple):
+    """What a policy did with one row."""
+
+    slot: Array  #: Where the row was stored, or ``NOWHERE``.
+    dropped: Array  # (slots,) bool: emptied afterwards
+
+
+class Policy(abc.ABC):
+    """Decides which rows stay and what their accuracy is. Its fields are its own state."""
+
+    @classmethod
+    @abc.abstractmethod
+    def start(cls, capacity: int, dtype: Any, z: Any) -> Self:
+        """Return the policy's state for an empty memory."""
+
+    @abc.abstractmethod
+    def learn(
+        self, memory: Memory, rule: Rule, row: Row, view: View
+    ) -> tuple[Self, Memory, Change]:
+        """Take in ``row``, which ``memory`` has just classified as ``view`` shows."""
+
+
+@pytree
+class Window(Policy):
+    """Keep the newest rows, each with accuracy 1."""
+
+    @classmethod
+    def start(cls, capacity: int, dtype: Any, z: Any) -> Self:
+        return cls()
+
+    def learn(
+        self, memory: Memory, rule: Rule, row: Row, view: View
+    ) -> tuple[Self, Memory, Change]:
+        slot = _memory.oldest(memory)
+        memory = _memory.store(memory, rule.metric, row, view, slot)
+        return self, memory, Change(slot, jnp.zeros(len(memory.labels), bool))
+
+
+def wilson(hits: Array, trials: Array, z: Array) -> Array:
+    """Return the upper Wilson bound of a proportion, or the lower one if ``z`` is negative."""
+    spread = jnp.sqrt(hits * (trials - hits) / trials + z * z / 4)
+    return (hits + z * z / 2 + z * spread) / (trials + z * z)
+
+
+@pytree
+class Radius(Policy):
+    """The paper's policy: keep the smaller radius, and drop noisy rows as IB3 does."""
+
+    z: AnyArray
+
+    @classmethod
+    def start(cls, capacity: int, dtype: Any, z: Any) -> Self:
+        number = as_scalar(z, "z", dtype)
+        if not traced(number) and number < 0:
+            raise ValueError(f"z must not be negative, but is {z!r}. IB3 uses 0.7.")
+        return cls(number)
+
+    def learn(
+        self, memory: Memory, rule: Rule, row: Row, view: View
+    ) -> tuple[Self, Memory, Change]:
+        spare = _memory.oldest(memory)
+        full = memory.labels[spare] != EMPTY
+        slot = jnp.where(full, self._widest(memory, row, view), spare)
+        admitted = slot != NOWHERE
+        x = jnp.where(admitted, memory.columns[:, slot], row.x)  # The forgotten row, if full.
+        y = jnp.where(admitted, memory.labels[slot], row.y)
+
+        def admit() -> tuple[Memory, Array]:
+            after = _memory.store(memory, rule.metric, row, view, slot)
+            return after, _memory.consult(after, rule, x).winner
+
+        memory, winner = lax.cond(admitted, admit, lambda: (memory, view.winner))
+        tested = full & (_memory.slots(memory) == winner)
+        memory = _memory.credit(memory, tested.astype(x.dtype), y)
+
+        counts = rule.class_counts.astype(x.dtype)
+        at_best = wilson(memory.hits[winner], memory.trials[winner], self.z)
+        noisy = full & (at_best < wilson(counts[memory.labels[winner]], counts.sum(), -self.z))
+        memory, dropped = _memory.drop(memory, rule.metric, noisy, lambda _: tested)
+        return self, memory, Change(slot, dropped)
+
+    @staticmethod
+    def _widest(memory: Memory, row: Row, view: View) -> Array:
+        """Return the slot of the widest sphere of the fullest class, or ``NOWHERE`` for ``row``."""
+        sizes = memory.class_sizes.at[row.y].add(1)
+        own = sizes[row.y] == sizes.max()
+        givers = jnp.where(own, memory.labels == row.y, sizes[memory.labels] == sizes.max())
+        radii, _ = _memory.pressed(memory, row, view)
+        widest = jnp.max(jnp.where(givers, radii, -jnp.inf))
+        newest = jnp.max(jnp.where(givers & (radii == widest), memory.order, -1))
+        radius, _ = _memory.nearest_rival(memory.labels, row.y, view.distances)
+        return jnp.where(own & (radius >= widest), NOWHERE, find(memory.order == newest))

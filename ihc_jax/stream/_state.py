@@ -1,0 +1,251 @@
+"""A stream's state, and the pure functions over it."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from ihc_jax._checks import (
+    AnyArray,
+    as_array,
+    as_finite,
+    as_scalar,
+    check_choice,
+    check_defined,
+    check_integer,
+    namespace,
+    traced,
+)
+from ihc_jax._votes import TIE_RULES
+from ihc_jax.metrics import Metric, MetricLike, resolve
+from ihc_jax.metrics._base import pytree
+from ihc_jax.search._exact import EMPTY
+from ihc_jax.spheres import Spheres, _as_codes
+from ihc_jax.stream import _memory
+from ihc_jax.stream._memory import NOWHERE, Memory, Row, Rule
+from ihc_jax.stream._policies import Policy, Radius, Window
+from ihc_jax.stream._utility import Utility
+
+POLICIES: dict[str, type[Policy]] = {"utility": Utility, "radius": Radius, "window": Window}
+
+#: When one class has been seen this often, all counts are halved. Only their ratios matter.
+_MOST_SEEN = 2**30
+
+
+@pytree
+class State:
+    """All that a stream remembers: a pytree of arrays whose shapes never change.
+
+    Make it with :func:`init`, and read it with :func:`spheres` and :func:`indices`.
+
+    Attributes
+    ----------
+    memory, policy
+        The stored rows and the retention policy's own records. Their layout is private.
+    class_counts : array of shape (max_classes,)
+        The rows seen of each class. All are halved when one reaches :math:`2^{30}`.
+    seen : array of shape (2,)
+        The low and the high 32 bits of the number of rows seen.
+    metric, gravity, ties
+        As given to :func:`init`.
+    """
+
+    memory: Memory
+    policy: Policy
+    class_counts: AnyArray
+    seen: AnyArray
+    metric: Metric
+    gravity: AnyArray
+    ties: str = dataclasses.field(metadata={"static": True})
+
+
+class Info(NamedTuple):
+    """What happened to one row. A slot is a row's place in the arrays of :func:`spheres`.
+
+    Attributes
+    ----------
+    prediction : int32
+        The class predicted just before the row was learned, or -1 from an empty memory.
+    distance : float
+        The distance to the sphere that made the prediction.
+    admitted : bool
+        Whether the row was stored.
+    slot : int32
+        Where it was stored, or -1.
+    evicted : bool
+        Whether another row had to leave that slot.
+    dropped : bool array of shape (capacity,)
+        The slots that were then emptied, because their rows were found noisy or out of date.
+    """
+
+    prediction: Array
+    distance: Array
+    admitted: Array
+    slot: Array
+    evicted: Array
+    dropped: Array
+
+
+def init(
+    capacity: int,
+    n_features: int,
+    max_classes: int,
+    *,
+    metric: MetricLike = "euclidean",
+    gravity: ArrayLike = 1.0,
+    retention: str = "utility",
+    p: float = 2,
+    ties: str = "vote",
+    z: ArrayLike = 0.7,
+    dtype: DTypeLike = float,
+) -> State:
+    """Return the state of a stream that has seen no rows.
+
+    Parameters
+    ----------
+    capacity : int
+        The most rows that are stored.
+    n_features : int
+    max_classes : int
+        Class codes must be below this. A class takes no share of the memory before its first row.
+    metric : str, Metric or callable, default "euclidean"
+        One that needs statistics must have been fitted: a stream has no training set.
+    gravity : float, default 1.0
+        The :math:`g` of Eq. 2. It may be traced.
+    retention : {"utility", "radius", "window"}, default "utility"
+        Which rows stay. See :mod:`ihc_jax.stream`.
+    p : float, default 2
+        The order of ``"minkowski"``.
+    ties : {"vote", "first", "last"}, default "vote"
+        See :func:`ihc_jax.classify`.
+    z : float, default 0.7
+        The width of the Wilson bounds by which ``"radius"`` finds noisy rows.
+    dtype : float32 or float64, optional
+        The precision, by default JAX's. Rows are converted to it.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> ihc.stream.spheres(ihc.stream.init(3, 1, 2)).labels.tolist()
+    [-1, -1, -1]
+    """
+    sizes = {"capacity": capacity, "n_features": n_features, "max_classes": max_classes}
+    capacity, n_features, max_classes = (check_integer(v, name) for name, v in sizes.items())
+    check_choice(retention, "retention", list(POLICIES))
+    check_choice(ties, "ties", TIE_RULES)
+    if dtype not in (float, "float32", "float64", np.float32, np.float64):
+        raise ValueError(f"dtype must be float32 or float64, but is {dtype!r}.")
+    dtype = jax.dtypes.canonicalize_dtype(dtype)
+    state = State(
+        memory=_memory.empty(capacity, n_features, max_classes, dtype),
+        policy=POLICIES[retention].start(capacity, dtype, z),
+        class_counts=np.zeros(max_classes, np.int32),
+        seen=np.zeros(2, np.uint32),
+        metric=resolve(metric, p)._ready(n_features, dtype),
+        gravity=as_scalar(gravity, "gravity", dtype),
+        ties=ties,
+    )
+    return jax.device_put(state)
+
+
+@jax.jit
+def step(state: State, x: Array, y: Array) -> tuple[State, Info]:
+    """Classify a checked row, and then learn it."""
+    before = state.memory
+    rule = Rule(state.metric, state.gravity, state.ties, state.class_counts)
+    view = _memory.consult(before, rule, x)
+
+    counts = state.class_counts.at[y].add(1)
+    counts = jnp.where(counts[y] >= _MOST_SEEN, (counts + 1) // 2, counts)
+    rule, row = rule._replace(class_counts=counts), Row(x, y, state.seen)
+    policy, memory, (slot, dropped) = state.policy.learn(before, rule, row, view)
+
+    low = state.seen[0] + 1
+    seen = jnp.stack([low, state.seen[1] + (low == 0).astype(jnp.uint32)])
+    admitted = slot != NOWHERE
+    evicted = admitted & (before.labels[slot] != EMPTY)
+    answer = before.labels[view.winner], view.distances[view.winner]
+    state = dataclasses.replace(state, memory=memory, policy=policy, class_counts=counts, seen=seen)
+    return state, Info(*answer, admitted, slot, evicted, dropped)
+
+
+def _checked(state: Any) -> State:
+    if not isinstance(state, State):
+        raise ValueError(f"state is a {type(state).__name__}. Make it with ihc_jax.stream.init.")
+    return state
+
+
+def update(state: State, x: ArrayLike, y: ArrayLike) -> tuple[State, Info]:
+    """Classify one row by Eq. 2, and then learn it. This runs under ``jit``, ``vmap`` and ``scan``.
+
+    Parameters
+    ----------
+    state : State
+    x : array of shape (features,)
+    y : int
+        The row's class code. Traced values cannot be checked, so keep it below ``max_classes``.
+
+    Returns
+    -------
+    state : State
+    info : Info
+
+    Examples
+    --------
+    >>> import jax, numpy as np, ihc_jax as ihc
+    >>> rows = np.array([[0.0], [10.0], [9.0]]), np.array([0, 1, 1])
+    >>> state = ihc.stream.init(2, 1, 2, retention="window")
+    >>> state, info = jax.lax.scan(lambda s, row: ihc.stream.update(s, *row), state, rows)
+    >>> info.prediction.tolist(), info.evicted.tolist(), ihc.stream.indices(state).tolist()
+    ([-1, 0, 1], [False, False, True], [2, 1])
+    """
+    columns, point, code = _checked(state).memory.columns, as_array(x, "x"), as_array(y, "y")
+    if point.shape != columns.shape[:1] or code.shape != ():
+        raise ValueError(
+            f"update takes one row of {len(columns)} features and one class code, but x has shape "
+            f"{point.shape} and y has shape {code.shape}. Use jax.lax.scan for many rows."
+        )
+    point = as_finite(point[None], columns.dtype, "x", allow_nan=state.metric._allows_nan)[0]
+    state, info = step(state, point, _as_codes(code[None], 1, len(state.class_counts))[0][0])
+    check_defined(info.distance)
+    check_defined(state.memory.radii)
+    return state, info
+
+
+def spheres(state: State) -> Spheres:
+    """Return the stored rows, slot by slot, as :func:`ihc_jax.classify` takes them.
+
+    An empty slot has the label -1. Give ``classify`` the stream's gravity and tie rule.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> ihc.stream.spheres(ihc.stream.init(8, 3, 2)).centers.shape
+    (8, 3)
+    """
+    memory = _checked(state).memory
+    rows = memory.columns.T, memory.labels, memory.radii, memory.hits / memory.trials
+    return Spheres(*rows, memory.order, state.class_counts, state.metric)
+
+
+def indices(state: State) -> AnyArray:
+    """Return the position of each slot's row among all rows seen, or -1 for an empty slot.
+
+    The result is int64. Under a transformation without ``jax.enable_x64`` it is int32, and holds
+    for the first :math:`2^{31}` rows.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> ihc.stream.indices(ihc.stream.init(2, 1, 2)).tolist()
+    [-1, -1]
+    """
+    memory = _checked(state).memory
+    xp = namespace(memory)
+    dtype = jax.dtypes.canonicalize_dtype(np.int64) if traced(memory) else np.int64
+    low, high = xp.asarray(memory.positions).astype(dtype)
+    return xp.where(xp.asarray(memory.labels) == EMPTY, -1, low | (high << 16 << 16))
