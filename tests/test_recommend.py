@@ -127,7 +127,6 @@ def test_a_large_table_gets_fewer_repeats_and_is_told_so(rng):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"y": ["elm"] * 60}, "one class"),
         ({"X": X.replace(9.0, np.inf)}, "infinity"),
         ({"groups": np.arange(60) % 3}, "5 distinct groups"),
         ({"groups": np.arange(60), "times": np.arange(60)}, "not both"),
@@ -138,3 +137,9 @@ def test_a_large_table_gets_fewer_repeats_and_is_told_so(rng):
 def test_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         plan(**arguments)
+
+
+@pytest.mark.parametrize("study", [ihc.study.compare, ihc.study.recommend])
+def test_one_class_is_refused(study):
+    with pytest.raises(ValueError, match="one class"):
+        study(X, ["elm"] * 60, progress=False)

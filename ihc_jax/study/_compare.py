@@ -78,14 +78,11 @@ def _checked(X: Any, y: ArrayLike, metrics: dict[str, Metric], dtype: DTypeLike 
     if isinstance(X, pd.DataFrame):  # Each fold is made fit for the metrics that need numbers.
         listed = [metric for metric in listed if metric._takes_categories] or [Gower()]
     rows, labels = training_rows(reader, X, y, dtype, listed)
-    classes, codes = encode_labels(labels)
-    if len(classes) < 2:
-        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. Give two or more.")
     levels = count_levels(reader, X)
     coded = [column for column, count in enumerate(levels) if count]
     names = getattr(reader, "feature_names_in_", [""] * len(levels))
     told = {k: m._for_table(coded, names) if m._takes_categories else m for k, m in metrics.items()}
-    return _Data(rows, codes, levels, told)
+    return _Data(rows, encode_labels(labels)[1], levels, told)
 
 
 def _score_folds(
@@ -100,6 +97,10 @@ def _score_folds(
     check_choice(scale, "scale", SCALINGS)
     check_choice(ties, "ties", TIE_RULES)
     rows, codes, levels, metrics = data
+    if not codes.any():
+        raise ValueError(
+            "y has only one class, so every setting is always right. Give two or more."
+        )
 
     def raw(split: Split) -> tuple[NDArray[Any], NDArray[Any]]:
         return rows[split[0]], rows[split[1]]
@@ -163,7 +164,7 @@ def compare(
     seed, repeats : int, default 0 and 30
         Of the default folds, five to a repeat.
     groups : array of shape (n,), optional
-        The default folds keep each group whole. A splitter is passed the groups.
+        Passed to a splitter.
     dtype : {"float32", "float64"}, optional
         By default float32 for float32 data and on a TPU, and float64 otherwise.
     progress : bool, default True
@@ -187,8 +188,13 @@ def compare(
     """
     named = _by_label(default_metrics(X) if metrics is None else metrics)
     values, data = _as_gravities(gravities), _checked(X, y, named, dtype)
+    if cv is None and groups is not None:
+        raise ValueError(
+            "The default folds ignore groups. Pass cv=folds(y, groups=groups), or a splitter such "
+            "as GroupKFold."
+        )
     splits = (
-        folds(data.codes, repeats=repeats, seed=seed, groups=groups)
+        folds(data.codes, repeats=repeats, seed=seed)
         if cv is None
         else as_splits(cv, data.rows, data.codes, groups)
     )
