@@ -30,19 +30,23 @@ def expected_for(name):
     return reference_study.compare(rows, labels, study.folds(labels, repeats=1))
 
 
-# Ecoli has classes of two rows and a column that is constant in some training folds, Haberman has
-# equal rows with different labels, and Tic-tac-toe is nearly all ties.
+# Ecoli has classes of two rows and a column that is constant in some training folds.
+# Tic-tac-toe is nearly all ties.
 @pytest.mark.parametrize("ties", reference_study.TIES)
-@pytest.mark.parametrize("name", ["iris", "ecoli", "haberman", "tic_tac_toe"])
+@pytest.mark.parametrize("name", ["iris", "ecoli", "tic_tac_toe"])
 def test_run_equals_the_reference_in_every_fold(name, ties):
     results = run(datasets=[name], ties=ties)
     assert (results.pop("dataset") == name).all()
     assert_same(results, expected_for(name)[ties])
 
 
-def test_the_tie_rules_differ_where_they_are_tested():
-    for name in ("haberman", "tic_tac_toe"):
-        assert len({tuple(table["f_score"]) for table in expected_for(name).values()}) == 3
+def test_equal_rows_with_different_labels_under_each_tie_rule_and_by_default_the_vote():
+    coarse = X.round()
+    expected = reference_study.compare(coarse, Y, SPLITS)
+    assert len({tuple(table["f_score"]) for table in expected.values()}) == 3
+    assert_same(compare(coarse, Y, repeats=1), expected["vote"])
+    for ties in ("first", "last"):
+        assert_same(compare(coarse, Y, repeats=1, ties=ties), expected[ties])
 
 
 def test_chebyshev_gets_the_papers_score_on_tic_tac_toe():
@@ -50,19 +54,18 @@ def test_chebyshev_gets_the_papers_score_on_tic_tac_toe():
     assert (100 * results.groupby("gravity")["f_score"].mean()).round(2).tolist() == [25.74] * 3
 
 
-def test_run_joins_data_sets_in_the_order_given_and_the_last_row_wins_by_default():
-    tables = [expected_for(name)["last"].assign(dataset=name) for name in ("iris", "haberman")]
+def test_run_joins_data_sets_in_the_order_given():
+    tables = [expected_for(name)["last"].assign(dataset=name) for name in ("iris", "ecoli")]
     expected = pd.concat(tables, ignore_index=True)
-    results = run(datasets=["iris", "haberman"])
+    results = run(datasets=["iris", "ecoli"])
     assert results.columns[0] == "dataset"
     assert_same(results, expected[results.columns])
 
 
-def test_compare_defaults_to_150_folds_and_the_vote():
+def test_compare_defaults_to_150_folds():
     results = compare(X, Y)
     assert len(results) == 5 * 3 * 150
     assert_same(results.query("fold < 5").reset_index(drop=True), expected_for("iris")["vote"])
-    assert_same(compare(*datasets.load("haberman"), repeats=1), expected_for("haberman")["vote"])
 
 
 def test_the_seed_chooses_the_folds():
@@ -195,7 +198,8 @@ def test_fewer_repeats_give_a_prefix_and_renaming_classes_changes_nothing():
         ({"X": np.where(X == 5.1, np.nan, X)}, "NaN at row 0, column 0"),
         ({"X": np.where(X == 5.1, np.inf, X)}, "infinity at row 0, column 0"),
         ({"X": X[:, 0]}, "2D|shape"),
-        ({"X": X[:4], "y": Y[:4]}, "at least 5 rows"),
+        ({"X": X[48:52], "y": Y[48:52]}, "at least 5 rows"),
+        ({"X": X[:50], "y": Y[:50]}, "only one class"),
         ({"y": Y[:-1]}, "149"),
         ({"y": X[:, 0]}, "continuous"),
         ({"metrics": ["euclidian"]}, "Did you mean 'euclidean'"),
@@ -209,7 +213,7 @@ def test_fewer_repeats_give_a_prefix_and_renaming_classes_changes_nothing():
         ({"repeats": 0}, "repeats must be an integer"),
         ({"seed": -1}, "seed must be an integer"),
         ({"dtype": "int32"}, "dtype"),
-        ({"groups": np.arange(150)}, "GroupKFold"),
+        ({"groups": np.arange(149)}, "groups"),
         ({"cv": "stratified"}, "cv must be"),
         ({"cv": []}, "no splits"),
         ({"cv": [([0, 1], [])]}, "test of fold 0 is empty"),
@@ -249,7 +253,7 @@ def test_the_progress_bar_reaches_its_total_and_can_be_turned_off(monkeypatch, c
     monkeypatch.setattr(tqdm, "tqdm", lambda **options: bar(**options | {"delay": 0}))
     study.compare(X, Y, repeats=1)
     assert "25/25" in capsys.readouterr().err
-    study.run(datasets=["iris", "haberman"], repeats=2)
+    study.run(datasets=["iris", "ecoli"], repeats=2)
     shown = capsys.readouterr()
     assert "100/100" in shown.err
     assert shown.out == ""

@@ -19,8 +19,8 @@ def with_folds(mean, spread=0.01):
     return pd.concat(folds, names=["fold"]).rename("f_score").reset_index()
 
 
-@pytest.fixture
-def faithful():
+@pytest.fixture(scope="module")
+def like_the_paper():
     """Means that bear out every one of the paper's claims."""
     by_metric = dict(zip(study.METRICS, [0.70, 0.70, 0.64, 0.62, 0.66], strict=True))
     mean = pd.Series([by_metric[metric] + 0.05 * (g > 0) for _, metric, g in CELLS], CELLS)
@@ -36,8 +36,13 @@ def faithful():
 
 
 @pytest.fixture
-def random(rng):
-    return with_folds(pd.Series(rng.uniform(0.5, 0.9, len(CELLS)), CELLS))
+def faithful(like_the_paper):
+    return like_the_paper.copy()
+
+
+@pytest.fixture(scope="module")
+def random():
+    return with_folds(pd.Series(np.random.default_rng(1).uniform(0.5, 0.9, len(CELLS)), CELLS))
 
 
 def test_table_2_describes_the_bundled_data_but_for_two_row_counts():

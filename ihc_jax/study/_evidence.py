@@ -1,5 +1,6 @@
 """The paper's Table 2 and its Wilcoxon tests, each beside the same thing from our results."""
 
+import numpy as np
 import pandas as pd
 
 from ihc_jax.study import _paper
@@ -49,14 +50,16 @@ def best_metrics(results: pd.DataFrame, score: str = "f_score") -> pd.DataFrame:
     >>> table = ihc.study.best_metrics(ihc.study.cached_run())  # doctest: +SKIP
     >>> table[~table["agrees"]].nlargest(3, "shortfall")  # doctest: +SKIP
     """
-    table, rows = whole_study(results, score), []
-    for dataset, stated in _paper.BEST.items():
-        for gravity, paper in zip(GRAVITIES, stated, strict=True):
-            folds = table.xs((dataset, gravity), level=["dataset", "gravity"])
-            ranked = folds.mean(axis=1).round(DECIMALS).sort_values(ascending=False, kind="stable")
-            ours = paper if ranked[paper] == ranked.iloc[0] else ranked.index[0]
-            test = corrected_t(folds.loc[ours] - folds.loc[paper])
-            margin = ranked.iloc[0] - ranked.iloc[1]
+    scores = whole_study(results, score).to_numpy()
+    scores, rows = scores.reshape(len(_paper.BEST), len(METRICS), len(GRAVITIES), -1), []
+    for (dataset, stated), by_gravity in zip(
+        _paper.BEST.items(), scores.swapaxes(1, 2), strict=True
+    ):
+        for gravity, paper, folds in zip(GRAVITIES, stated, by_gravity, strict=True):
+            mean, theirs = folds.mean(axis=1).round(DECIMALS), METRICS.index(paper)
+            best = theirs if mean[theirs] == mean.max() else int(mean.argmax())
+            ours, margin = METRICS[best], mean.max() - np.sort(mean)[-2]
+            test = corrected_t(folds[best] - folds[theirs])
             rows.append(
                 (dataset, gravity, paper, ours, ours == paper, margin, test.mean, test.p_value)
             )
