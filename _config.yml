@@ -61,6 +61,8 @@ sphinx:
     copybutton_prompt_text: ">>> |\\.\\.\\. "
     copybutton_prompt_is_regexp: true
     html_show_copyright: false
+    html_use_index: false
+    html_domain_indices: false
     html_static_path: [book/static]
     html_css_files: [book.css]
     html_context: {default_mode: auto}

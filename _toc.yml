@@ -14,6 +14,7 @@ parts:
       - {file: notebooks/06-choices, title: 6. Unstated choices}
   - caption: Use
     chapters:
+      - {file: notebooks/15-your-data, title: 15. Your own data}
       - {file: book/guide, title: From other libraries}
       - {file: book/limits, title: Limits}
   - caption: Reference
@@ -27,6 +28,7 @@ parts:
           - file: book/api/data
           - file: book/api/study
           - file: book/api/plots
+      - {file: book/cli, title: Command line}
       - file: book/contributing
       - file: book/build
       - file: book/bibliography

@@ -69,17 +69,16 @@ def test_regions_are_tints_of_the_winning_class_the_right_way_up(model):
         np.testing.assert_allclose(image.get_array()[row, column], tint, atol=0.5)
 
 
-@pytest.mark.parametrize("scale", [1, 0.5])
-def test_outlines_lie_at_each_radius_in_the_models_metric(model, scale):
+def test_outlines_lie_at_each_radius_in_the_models_metric(model):
     _, ax = plots.subplots()
     ax.axis(LIMITS)
-    plots.spheres(ax, model, scale=scale)
+    plots.spheres(ax, model)
     assert ax.axis() == LIMITS
     for outline, centre, radius, code in zip(
         ax.collections, X, model.radii_, [1, 0, 2], strict=True
     ):
         distances = cdist(outline.get_paths()[0].vertices, [centre], "cityblock")
-        np.testing.assert_allclose(distances, scale * radius, atol=0.01)
+        np.testing.assert_allclose(distances, radius, atol=0.01)
         assert tuple(outline.get_edgecolor()[0, :3]) == to_rgb(plots.COLOURS[code])
 
 

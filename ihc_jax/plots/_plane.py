@@ -141,7 +141,7 @@ def ball(
     _outlines(ax, _two_columns([centre], "centre"), [radius], [colour], metric, 1.8)
 
 
-def spheres(ax: Axes, model: Any, *, scale: float = 1.0) -> None:
+def spheres(ax: Axes, model: Any) -> None:
     """Outline a fitted ``IHCClassifier``'s spheres, in the shape that its metric gives them.
 
     Set the limits of ``ax`` first, as :func:`decision_regions` does. A sphere of infinite radius
@@ -152,8 +152,6 @@ def spheres(ax: Axes, model: Any, *, scale: float = 1.0) -> None:
     ax : Axes
     model : IHCClassifier
         Fitted to two features.
-    scale : float, default 1.0
-        Multiplies each radius. Pass the gravity to see each sphere's zone of influence.
 
     Examples
     --------
@@ -165,7 +163,6 @@ def spheres(ax: Axes, model: Any, *, scale: float = 1.0) -> None:
     """
     centres = _two_columns(model.centers_, "The model's centers_")
     colours = [_colour(code) for code in np.searchsorted(model.classes_, model.labels_)]
-    radii = [scale * float(radius) for radius in model.radii_]
     for start in range(0, len(centres), 64):  # Each sphere takes a whole grid of distances.
         some = slice(start, start + 64)
-        _outlines(ax, centres[some], radii[some], colours[some], model.metric_, 0.9)
+        _outlines(ax, centres[some], model.radii_[some], colours[some], model.metric_, 0.9)

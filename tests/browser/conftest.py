@@ -53,7 +53,7 @@ def faults():
     """What went wrong in the browser. The test fails unless this is empty at its end."""
     found = []
     yield found
-    assert found == []
+    assert not found, "\n".join(found)
 
 
 @pytest.fixture

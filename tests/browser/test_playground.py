@@ -1,5 +1,6 @@
 """What the playground computes and draws, against ihc_jax. It is opened as a file, unserved."""
 
+import json
 import re
 
 import jax
@@ -69,16 +70,19 @@ def test_the_model_agrees_on_random_rows_ties_and_one_class(playground, rng, met
         (rng.choice(lattice, 5), np.ones(5, int)),
     ]:
         for gravity in (0, 1, 2, 3.7):
+            case = [np.column_stack([X, y]).tolist(), metric, queries.tolist(), gravity]
             radii, winners = playground.evaluate(
-                """([rows, metric, queries, gravity]) => {
+                """(text) => {
+                  const [rows, metric, queries, gravity] = JSON.parse(text);
                   const spheres = ihcModel.fit(rows, metric, 3.5);
-                  return [spheres.radii, queries.map((q) => ihcModel.winner(spheres, q, gravity))];
+                  const winners = queries.map((q) => ihcModel.winner(spheres, q, gravity));
+                  return [spheres.radii, JSON.stringify(winners)];
                 }""",
-                [np.column_stack([X, y]).tolist(), metric, queries.tolist(), gravity],
+                json.dumps(case),
             )
             model = ihc.IHCClassifier(metric, gravity, p=3.5).fit(X, y)
             np.testing.assert_allclose(radii, model.radii_, rtol=1e-13)
-            assert winners == model.explain(queries)["index"].tolist()
+            assert json.loads(winners) == model.explain(queries)["index"].tolist()
 
 
 @pytest.mark.parametrize("metric", METRICS)
