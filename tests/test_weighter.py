@@ -10,7 +10,6 @@ import ihc_jax as ihc
 from ihc_jax.estimators import _axes
 from ihc_jax.search._blocks import CPU
 from ihc_jax.search._exact import Rows
-from ihc_jax.study._scaling import rescale
 
 
 @pytest.fixture
@@ -48,7 +47,7 @@ def test_it_recovers_what_noise_columns_cost(name, rng):
     X = np.column_stack([X, rng.normal(size=(len(X), 20))])
     right = np.zeros(3)
     for train, test in ihc.study.folds(y, repeats=2):
-        known, asked = rescale(X[train], X[test], "range")
+        known, asked = map(ihc.study.Preparer().fit(X[train]).transform, (X[train], X[test]))
         learned = ihc.FeatureWeighter().fit(known, y[train]).weights_
         for i, weights in enumerate([np.arange(width + 20) < width, 1, learned]):
             nearest = reference.distances(asked * weights, known * weights, "euclidean").argmin(1)

@@ -53,7 +53,7 @@ def canonical_order(rows: NDArray[Any], codes: NDArray[np.int32]) -> NDArray[np.
 
 
 def spread_over(n: int, most: int | None) -> NDArray[np.intp]:
-    """Return at most ``most`` evenly spaced indices. Of rows in class order, they are stratified."""
+    """Return at most ``most`` evenly spaced indices. Rows in class order come stratified."""
     size = n if most is None else min(n, most)
     return np.arange(size) * n // size
 

@@ -55,12 +55,8 @@ def as_scorer(scoring: Any) -> Scorer | None:
 
 
 def split_rows(cv: Any, rows: NDArray[Any], y: NDArray[Any], groups: Any) -> list[Split]:
-    """Return the splits of ``cv``. For ``None`` that is one split, with every row on both sides."""
+    """Return the splits of ``cv``. It is anything that ``GridSearchCV`` takes."""
     index = np.arange(len(rows))
-    if len(rows) < 2:
-        raise ValueError("A search needs at least 2 rows, but n_samples=1. Give more rows.")
-    if cv is None:
-        return [(index, index)]
     advice = "Give a splitter, a number of folds, or (train, test) pairs of row indices."
     pairs: Iterable[Any] = check_cv(cv, y, classifier=True).split(rows, y, groups)
     try:
@@ -103,9 +99,12 @@ def replay_scores(
     y: NDArray[Any],
     split: Split,
 ) -> NDArray[np.float64]:
-    """Score each of the ``models`` on one split, given its ``answers`` for the test rows."""
+    """Score each of the ``models`` on one split, given its ``answers`` for the test rows.
+
+    Pooled leave-one-out passes the same indices as both sides, and has no one model to fit.
+    """
     train, test = split
-    X = X if hasattr(X, "iloc") else np.asarray(X)
+    X = X if hasattr(X, "iloc") else np.asanyarray(X)
     classes, asked = np.unique(y[train]), _safe_indexing(X, test)
 
     def score(model: BaseEstimator, predicted: NDArray[Any]) -> float:

@@ -1,6 +1,6 @@
 """The hypersphere classifier, with its metric and gravity chosen by cross-validation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,11 +15,11 @@ from ihc_jax._votes import TIE_RULES
 from ihc_jax.estimators._base import (
     all_or_nothing,
     encode_labels,
-    fitted_metric,
+    for_table,
     precision,
     training_rows,
 )
-from ihc_jax.estimators._folds import predict_folds
+from ihc_jax.estimators._folds import Split, predict_folds
 from ihc_jax.estimators._grid import (
     all_take_nan,
     as_gravities,
@@ -31,7 +31,7 @@ from ihc_jax.estimators._grid import (
 )
 from ihc_jax.estimators._ihc import IHCClassifier
 from ihc_jax.estimators._leave_one_out import predict_left_out
-from ihc_jax.metrics import MetricLike, resolve
+from ihc_jax.metrics import Metric, MetricLike, resolve
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,6 +57,7 @@ class IHCClassifierCV(ClassifierMixin, BaseEstimator):
     scoring : str or callable, optional
         A scikit-learn scorer, accuracy by default. One that needs more than ``predict``, such as
         ``"roc_auc"``, needs a ``cv`` too, and costs a fit for each candidate and fold.
+        The ``score`` method is always accuracy.
     p, ties, dtype
         As in :class:`IHCClassifier`.
 
@@ -112,39 +113,50 @@ class IHCClassifierCV(ClassifierMixin, BaseEstimator):
             rows, labels = training_rows(self, X, y, self.dtype, metrics)
             self.classes_, codes = encode_labels(labels)
             gravities = as_gravities(self.gravities, rows.dtype)
-            splits = split_rows(self.cv, rows, labels, groups)
+            metrics = [for_table(self, metric, rows.shape[1]) for metric in metrics]
             with precision(rows.dtype):
-                # This tells each metric the table's categories. Every fold fits it afresh.
-                metrics = [fitted_metric(self, metric, rows, codes) for metric in metrics]
                 grid = metrics, gravities.astype(rows.dtype), self.ties
-                if self.cv is None or type(self.cv) is LeaveOneOut:
-                    left_out = predict_left_out(rows, codes, *grid)
-                    found = [left_out[..., test] for _, test in splits]
-                else:
-                    found = list(
-                        predict_folds(
-                            lambda s: (rows[s[0]], rows[s[1]]), codes, splits, *grid, None
-                        )
-                    )
+                found = self._cross_predict(rows, labels, codes, groups, grid)
 
             params = [{"gravity": float(g), "metric": m} for g in gravities for m in named]
             models = [
                 IHCClassifier(**one, p=self.p, ties=self.ties, dtype=self.dtype) for one in params
             ]
             scores = []
-            for split, by_metric in zip(splits, found, strict=True):
+            for split, by_metric in found:
                 predicted = by_metric.swapaxes(0, 1).reshape(len(params), -1)
                 if scorer is None:
                     scores.append(np.mean(predicted == codes[split[1]], axis=1))
                 else:
                     answers = self.classes_[predicted]
                     scores.append(replay_scores(scorer, models, answers, X, labels, split))
-            self.cv_results_, self.n_splits_ = summarise(params, np.array(scores)), len(splits)
+            self.cv_results_, self.n_splits_ = summarise(params, np.array(scores)), len(scores)
             self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
             self.best_params_ = params[self.best_index_]
             self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
             self.best_estimator_ = models[self.best_index_].fit(X, labels)
         return self
+
+    def _cross_predict(
+        self,
+        rows: NDArray[Any],
+        labels: NDArray[Any],
+        codes: NDArray[np.int32],
+        groups: ArrayLike | None,
+        grid: tuple[Sequence[Metric], NDArray[Any], str],
+    ) -> Iterable[tuple[Split, NDArray[np.int32]]]:
+        """Return each split with its predicted codes, as (metrics, gravities, test rows)."""
+        if len(rows) < 2:
+            raise ValueError("A search needs at least 2 rows, but n_samples=1. Give more rows.")
+        if self.cv is None:
+            everything = np.arange(len(rows))
+            return [((everything, everything), predict_left_out(rows, codes, *grid))]
+        if type(self.cv) is LeaveOneOut:  # Held all at once, its indices would not be linear.
+            left_out = predict_left_out(rows, codes, *grid)
+            return ((split, left_out[..., split[1]]) for split in self.cv.split(rows))
+        splits = split_rows(self.cv, rows, labels, groups)
+        found = predict_folds(lambda s: (rows[s[0]], rows[s[1]]), codes, splits, *grid, None)
+        return list(zip(splits, found, strict=True))
 
     def _best(self) -> IHCClassifier:
         check_is_fitted(self)

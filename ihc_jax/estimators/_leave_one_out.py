@@ -117,10 +117,10 @@ def predict_left_out(
     gravities: NDArray[Any],
     ties: str,
 ) -> NDArray[np.int32]:
-    """Predict each row from the others under ready metrics, as codes: (metrics, gravities, rows)."""
+    """Predict each row from all the others, as codes of shape (metrics, gravities, rows)."""
     index, counts = np.arange(len(rows), dtype=np.int32), np.bincount(codes).astype(np.int32)
     fixed = [i for i, metric in enumerate(metrics) if _learns_nothing(metric, rows, codes)]
-    ready = each_of([metrics[i] for i in fixed])
+    ready = each_of([metrics[i]._ready(rows.shape[1], rows.dtype) for i in fixed])
     found = {}
     for i, metric in zip(fixed, ready, strict=True):
         others = stored(rows, index, (index, codes, limits(metric, rows, codes)))
