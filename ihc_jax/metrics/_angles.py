@@ -117,6 +117,12 @@ class Spearman(Correlation):
     """One minus Spearman's correlation: :class:`Correlation` of the ranks within each row.
 
     Equal values share their mean rank.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> float(ihc.metrics.Spearman()([1, 2, 3], [10, 20, 900]))
+    0.0
     """
 
     def _direction(self, rows: Array) -> Array:
