@@ -12,6 +12,12 @@ parts:
       - {file: notebooks/04-study, title: 4. The study}
       - {file: notebooks/05-verdict, title: 5. The verdict}
       - {file: notebooks/06-choices, title: 6. Unstated choices}
+  - caption: Go beyond
+    chapters:
+      - {file: notebooks/10-noise-and-k, title: 10. Noise and k}
+      - {file: notebooks/11-features, title: 11. Useless features}
+      - {file: notebooks/12-choosing, title: 12. Choosing a metric}
+      - {file: notebooks/13-ensembles, title: 13. Ensembles}
   - caption: Use
     chapters:
       - {file: notebooks/15-your-data, title: 15. Your own data}
