@@ -9,6 +9,7 @@ from jax import Array, lax
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
+from ihc_jax._checks import AnyArray
 from ihc_jax.metrics import Metric
 from ihc_jax.metrics._base import pytree
 from ihc_jax.metrics._pairs import Pairs, Tile
@@ -113,7 +114,7 @@ def _gradients(shared: tuple[Array, Rows], blocks: Rows, tiling: Tiling) -> Any:
 
 
 def learn_axes(
-    rows: NDArray[Any],
+    rows: AnyArray,
     codes: NDArray[np.int32],
     start: NDArray[Any],
     penalty: float,
@@ -128,8 +129,8 @@ def learn_axes(
     if len(np.unique(codes)) == 1:
         return start, 0
     extra = max(16, 1 << (width - 1).bit_length()) - width  # Widths share compiled code too.
-    points, index = np.pad(rows, ((0, 0), (0, extra))), np.arange(n, dtype=np.int32)
-    asked = spread_over(n, max_queries)
+    points: AnyArray = np.pad(rows, ((0, 0), (0, extra)))
+    index, asked = np.arange(n, dtype=np.int32), spread_over(n, max_queries)
     blocks = split(Rows(points[asked], index[asked], codes[asked]), _BLOCK)
     counted = pad(np.ones(len(asked), bool), blocks.groups.size, False).reshape(-1, _BLOCK)
     blocks, known = blocks._replace(data=(blocks.data, counted)), stored(points, index, codes)

@@ -121,7 +121,8 @@ class MetricEnsembleClassifier(ClassifierMixin, BaseEstimator):
             rows, codes = rows[order], codes[order]
             with precision(rows.dtype):
                 found = [LEARNERS[name](rows, codes, most) for name in learned]
-                self._views = [np.asarray] * len(given) + [view for view, _ in found]
+                self._views: list[Any] = [np.asarray] * len(given)
+                self._views += [view for view, _ in found]
                 metrics = [fitted_metric(self, metric, rows, codes) for metric in given]
                 metrics = each_of(metrics + [metric for _, metric in found])
                 tuned = [

@@ -63,7 +63,7 @@ def _limits(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
     return sweep(*shared, queries, two_nearest, tiling)
 
 
-def limits(metric: Metric, rows: NDArray[Any], codes: NDArray[np.int32]) -> Limits:
+def limits(metric: Metric, rows: AnyArray, codes: NDArray[np.int32]) -> Limits:
     """Find each row's two nearest rows of other classes."""
     index = np.arange(len(rows), dtype=np.int32)
     found: Limits = dispatch(_limits, (metric, stored(rows, codes, index)), Rows(rows, codes))
@@ -101,7 +101,7 @@ def _by_refitting(
     rows: NDArray[Any], codes: NDArray[np.int32], metric: Metric, gravities: NDArray[Any], ties: str
 ) -> NDArray[np.int32]:
     """Serve a metric whose statistics, and so all of whose distances, change with each row."""
-    index, found = np.arange(len(rows)), []
+    index, found = np.arange(len(rows)), list[NDArray[np.int32]]()
     for start in range(0, len(rows), _FOLDS):
         splits = [(np.delete(index, i), index[i : i + 1]) for i in index[start : start + _FOLDS]]
         found += predict_folds(
@@ -111,7 +111,7 @@ def _by_refitting(
 
 
 def predict_left_out(
-    rows: NDArray[Any],
+    rows: AnyArray,
     codes: NDArray[np.int32],
     metrics: Sequence[Metric],
     gravities: NDArray[Any],

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from ihc_jax import _rule
-from ihc_jax._checks import check_defined
+from ihc_jax._checks import AnyArray, check_defined
 from ihc_jax.estimators._leave_one_out import Limits, limits
 from ihc_jax.metrics import Metric
 from ihc_jax.search._blocks import Tiling
@@ -75,7 +75,7 @@ class Member(NamedTuple):
         check_defined(least)
         return np.asarray(shares)
 
-    def opinion(self, codes: NDArray[np.int32], queries: NDArray[Any]) -> NDArray[Any]:
+    def opinion(self, codes: NDArray[np.int32], queries: AnyArray) -> NDArray[Any]:
         """Return the logarithm of each class's share of the vote, for each query."""
         nobody = np.full(len(queries), _NOBODY, np.int32)
         return np.log(self._count(codes, Rows(queries, None, nobody), 1)[:, 0, 0] + _DOUBT)
@@ -83,7 +83,7 @@ class Member(NamedTuple):
 
 def tune_member(
     metric: Metric,
-    rows: NDArray[Any],
+    rows: AnyArray,
     codes: NDArray[np.int32],
     gravities: NDArray[Any],
     asked: NDArray[np.intp],

@@ -1,6 +1,5 @@
 """Maps of the features, learned from the training rows, on which members of an ensemble measure."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +8,6 @@ from sklearn.covariance import ledoit_wolf
 
 from ihc_jax.estimators._axes import Standardiser, learn_axes
 from ihc_jax.metrics import Euclidean, Manhattan, Metric
-
-View = Callable[[NDArray[Any]], NDArray[Any]]
 
 #: The principal components that a learned matrix acts on. Its cost grows with their square.
 _COMPONENTS = 64
@@ -36,6 +33,10 @@ class _Ranks(NamedTuple):
             for known, asked in zip(self.columns, rows.T, strict=True)
         ]
         return np.asarray(np.stack(ranks, axis=1) * self.weights, rows.dtype)
+
+
+#: Called on rows, it returns them mapped.
+View = _Linear | _Ranks
 
 
 def _principal(rows: NDArray[Any]) -> _Linear:
