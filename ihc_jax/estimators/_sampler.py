@@ -19,18 +19,21 @@ from ihc_jax.estimators._base import (
 from ihc_jax.estimators._ihc import IHCClassifier
 from ihc_jax.metrics import MetricLike, resolve
 
+#: A pass may end just after the policy has dropped rows. Those not kept are then shown again.
+_MOST_PASSES = 4
+
 
 class IHCSampler(BaseEstimator):
     """Select the rows that :class:`IHCClassifier` keeps in a bounded memory.
 
-    The rows are shown to it once, in a shuffled order. This follows imbalanced-learn's convention,
+    The rows are shown to it in a shuffled order. This follows imbalanced-learn's convention,
     and fits in its ``Pipeline``. Features are not rescaled.
 
     Parameters
     ----------
     capacity : int or float, default 0.1
-        The most rows to keep, or as a float below 1, their share of all rows. A few slots may be
-        empty at the end, if the policy has just dropped rows.
+        The most rows to keep, or as a float below 1, their share of all rows. Fewer are kept only
+        if the policy keeps dropping rows as noisy.
     metric : str, Metric or callable, default "euclidean"
     gravity : float, default 1.0
     p : float, default 2
@@ -83,13 +86,17 @@ class IHCSampler(BaseEstimator):
             count, codes = self._count(len(rows)), encode_labels(labels)[1]
             with precision(rows.dtype):
                 metric = fitted_metric(self, metric, rows, codes)
+            count = min(count, len(rows))
+            model = IHCClassifier(metric, self.gravity, capacity=count, retention=self.retention)
             order = check_random_state(self.random_state).permutation(len(rows))
-            model = IHCClassifier(
-                metric, self.gravity, capacity=min(count, len(rows)), retention=self.retention
-            )
-            self.sample_indices_ = np.sort(
-                order[model.partial_fit(rows[order], codes[order]).indices_]
-            )
+            shown = kept = order[:0]
+            for _ in range(_MOST_PASSES):
+                unkept = order[~np.isin(order, kept)]
+                shown = np.concatenate([shown, unkept])
+                kept = shown[model.partial_fit(rows[unkept], codes[unkept]).indices_]
+                if len(kept) == count:
+                    break
+            self.sample_indices_ = np.sort(kept)
         return self
 
     def fit_resample(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, Any]:

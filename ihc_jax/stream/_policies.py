@@ -80,11 +80,11 @@ class Radius(Policy):
         x = jnp.where(admitted, memory.columns[:, slot], row.x)  # The forgotten row, if full.
         y = jnp.where(admitted, memory.labels[slot], row.y)
 
-        def admit() -> tuple[Memory, Array]:
-            after = _memory.store(memory, rule.metric, row, view, slot)
-            return after, _memory.consult(after, rule, x).winner
+        def admit(memory: Memory) -> Memory:
+            return _memory.store(memory, rule.metric, row, view, slot)
 
-        memory, winner = lax.cond(admitted, admit, lambda: (memory, view.winner))
+        memory = lax.cond(admitted, admit, lambda memory: memory, memory)
+        winner = _memory.consult(memory, rule, x).winner
         tested = full & (_memory.slots(memory) == winner)
         memory = _memory.credit(memory, tested.astype(x.dtype), y)
 
