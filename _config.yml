@@ -54,6 +54,7 @@ sphinx:
       exclude-members: set_fit_request,set_partial_fit_request,set_score_request
     default_role: literal
     napoleon_use_ivar: true
+    strip_signature_backslash: true  # Without it, an attribute such as classes_ loses its underscore.
     napoleon_use_rtype: false
     toc_object_entries_show_parents: hide
     bibtex_default_style: plain
