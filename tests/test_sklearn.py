@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
@@ -41,14 +41,9 @@ def test_a_parallel_grid_search_over_pipelines():
     codes = np.unique(y, return_inverse=True)[1]
     pipeline = make_pipeline(StandardScaler(), ihc.IHCClassifier())
     grid = {"ihcclassifier": [ihc.IHCClassifier(), ihc.KNNClassifier(), ihc.KNNRegressor()]}
-    scores = [
-        GridSearchCV(pipeline, grid, cv=3, n_jobs=jobs, refit=False, error_score="raise")
-        .fit(X, codes)
-        .cv_results_["mean_test_score"]
-        for jobs in (2, None)
-    ]
-    np.testing.assert_array_equal(*scores)
-    assert scores[0].min() > 0.85
+    search = GridSearchCV(pipeline, grid, cv=3, n_jobs=2, error_score="raise").fit(X, codes)
+    assert search.cv_results_["mean_test_score"].min() > 0.85
+    assert cross_val_score(search.best_estimator_, X, codes, cv=3).mean() == search.best_score_
 
 
 @pytest.mark.parametrize("kind", [ihc.IHCClassifier, ihc.KNNClassifier])
