@@ -1,6 +1,7 @@
 """The one place where a name, an object or a function becomes a metric."""
 
 import difflib
+import functools
 from collections.abc import Callable
 
 from jax import Array
