@@ -65,7 +65,7 @@ def resolve(metric: MetricLike, p: float = 2) -> Metric:
         try:
             hash(metric)
         except TypeError:  # JAX keys its compiled code by the function.
-            return Function(metric.__call__)
+            return Function(functools.partial(metric))
         return Function(metric)
     if isinstance(metric, str) and metric in _NAMED:
         return Minkowski(p) if metric == "minkowski" else _NAMED[metric]
