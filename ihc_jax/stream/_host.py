@@ -38,11 +38,23 @@ def _run_block(state: State, rows: Array, codes: Array, count: Array) -> tuple[S
 
 
 @functools.cache
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def _options() -> dict[str, Any]:
+    """Return the compiler's options for a loop of small kernels. None of them changes the rule."""
+    if jax.default_backend() != "cpu":
+        return {}
     # A step's kernels are too small to share among threads, or to reduce in two stages.
-    passes = "cpu-parallel-task-assigner,tree_reduction_rewriter"
-    options = {"xla_disable_hlo_passes": passes} if jax.default_backend() == "cpu" else {}
-    return jax.jit(function, compiler_options=options)
+    plain = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter"}
+    fewer_copies = {**plain, "xla_cpu_copy_insertion_use_region_analysis": True}
+    try:
+        jax.jit(lambda: None, compiler_options=fewer_copies).lower().compile()
+    except jax.errors.JaxRuntimeError:  # XLA's options come and go between releases.
+        return plain
+    return fewer_copies
+
+
+@functools.cache
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return jax.jit(function, compiler_options=_options())
 
 
 def run(
@@ -130,7 +142,7 @@ def by_arrival(state: State) -> tuple[Spheres, NDArray[np.int64]]:
     slots = np.empty(len(ranks), np.intp)
     slots[unordered.order + (n - len(ranks))] = ranks  # Empty slots wrap round to the end.
     per_row = (np.take(array, slots, axis=0) for array in unordered[:4])
-    return Spheres(*per_row, ranks, *unordered[5:]), indices(state)[slots[:n]]
+    return Spheres._make([*per_row, ranks, *unordered[5:]]), indices(state)[slots[:n]]
 
 
 def extend(old: Spheres, rows: NDArray[Any], codes: Codes, progress: Progress | None) -> Spheres:
