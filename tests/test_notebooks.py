@@ -24,9 +24,9 @@ def of_type(cells, kind):
 
 
 def calls(cell):
-    """Map the name of each function that a cell calls to one such call."""
+    """Name the functions that a cell calls."""
     found = (node for node in ast.walk(ast.parse(cell["source"])) if isinstance(node, ast.Call))
-    return {ast.unparse(call.func).rpartition(".")[2]: call for call in found}
+    return {ast.unparse(call.func).rpartition(".")[2] for call in found}
 
 
 def test_every_page_is_in_the_contents_once_and_chapters_are_in_order():
@@ -58,8 +58,9 @@ def test_opens_with_a_question_and_ends_with_its_answer(cells):
 def test_every_figure_has_a_caption_and_alt_text_and_folded_code(cells):
     for cell in of_type(cells, "code"):
         assert "pyplot" not in cell["source"]
-        if call := calls(cell).get("captioned"):
-            assert "alt" in [keyword.arg for keyword in call.keywords]
+        # An animation writes its own HTML figure.
+        if "captioned" in calls(cell) or "<figcaption>" in cell["source"]:
+            assert re.search(r"\balt=", cell["source"])
             assert {"hide-input", "remove-input"} & set(cell["metadata"].get("tags", []))
         elif "subplots" in calls(cell):
             assert re.search(r"^def ", cell["source"], re.MULTILINE), cell["source"]

@@ -65,8 +65,8 @@ def points(
     if labels.shape != (len(rows),):
         raise ValueError(f"y has shape {labels.shape}. Give one label for each row of X.")
     for code, label in enumerate(np.unique(labels) if classes is None else np.asarray(classes)):
-        look = {"color": _colour(code), "marker": MARKERS[code % len(MARKERS)], "label": str(label)}
-        look |= {"s": 26, "edgecolors": "white", "linewidths": 0.5, "zorder": 3}
+        look: dict[str, Any] = {"s": 26, "edgecolors": "white", "linewidths": 0.5, "zorder": 3}
+        look.update(color=_colour(code), marker=MARKERS[code % len(MARKERS)], label=str(label))
         ax.scatter(*rows[labels == label].T, **look | options)
 
 
@@ -138,7 +138,7 @@ def ball(
     >>> len(ax.collections)
     1
     """
-    _outlines(ax, _two_columns([centre], "centre"), [radius], [colour], metric, 1.8)
+    _outlines(ax, _two_columns(np.atleast_2d(centre), "centre"), [radius], [colour], metric, 1.8)
 
 
 def spheres(ax: Axes, model: Any) -> None:
