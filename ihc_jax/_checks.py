@@ -16,6 +16,8 @@ AnyArray = Any
 
 def traced(*trees: Any) -> bool:
     """Tell whether values are out of reach: under a transformation, or on other hosts."""
+    if all(type(tree) is np.ndarray for tree in trees):  # The common case, and worth sparing.
+        return False
     for leaf in jax.tree.leaves(trees):
         if isinstance(leaf, jax.core.Tracer):
             return True
@@ -122,6 +124,8 @@ def check_choice(value: Any, name: str, choices: Sequence[Any]) -> None:
 
 def as_scalar(value: Any, name: str, dtype: DTypeLike) -> AnyArray:
     """Return ``value`` as one finite number of ``dtype``. A traced value has its shape checked."""
+    if type(value) in (int, float) and abs(value) < 1e38:  # The common case, and worth sparing.
+        return np.array(value, dtype)
     number = (
         as_array(value, name) if isinstance(value, numbers.Real | np.ndarray | jax.Array) else None
     )
@@ -135,7 +139,7 @@ def as_scalar(value: Any, name: str, dtype: DTypeLike) -> AnyArray:
 
 def check_defined(distances: AnyArray) -> None:
     """Refuse results in which a metric gave NaN. The search reports that as minus infinity."""
-    if not traced(distances) and np.isneginf(distances).any():
+    if not traced(distances) and (np.asarray(distances) == -np.inf).any():
         raise ValueError(
             "The metric returned NaN for a pair of rows. Make it return a number for every pair, "
             "equal rows and rows of zeros included."

@@ -1,12 +1,13 @@
 """The kernels of the hypersphere classifier: Eq. 1 and Eq. 2 of the paper as reducers."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from ihc_jax._checks import AnyArray, namespace
-from ihc_jax._votes import band, break_tie, tied_for_best
+from ihc_jax._votes import TIE_RULES, band, break_tie, plurality, tally, tied_for_best
 from ihc_jax.metrics import Metric
 from ihc_jax.search._blocks import Tiling
 from ihc_jax.search._exact import Candidates, Rows
@@ -46,6 +47,30 @@ def decide(candidates: Candidates, class_counts: Array, ties: str) -> Decision:
     winner = visible & (ballot.order == order)
     label = jnp.max(jnp.where(winner, ballot.labels, -1))
     return Decision(label, order, jnp.min(jnp.where(winner, distances, jnp.inf)), limit)
+
+
+def labels_by_gravity(
+    candidates: Candidates, by_order: Array, class_counts: Array, rule: Array | int
+) -> tuple[Array, Array]:
+    """Return one query's class and limit for each row of pulls, ``(gravities, n)``, in its ballot.
+
+    ``by_order`` gives the class of each ``Ballot.order``. ``rule`` is a position in ``TIE_RULES``.
+    """
+    distances, visible, (pulls, labels, order) = candidates
+
+    def settle(ties: str, tied: Array) -> Array:
+        if ties == "vote":  # Which of the class's rows wins is not asked.
+            return plurality(tally(tied, labels, len(class_counts)), class_counts)
+        return by_order[break_tie(tied, labels, order, class_counts, ties)]
+
+    # Each step is handed its pulls by the last, as slicing them here would stop vectorisation.
+    def step(pull: Array, following: Array) -> tuple[Array, tuple[Array, Array]]:
+        tied, limit = tied_for_best(distances, pull, visible)
+        rules = [functools.partial(settle, ties) for ties in TIE_RULES]
+        label = rules[rule](tied) if isinstance(rule, int) else lax.switch(rule, rules, tied)
+        return following, (label, limit)
+
+    return lax.scan(step, pulls[0], jnp.roll(pulls, -1, axis=0))[1]
 
 
 def decisions(

@@ -1,5 +1,7 @@
 """When scores tie, and who wins then."""
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array
 from numpy.typing import DTypeLike
@@ -26,7 +28,10 @@ def tied_for_best(distances: Array, pull: Array, visible: Array) -> tuple[Array,
     up, down = distances * (1 + width), distances * (1 - width)
     upper = jnp.where(distances < 0, down, up) - (pull - width * jnp.abs(pull))
     lower = jnp.where(distances < 0, up, down) - (pull + width * jnp.abs(pull))
-    limit = jnp.min(jnp.where(visible, upper, jnp.inf))
+    upper = jnp.where(visible, upper, jnp.inf)
+    if len(upper) >= 512 and len(upper) % 4 == 0:  # XLA stores what it reduces: shorten it.
+        upper = functools.reduce(lambda a, b: jnp.where(a < b, a, b), jnp.split(upper, 4))
+    limit = jnp.min(upper)
     return visible & (lower <= limit), limit
 
 

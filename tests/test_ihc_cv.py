@@ -92,8 +92,8 @@ def test_new_sizes_and_gravities_compile_nothing(grid, compilations):
         ({"scoring": ["accuracy"]}, "scoring must be"),
         ({"scoring": "neg_log_loss"}, "Pass cv as well"),
         ({"scoring": lambda *_: np.nan}, "NaN for every candidate"),
-        ({"cv": [([0, 1], [99])]}, "cv does not split"),
-        ({"cv": [([0, 1], [])]}, "no rows on one side"),
+        ({"cv": [([0, 1], [99])]}, "test of fold 0 leaves 0 to"),
+        ({"cv": [([0, 1], [])]}, "test of fold 0 is empty"),
     ],
 )
 def test_bad_settings_leave_the_model_as_it_was(grid, settings, message):

@@ -205,7 +205,7 @@ def test_fewer_repeats_give_a_prefix_and_renaming_classes_changes_nothing():
         ({"metrics": ["euclidian"]}, "Did you mean 'euclidean'"),
         ({"metrics": []}, "one or more"),
         ({"metrics": ["manhattan", "manhattan"]}, "distinct names"),
-        ({"gravities": []}, "one or more"),
+        ({"gravities": []}, "gravities is empty"),
         ({"gravities": [1, 1.0]}, "distinct"),
         ({"gravities": [np.nan]}, "finite number"),
         ({"scale": "minmax"}, "scale must be one of"),

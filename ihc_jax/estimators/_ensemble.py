@@ -23,10 +23,10 @@ from ihc_jax.estimators._base import (
     training_rows,
 )
 from ihc_jax.estimators._grid import all_take_nan, as_gravities, as_list
-from ihc_jax.estimators._leave_one_out import each_of
 from ihc_jax.estimators._members import tune_member, weigh_members
 from ihc_jax.estimators._views import LEARNERS
 from ihc_jax.metrics import MetricLike, resolve
+from ihc_jax.metrics._choice import each_of
 
 
 class MetricEnsembleClassifier(ClassifierMixin, BaseEstimator):

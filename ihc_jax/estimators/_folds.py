@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.model_selection import check_cv
 
 from ihc_jax import _rule
 from ihc_jax._checks import check_defined
-from ihc_jax._votes import TIE_RULES, break_tie, tied_for_best
+from ihc_jax._votes import TIE_RULES
 from ihc_jax.metrics import Metric
-from ihc_jax.metrics._base import pytree
-from ihc_jax.metrics._pairs import Pairs
+from ihc_jax.metrics._choice import one_of
 from ihc_jax.search._blocks import Tiling, pad, round_up
 from ihc_jax.search._dispatch import Progress, dispatch
 from ihc_jax.search._exact import EMPTY, Candidates, Rows
@@ -28,18 +28,28 @@ Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 _BATCH_BYTES = 2**27
 
 
-@pytree
-class _OneOf(Metric):
-    """One of several metrics, chosen at run time, so that they share the code around them."""
+def as_splits(cv: Any, X: Any, y: NDArray[Any], groups: ArrayLike | None) -> list[Split]:
+    """Return the checked splits of a splitter, a number of folds, or a list of index pairs."""
+    advice = "cv must be a splitter, a number of folds, or (train, test) pairs of row indices"
 
-    members: Sequence[Metric]
-    which: Any
+    def indices(rows: ArrayLike) -> NDArray[Any]:
+        rows = np.asarray(rows)
+        return np.flatnonzero(rows) if rows.dtype == bool and rows.shape == y.shape else rows
 
-    def _measure(self, pairs: Pairs) -> Array:
-        return lax.switch(self.which, [member._measure for member in self.members], pairs)
-
-    def _screen(self, sample: Array) -> None:
-        """Give no bounds: they pay only on rows so many that compiling is the lesser cost."""
+    try:
+        pairs = check_cv(cv, y, classifier=True).split(X, y, groups)
+        splits = [(indices(train), indices(test)) for train, test in pairs]
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{advice}: {error}") from error
+    if not splits:
+        raise ValueError(f"{advice}, but it has no splits.")
+    for fold, split in enumerate(splits):
+        for name, rows in zip(("train", "test"), split, strict=True):
+            if rows.ndim != 1 or len(rows) == 0 or rows.dtype.kind not in "iu":
+                raise ValueError(f"{advice}, but {name} of fold {fold} is empty or not integers.")
+            if rows.min() < 0 or rows.max() >= len(y):
+                raise ValueError(f"{advice}, but {name} of fold {fold} leaves 0 to {len(y) - 1}.")
+    return splits
 
 
 class _Fold(NamedTuple):
@@ -50,30 +60,37 @@ class _Fold(NamedTuple):
     test: Any
 
 
-def _predict(settings: tuple[Array, Array], folds: tuple[Metric, _Fold], tiling: Tiling) -> Any:
-    """Kernel: each fold's winning rows, as (test rows, gravities), and its least score.
+def _predict(
+    settings: tuple[Array, Array], folds: tuple[list[Metric], _Fold], tiling: Tiling
+) -> Any:
+    """Kernel: each fold's predicted codes, as (metrics, test rows, gravities), and least scores.
 
     All gravities share the distances. The tie rule is a position in ``TIE_RULES``.
     """
     gravities, rule = settings
-    rules = [functools.partial(break_tie, ties=ties) for ties in TIE_RULES]
+    tiling = tiling._replace(tiny=tiling.tiny // 16)  # Every fold will reuse what is compiled.
 
-    def one_fold(item: tuple[Metric, _Fold]) -> Any:
-        metric, (train, class_counts, test) = item
+    def one_metric(metric: Metric, fold: _Fold) -> Any:
+        train, class_counts, test = fold
         # Padding joins the last class as a query, so that its block can still skip that class.
         own = Rows(train.points, jnp.where(train.groups == EMPTY, train.groups.max(), train.groups))
         radii = _rule.half_gaps((metric, train), own, tiling)
 
-        def decide(candidates: Candidates, _: None) -> Any:
-            def winner(gravity: Array) -> tuple[Array, Array]:
-                pull = _rule.pull(radii, 1, gravity)
-                tied, limit = tied_for_best(candidates.distances, pull, candidates.visible)
-                return lax.switch(rule, rules, tied, train.groups, train.data, class_counts), limit
+        ballot = _rule.Ballot(_rule.pull(radii[None], 1, gravities[:, None]), *train[1:])
+        by_order = jnp.zeros_like(train.groups).at[train.data].set(train.groups, mode="drop")
 
-            return lax.map(winner, gravities)
+        def decide(candidates: Candidates, _: None) -> Any:
+            return _rule.labels_by_gravity(
+                candidates._replace(data=ballot), by_order, class_counts, rule
+            )
 
         winners, limits = sweep(metric, train, Rows(test), decide, tiling)
-        return winners, jnp.minimum(limits.min(), radii.min())
+        return winners, jnp.concatenate([limits[:, 0], radii])
+
+    def one_fold(item: tuple[list[Metric], _Fold]) -> Any:
+        metrics, fold = item
+        places = jnp.arange(len(metrics), dtype=jnp.int32)
+        return lax.map(lambda place: one_metric(one_of(metrics, place), fold), places)
 
     return lax.map(one_fold, folds)
 
@@ -89,6 +106,10 @@ def _stack(trees: Sequence[Any]) -> Any:
         return stacked
 
     return jax.tree.map(stack, *trees)
+
+
+def _advance(progress: Progress, metrics: int, folds: int) -> None:
+    progress(metrics * folds)
 
 
 def predict_folds(
@@ -110,7 +131,11 @@ def predict_folds(
     def prepare(split: Split) -> tuple[list[Metric], _Fold]:
         (train, test), labels = parts(split), codes[split[0]]
         order = np.argsort(labels, stable=True).astype(np.int32)
-        rows = Rows(pad(train[order], n_train), *pad((labels[order], order), n_train, EMPTY))
+        rows = Rows(
+            pad(train[order], n_train),
+            pad(labels[order], n_train, EMPTY),
+            pad(order, n_train, n_train),
+        )
         counts = np.bincount(labels, minlength=n_classes).astype(np.int32)
         fitted = [m.fit(train, labels)._ready(train.shape[1], train.dtype) for m in metrics]
         return fitted, _Fold(rows, counts, pad(test, n_test))
@@ -120,11 +145,12 @@ def predict_folds(
         chosen = splits[start : start + batch]
         fitted, folds = _stack([prepare(split) for split in chosen])
         settings, winners = (gravities, np.int32(TIE_RULES.index(ties))), []
-        for i, metric in enumerate(fitted):
-            which = np.full(len(chosen), i, np.int32)
-            items = _OneOf(fitted, which) if n_train < SHORTLIST_FROM else metric, folds
-            found, least = dispatch(_predict, settings, items, chunks=(1,), progress=progress)
+        for group in [fitted] if n_train < SHORTLIST_FROM else [[metric] for metric in fitted]:
+            advance = progress and functools.partial(_advance, progress, len(group))
+            found, least = dispatch(
+                _predict, settings, (group, folds), chunks=(1,), progress=advance
+            )
             check_defined(least)
             winners.append(found)
-        for rows, (train, test) in zip(np.stack(winners, axis=1), chosen, strict=True):
-            yield codes[train][rows[:, : len(test)].transpose(0, 2, 1)]
+        for found, (_, test) in zip(np.concatenate(winners, axis=1), chosen, strict=True):
+            yield found[:, : len(test)].transpose(0, 2, 1)

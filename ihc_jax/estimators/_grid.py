@@ -1,6 +1,6 @@
 """The candidates, splits and scores of a search, in scikit-learn's terms."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,6 @@ from numpy.typing import DTypeLike, NDArray
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.metrics import get_scorer, get_scorer_names
-from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 
 from ihc_jax._checks import as_scalar
@@ -52,20 +51,6 @@ def as_scorer(scoring: Any) -> Scorer | None:
             f"(estimator, X, y), but is {scoring!r}."
         )
     return None if scoring in (None, "accuracy") else get_scorer(scoring)
-
-
-def split_rows(cv: Any, rows: NDArray[Any], y: NDArray[Any], groups: Any) -> list[Split]:
-    """Return the splits of ``cv``. It is anything that ``GridSearchCV`` takes."""
-    index = np.arange(len(rows))
-    advice = "Give a splitter, a number of folds, or (train, test) pairs of row indices."
-    pairs: Iterable[Any] = check_cv(cv, y, classifier=True).split(rows, y, groups)
-    try:
-        splits = [(index[train], index[test]) for train, test in pairs]
-    except (IndexError, TypeError) as error:
-        raise ValueError(f"cv does not split these rows: {error}. {advice}") from error
-    if not splits or not all(part.ndim == 1 and len(part) for split in splits for part in split):
-        raise ValueError(f"cv has no splits, or a split with no rows on one side. {advice}")
-    return splits
 
 
 class _Replay(ClassifierMixin, BaseEstimator):

@@ -107,7 +107,7 @@ class IHCClassifier(Learner, ClassifierMixin, BaseEstimator):
         return tags
 
     def _stored(self, field: str) -> NDArray[Any]:
-        return np.asarray(getattr(self._fitted(), field))[: len(self._indices)]
+        return np.asarray(getattr(self._fitted(), field))[: len(self.indices_)]
 
     @property
     def centers_(self) -> NDArray[Any]:
@@ -128,21 +128,25 @@ class IHCClassifier(Learner, ClassifierMixin, BaseEstimator):
 
     @property
     def indices_(self) -> NDArray[np.int64]:
-        self._fitted()
-        return np.asarray(self._indices, np.int64)
+        self._check_fitted()
+        return np.asarray(self._by_arrival()[1], np.int64)
 
     @property
     def metric_(self) -> Any:
         return self._fitted().metric
 
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "_learned"):  # scikit-learn's check is slow beside one query.
+            check_is_fitted(self, "_learned")
+
     def _fitted(self) -> Spheres:
-        if not hasattr(self, "_spheres"):
-            check_is_fitted(self, "_spheres")
-        return self._spheres
+        self._check_fitted()
+        return self._by_arrival()[0]
 
     def _queries(self, X: ArrayLike) -> NDArray[Any]:
-        spheres = self._fitted()
-        return queries_of(self, X, spheres.centers.dtype, spheres.metric)
+        self._check_fitted()
+        metric, dtype = self._kind()
+        return queries_of(self, X, dtype, metric)
 
     def _winners(self, queries: NDArray[Any]) -> _rule.Decision:
         with precision(queries.dtype):

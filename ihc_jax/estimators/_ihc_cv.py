@@ -19,14 +19,13 @@ from ihc_jax.estimators._base import (
     precision,
     training_rows,
 )
-from ihc_jax.estimators._folds import Split, predict_folds
+from ihc_jax.estimators._folds import Split, as_splits, predict_folds
 from ihc_jax.estimators._grid import (
     all_take_nan,
     as_gravities,
     as_list,
     as_scorer,
     replay_scores,
-    split_rows,
     summarise,
 )
 from ihc_jax.estimators._ihc import IHCClassifier
@@ -154,7 +153,7 @@ class IHCClassifierCV(ClassifierMixin, BaseEstimator):
         if type(self.cv) is LeaveOneOut:  # Held all at once, its indices would not be linear.
             left_out = predict_left_out(rows, codes, *grid)
             return ((split, left_out[..., split[1]]) for split in self.cv.split(rows))
-        splits = split_rows(self.cv, rows, labels, groups)
+        splits = as_splits(self.cv, rows, labels, groups)
         found = predict_folds(lambda s: (rows[s[0]], rows[s[1]]), codes, splits, *grid, None)
         return list(zip(splits, found, strict=True))
 

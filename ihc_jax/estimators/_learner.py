@@ -15,7 +15,7 @@ from ihc_jax.estimators._base import (
     precision,
 )
 from ihc_jax.estimators._chunks import Chunk, empty_answer, read_chunk, stream_metric
-from ihc_jax.metrics import MetricLike, resolve
+from ihc_jax.metrics import Metric, MetricLike, resolve
 from ihc_jax.search._exact import EMPTY
 from ihc_jax.spheres import Spheres, _fit
 from ihc_jax.stream import _host
@@ -35,7 +35,7 @@ class Learner:
     progress: bool
     classes_: NDArray[Any]
     n_samples_seen_: int
-    _spheres: Spheres
+    _learned: State | Spheres
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and learn the rows in order. A call that fails changes nothing."""
@@ -97,12 +97,10 @@ class Learner:
         test: bool = False,
     ) -> Any:
         """Learn a chunk. With ``test`` or a capacity, return each row's predicted code."""
-        fresh = fresh or not hasattr(self, "_spheres")
+        fresh = fresh or not hasattr(self, "_learned")
         self._check_settings(fresh)
-        metric = resolve(self.metric, self.p) if fresh else self._spheres.metric
-        chunk = read_chunk(
-            self, X, y, classes, metric, None if fresh else self._spheres.centers.dtype
-        )
+        metric, dtype = (resolve(self.metric, self.p), None) if fresh else self._kind()
+        chunk = read_chunk(self, X, y, classes, metric, dtype)
         rows, codes = chunk.rows, chunk.codes
         gravity = as_scalar(self.gravity, "gravity", rows.dtype)
         self.classes_ = chunk.classes
@@ -116,7 +114,7 @@ class Learner:
                 state = self._start(rows.shape[1], rows.dtype, metric) if fresh else self._state
                 state = _host.recode(state, chunk.recoding, len(chunk.classes))
                 state, answers = _host.run(state, rows, codes, gravity, self.ties, bar)
-                self._keep(state)
+                self._learned = state
                 return answers
             return self._learn_all(chunk, metric, gravity, fresh, test, bar)
 
@@ -124,7 +122,11 @@ class Learner:
         self, chunk: Chunk, metric: Any, gravity: Any, fresh: bool, test: bool, bar: Any
     ) -> Any:
         rows, codes, n_classes, answers = chunk.rows, chunk.codes, len(chunk.classes), None
-        old = None if fresh else _host.recode_spheres(self._spheres, chunk.recoding, n_classes)
+        old = (
+            None
+            if fresh
+            else _host.recode_spheres(self._by_arrival()[0], chunk.recoding, n_classes)
+        )
         if test:
             state = _host.roomy(old, rows, n_classes, metric)
             state, answers = _host.run(state, rows, codes, gravity, self.ties, bar)
@@ -133,7 +135,7 @@ class Learner:
             spheres = _fit(metric, rows, codes, n_classes, bar)._replace(centers=rows.copy())
         else:
             spheres = _host.extend(old, rows, codes, bar)
-        self._keep(spheres)
+        self._learned = spheres
         return answers
 
     def _check_settings(self, fresh: bool) -> None:
@@ -152,17 +154,21 @@ class Learner:
         settings = {"metric": metric, "retention": self.retention, "z": self.z, "dtype": dtype}
         return init(self.capacity or 0, n_features, _host.FEWEST_CLASSES, **settings)
 
-    def _keep(self, learned: Any) -> None:
-        """Adopt a stream's state, or the spheres of an unbounded memory.
+    @property
+    def _state(self) -> Any:
+        return self._learned if isinstance(self._learned, State) else None
 
-        Empty slots stay in ``_spheres``, after the rows, so that filling them compiles nothing.
+    def _kind(self) -> tuple[Metric, np.dtype[Any]]:
+        """Return the fitted metric and the precision."""
+        learned = self._learned
+        points = learned.memory.columns if isinstance(learned, State) else learned.centers
+        return learned.metric, points.dtype
+
+    def _by_arrival(self) -> tuple[Spheres, NDArray[np.int64]]:
+        """Return the spheres and their rows' positions in the stream.
+
+        Empty slots stay, after the rows, so that filling them compiles nothing.
         """
-        if isinstance(learned, State):
-            self._state: Any = learned
-            self._spheres, self._indices = _host.by_arrival(learned)
-        else:
-            self._state, self._spheres, self._indices = (
-                None,
-                learned,
-                np.arange(len(learned.labels)),
-            )
+        if isinstance(self._learned, State):
+            return _host.by_arrival(self._learned)
+        return self._learned, np.arange(len(self._learned.labels))

@@ -7,17 +7,17 @@ nearest. No other sphere changes.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from numpy.typing import NDArray
 
 from ihc_jax import _rule
 from ihc_jax._checks import AnyArray, check_defined
-from ihc_jax._votes import break_tie, tied_for_best
-from ihc_jax.estimators._folds import _OneOf, predict_folds
+from ihc_jax._votes import TIE_RULES
+from ihc_jax.estimators._folds import predict_folds
 from ihc_jax.metrics import Metric, WeightedSum
+from ihc_jax.metrics._choice import each_of
 from ihc_jax.search._blocks import Tiling
 from ihc_jax.search._dispatch import dispatch
 from ihc_jax.search._exact import Candidates, Rows, smallest
@@ -38,19 +38,6 @@ class Limits(NamedTuple):
     def without(self, row: Array) -> Array:
         """Return the radii when ``row`` is left out."""
         return jnp.where(self.rival == row, self.next_radius, self.radius)
-
-
-def each_of(metrics: Sequence[Metric]) -> list[Metric]:
-    """Return ready metrics in a form in which they all share one compilation."""
-    distinct: list[Metric] = []
-    places = []
-    for metric in metrics:
-        same = [
-            i for i, m in enumerate(distinct) if not jax.tree.leaves((m, metric)) and m == metric
-        ]
-        places.append(same[0] if same else len(distinct))
-        distinct += [] if same else [metric]
-    return [_OneOf(distinct, np.int32(place)) for place in places]
 
 
 def _limits(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
@@ -74,19 +61,17 @@ def limits(metric: Metric, rows: AnyArray, codes: NDArray[np.int32]) -> Limits:
 def _winners(
     shared: tuple[Metric, Rows, Array, Array], queries: Rows, tiling: Tiling, *, ties: str
 ) -> Any:
-    """Kernel: at each gravity, the row that wins each query when the query's own is left out."""
+    """Kernel: at each gravity, each query's class when its own row is left out."""
     metric, rows, class_counts, gravities = shared
 
     def decide(candidates: Candidates, query: tuple[Array, Array]) -> Any:
         (row, label), (index, labels, spheres) = query, candidates.data
         radii, counts = spheres.without(row), class_counts.at[label].add(-1)
 
-        def winner(gravity: Array) -> Array:
-            pull = _rule.pull(radii, 1, gravity)
-            tied, _ = tied_for_best(candidates.distances, pull, candidates.visible)
-            return break_tie(tied, labels, index, counts, ties)
-
-        return lax.map(winner, gravities), jnp.min(candidates.distances)
+        ballot = _rule.Ballot(_rule.pull(radii[None], 1, gravities[:, None]), labels, index)
+        return _rule.labels_by_gravity(
+            candidates._replace(data=ballot), labels, counts, TIE_RULES.index(ties)
+        )
 
     return sweep(metric, rows, queries, decide, tiling)
 
@@ -127,7 +112,7 @@ def predict_left_out(
         asked = Rows(rows, index, (index, codes))
         winners, least = dispatch(_winners, (metric, others, counts, gravities), asked, ties=ties)
         check_defined(least)
-        found[i] = codes[winners.T]
+        found[i] = winners.T
     return np.stack(
         [
             found[i] if i in found else _by_refitting(rows, codes, metric, gravities, ties)

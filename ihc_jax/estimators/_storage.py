@@ -194,13 +194,15 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> IHCClassifier:
     with precision(dtype):
         metric = _decode(header["metric"], arrays)._ready(centers.shape[1], dtype)
         if header["retention"] is not None:
-            model._keep(_restore_stream(header, arrays, metric))
+            model._learned = _restore_stream(header, arrays, metric)
         else:
             ones, order = np.ones(n, dtype), np.arange(n, dtype=np.int32)
             labels, radii = _taken(arrays, "labels", order), _taken(arrays, "radii", ones)
             counts = np.bincount(labels, minlength=len(classes)).astype(np.int32)
-            model._keep(Spheres(centers.astype(dtype), labels, radii, ones, order, counts, metric))
-    _require(model._spheres.labels.max() < len(classes), "classes")
+            model._learned = Spheres(
+                centers.astype(dtype), labels, radii, ones, order, counts, metric
+            )
+    _require(model._fitted().labels.max() < len(classes), "classes")
     return model
 
 

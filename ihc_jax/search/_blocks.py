@@ -15,11 +15,12 @@ class Tiling(NamedTuple):
     queries: int  #: Queries in a tile of the screen, and the most in a block of any kind.
     rows: int  #: Stored rows in a tile of the screen.
     strip: int  #: Exact distances held for a block of queries, unless the block is at its smallest.
+    tiny: int = 2**20  #: So few differences that compiling tiles costs more than they save.
 
 
 #: A CPU's tiles stay in its caches. An accelerator's are large enough to hide a kernel's launch.
 CPU = Tiling(queries=512, rows=256, strip=2**20)
-ACCELERATOR = Tiling(queries=4096, rows=2048, strip=2**26)
+ACCELERATOR = Tiling(queries=4096, rows=2048, strip=2**26, tiny=2**26)
 
 
 def length(tree: Any) -> int:

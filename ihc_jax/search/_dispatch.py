@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -72,15 +72,50 @@ def _run(kernel: Kernel, static: Static, tiling: Tiling | None, shared: Any, ite
     )(shared, items)
 
 
+def cpu_options(passes: str = "", /, **experimental: Any) -> dict[str, Any]:
+    """Return XLA's options for small kernels on the host, with any further ``passes`` left out.
+
+    XLA is not to split a kernel among threads, which adds more waiting than it saves. Experimental
+    options come and go between releases, so only the one that they were measured on gets them.
+    """
+    options = {"xla_disable_hlo_passes": f"cpu-parallel-task-assigner,{passes}".rstrip(",")}
+    return options | experimental if jax.__version_info__[:2] == (0, 10) else options
+
+
 @functools.cache
-def _compiled(threaded: bool = False, hasty: bool = False) -> Callable[..., Any]:
-    """Return ``_run`` under jit, with the compiler's options for a job on the host's cores."""
-    options: dict[str, Any] = {}
-    if threaded:  # Every core is busy, so XLA splitting each small kernel too only adds waiting.
-        options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
-    if hasty:  # Optimising would take hundreds of times as long as the job.
+def _compiled(on_cpu: bool = False, hasty: bool = False) -> Callable[..., Any]:
+    """Return ``_run`` under jit. It is ``hasty`` where optimising would far outlast the job."""
+    quicker = {"xla_cpu_parallel_codegen_split_count": 1, "xla_llvm_disable_expensive_passes": True}
+    options = cpu_options(**quicker) if on_cpu else {}
+    if hasty:
+        options |= cpu_options(xla_cpu_use_fusion_emitters=False)
         options["xla_backend_optimization_level"] = 0
     return jax.jit(_run, static_argnums=(0, 1, 2), compiler_options=options)
+
+
+def usable_threads() -> int:
+    """Count the threads that may run JAX side by side: one, under a mesh or with an accelerator."""
+    return n_workers() if jax.default_backend() == "cpu" and not _mesh_axes() else 1
+
+
+def in_threads(
+    function: Callable[[Any], Any], jobs: Sequence[Any], threads: int, done: Callable[[Any], object]
+) -> None:
+    """Call ``done(function(job))`` for the jobs in order. An error cancels those not yet begun."""
+    x64 = jax.enable_x64.value
+
+    def run(job: Any) -> Any:
+        with jax.enable_x64(x64):  # This setting does not pass to a new thread.
+            return function(job)
+
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for result in (pool.map if min(threads, len(jobs)) > 1 else map)(run, jobs):
+            done(result)
+    except BaseException:
+        pool.shutdown(wait=False, cancel_futures=True)
+        raise
+    pool.shutdown()
 
 
 def in_one_piece(kernel: Kernel, shared: Any, items: Any, **static: Hashable) -> Any:
@@ -110,7 +145,7 @@ def dispatch(
     items = jax.tree.map(np.asarray, items)
     n, devices = length(items), math.prod(_mesh_axes().values())
     on_cpu = next(iter(probe.devices())).platform == "cpu"
-    workers = n_workers() if on_cpu and not _mesh_axes() else 1
+    workers = usable_threads()
     share = -(-n // (workers * devices))
     if not on_cpu:
         chunks = (*chunks, 8 * chunks[-1])
@@ -126,21 +161,16 @@ def dispatch(
     run = functools.partial(compiled, kernel, tuple(static.items()), CPU if on_cpu else ACCELERATOR)
     if not _mesh_axes():
         shared = jax.device_put(shared, next(iter(probe.devices())))
-    x64 = jax.enable_x64.value
+    parts = []
 
     def one_chunk(start: int) -> Any:
-        chunk = jax.tree.map(lambda a: a[start : start + size], items)
-        with jax.enable_x64(x64):  # This setting does not pass to a new thread.
-            result = run(shared, pad(chunk, size))
-        return jax.tree.map(lambda a: np.asarray(a)[: n - start], result)
+        chunk = pad(jax.tree.map(lambda a: a[start : start + size], items), size)
+        return jax.tree.map(lambda a: np.asarray(a)[: n - start], run(shared, chunk))
 
-    starts, parts = range(0, n, size), []
-    pool = ThreadPoolExecutor(workers)
-    try:
-        for part in (pool.map if min(workers, len(starts)) > 1 else map)(one_chunk, starts):
-            parts.append(part)
-            if progress:
-                progress(length(part))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    def keep(part: Any) -> None:
+        parts.append(part)
+        if progress:
+            progress(length(part))
+
+    in_threads(one_chunk, range(0, n, size), workers, keep)
     return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)

@@ -47,7 +47,7 @@ def sweep(
     def pair_by_pair(block: Rows) -> Any:
         return jax.vmap(lambda query: reduce_one(metric, rows, query, reduce))(block)
 
-    if m * n * width <= tiling.strip:  # So little work that compiling it is the larger cost.
+    if m * n * width <= tiling.tiny:
         return pair_by_pair(queries)
     if m < 8:  # Too few to fill the vector lanes.
         return map_blocks(pair_by_pair, queries, 1)

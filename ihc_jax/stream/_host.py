@@ -1,8 +1,6 @@
 """Driving a stream from the host, on checked NumPy rows. States and results are NumPy too."""
 
 import dataclasses
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,11 +11,11 @@ from numpy.typing import NDArray
 
 from ihc_jax._checks import check_defined
 from ihc_jax.metrics import Metric
-from ihc_jax.search._blocks import pad
 from ihc_jax.search._dispatch import Progress
 from ihc_jax.search._exact import EMPTY
 from ihc_jax.spheres import Spheres, _radii
-from ihc_jax.stream._memory import Rule, consult
+from ihc_jax.stream._memory import Memory, Rule, consult
+from ihc_jax.stream._packing import call_packed
 from ihc_jax.stream._state import POLICIES, State, indices, init, spheres, step
 
 Codes = NDArray[np.int32]
@@ -34,27 +32,9 @@ def _run_block(state: State, rows: Array, codes: Array, count: Array) -> tuple[S
         state, info = step(state, rows[i], codes[i])
         return state, answers.at[i].set(info.prediction), jnp.minimum(least, info.distance)
 
-    return lax.fori_loop(0, count, one, (state, jnp.zeros_like(codes), jnp.zeros((), rows.dtype)))
-
-
-@functools.cache
-def _options() -> dict[str, Any]:
-    """Return the compiler's options for a loop of small kernels. None of them changes the rule."""
-    if jax.default_backend() != "cpu":
-        return {}
-    # A step's kernels are too small to share among threads, or to reduce in two stages.
-    plain = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter"}
-    fewer_copies = {**plain, "xla_cpu_copy_insertion_use_region_analysis": True}
-    try:
-        jax.jit(lambda: None, compiler_options=fewer_copies).lower().compile()
-    except jax.errors.JaxRuntimeError:  # XLA's options come and go between releases.
-        return plain
-    return fewer_copies
-
-
-@functools.cache
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return jax.jit(function, compiler_options=_options())
+    start = state, jnp.zeros_like(codes), jnp.zeros((), rows.dtype)
+    state, answers, least = lax.fori_loop(0, count, one, start)
+    return state, answers, jnp.minimum(least, state.memory.radii.min())
 
 
 def run(
@@ -68,31 +48,30 @@ def run(
     """Learn the rows in order. Return the new state, and the code predicted for each row."""
     state = dataclasses.replace(state, gravity=gravity, ties=ties)
     answers = np.empty_like(codes)
+    block, labels = np.zeros((_BLOCK, rows.shape[1]), rows.dtype), np.zeros(_BLOCK, np.int32)
     for start in range(0, len(rows), _BLOCK):
         part, count = slice(start, start + _BLOCK), min(_BLOCK, len(rows) - start)
-        block = pad(rows[part], _BLOCK), pad(codes[part], _BLOCK), np.int32(count)
-        state, predictions, least = _compiled(_run_block)(state, *block)
-        answers[part] = np.asarray(predictions)[:count]
-        check_defined(np.asarray(least))
+        block[:count], labels[:count] = rows[part], codes[part]
+        state, predictions, least = call_packed(_run_block, state, block, labels, np.int32(count))
+        answers[part] = predictions[:count]
+        check_defined(least)
         if progress:
             progress(count)
-    state = jax.tree.map(np.asarray, state)
-    check_defined(state.memory.radii)
     return state, answers
 
 
-def _answer(state: State, x: Array) -> tuple[Array, Array]:
-    view = consult(
-        state.memory, Rule(state.metric, state.gravity, state.ties, state.class_counts), x
-    )
-    return state.memory.labels[view.winner], view.distances[view.winner]
+def _answer(memory: Memory, settings: tuple[Metric, Array, Array], x: Array, *, ties: str) -> Any:
+    metric, gravity, class_counts = settings
+    view = consult(memory, Rule(metric, gravity, ties, class_counts), x)
+    return memory.labels[view.winner], view.distances[view.winner]
 
 
 def answer(state: State, x: NDArray[Any], gravity: NDArray[Any], ties: str) -> Codes:
     """Classify one row as the next step would, which spares it the set-up of a batch."""
-    code, distance = _compiled(_answer)(dataclasses.replace(state, gravity=gravity, ties=ties), x)
-    check_defined(np.asarray(distance))
-    return np.asarray(code)[None]
+    settings = state.metric, gravity, state.class_counts
+    code, distance = call_packed(_answer, state.memory, settings, x, ties=ties)
+    check_defined(distance)
+    return code[None]
 
 
 def layout(state: State | None) -> tuple[int, str] | None:
@@ -141,8 +120,8 @@ def by_arrival(state: State) -> tuple[Spheres, NDArray[np.int64]]:
     ranks = np.arange(len(unordered.order), dtype=np.int32)
     slots = np.empty(len(ranks), np.intp)
     slots[unordered.order + (n - len(ranks))] = ranks  # Empty slots wrap round to the end.
-    per_row = (np.take(array, slots, axis=0) for array in unordered[:4])
-    return Spheres._make([*per_row, ranks, *unordered[5:]]), indices(state)[slots[:n]]
+    per_row = (np.asarray(array).take(slots, axis=0) for array in unordered[:4])
+    return Spheres(*per_row, ranks, *unordered[5:]), indices(state)[slots[:n]]
 
 
 def extend(old: Spheres, rows: NDArray[Any], codes: Codes, progress: Progress | None) -> Spheres:

@@ -1,7 +1,10 @@
 """Cross-validated comparisons of metrics and gravities, on any data or on the paper's."""
 
+import contextlib
 import itertools
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +13,16 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import BaseEstimator
 
 from ihc_jax import datasets as bundled
-from ihc_jax._checks import as_finite, as_scalar, check_choice, check_integer
+from ihc_jax._checks import as_finite, check_choice, check_integer
 from ihc_jax._progress import progress_bar
 from ihc_jax._votes import TIE_RULES
 from ihc_jax.estimators._base import encode_labels, precision, training_rows
 from ihc_jax.estimators._categories import as_columns
-from ihc_jax.estimators._folds import Split, predict_folds
+from ihc_jax.estimators._folds import Split, as_splits, predict_folds
+from ihc_jax.estimators._grid import as_gravities
 from ihc_jax.metrics import Gower, Metric, MetricLike, resolve
-from ihc_jax.search._dispatch import Progress
-from ihc_jax.study._folds import as_splits, folds
+from ihc_jax.search._dispatch import Progress, in_threads, usable_threads
+from ihc_jax.study._folds import folds
 from ihc_jax.study._preparation import Preparation, count_levels
 from ihc_jax.study._scaling import SCALINGS
 from ihc_jax.study._scores import SCORES, score
@@ -49,10 +53,9 @@ def _by_label(metrics: Metrics) -> dict[str, Metric]:
 
 
 def _as_gravities(gravities: ArrayLike) -> NDArray[np.float64]:
-    listed = np.atleast_1d(np.asarray(gravities, object))
-    values = np.array([as_scalar(gravity, "Each gravity", np.float64) for gravity in listed])
-    if len(values) == 0 or len(np.unique(values)) < len(values):
-        raise ValueError(f"gravities must be one or more distinct numbers, but are {gravities!r}.")
+    values = as_gravities(gravities, np.float64)
+    if len(np.unique(values)) < len(values):
+        raise ValueError(f"gravities must be distinct numbers, but are {gravities!r}.")
     return values
 
 
@@ -102,12 +105,14 @@ def _score_folds(
             "y has only one class, so every setting is always right. Give two or more."
         )
 
+    gaps = bool(np.isnan(rows).any())
+
     def raw(split: Split) -> tuple[NDArray[Any], NDArray[Any]]:
         return rows[split[0]], rows[split[1]]
 
     def prepared(split: Split) -> tuple[NDArray[Any], NDArray[Any]]:
         train, test = raw(split)
-        prepare = Preparation.fit(train, levels, scale)
+        prepare = Preparation.fit(train, levels, scale, gaps=gaps)
         return prepare(train), as_finite(prepare(test), rows.dtype, "A scaled test fold")
 
     values = np.empty((len(metrics), len(gravities), len(splits), len(SCORES)))
@@ -202,6 +207,24 @@ def compare(
         return _score_folds(data, splits, values, scale, ties, bar)
 
 
+@contextlib.contextmanager
+def _shared(bar: Progress | None) -> Iterator[Progress]:
+    """Let several threads advance ``bar``, and stop each at its next step after the block."""
+    lock, left = threading.Lock(), threading.Event()
+
+    def advance(steps: int) -> None:
+        if left.is_set():
+            raise CancelledError
+        with lock:
+            if bar:
+                bar(steps)
+
+    try:
+        yield advance
+    finally:
+        left.set()
+
+
 def run(
     *,
     repeats: int = 30,
@@ -234,9 +257,13 @@ def run(
     if not data:
         raise ValueError("datasets is empty. Name at least one of ihc_jax.datasets.NAMES.")
     total = len(data) * len(named) * 5 * check_integer(repeats, "repeats")
-    results = {}
-    with progress_bar(progress, total, "study", "fold") as bar:
-        for name, one in data.items():
-            splits = folds(one.codes, repeats=repeats, seed=seed)
-            results[name] = _score_folds(one, splits, values, scale, ties, bar)
+    results: dict[str, pd.DataFrame] = {}
+    with progress_bar(progress, total, "study", "fold") as bar, _shared(bar) as advance:
+
+        def one(name: str) -> dict[str, pd.DataFrame]:
+            splits = folds(data[name].codes, repeats=repeats, seed=seed)
+            return {name: _score_folds(data[name], splits, values, scale, ties, advance)}
+
+        # One data set is prepared and compiled, mostly on one core, while another is computed.
+        in_threads(one, list(data), min(2, usable_threads()), results.update)
     return pd.concat(results, names=["dataset"]).reset_index("dataset").reset_index(drop=True)

@@ -1,7 +1,5 @@
 """Cross-validation folds that depend on a seed and on nothing else."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -94,22 +92,3 @@ def forward_folds(times: NDArray[np.intp], n_splits: int = 5) -> list[Split]:
     """
     periods = np.array_split(np.unique(times), n_splits + 1)[1:]
     return [(np.flatnonzero(times < p[0]), np.flatnonzero(np.isin(times, p))) for p in periods]
-
-
-def as_splits(cv: Any, X: Any, y: NDArray[Any], groups: ArrayLike | None) -> list[Split]:
-    """Return the checked splits of a scikit-learn splitter, or of a list of index pairs."""
-    advice = "cv must be a scikit-learn splitter or a list of (train, test) pairs of row indices"
-    try:
-        pairs = cv.split(X, y, groups) if hasattr(cv, "get_n_splits") else cv
-        splits = [(np.asarray(train), np.asarray(test)) for train, test in pairs]
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{advice}: {error}") from error
-    if not splits:
-        raise ValueError(f"{advice}, but it has no splits.")
-    for fold, split in enumerate(splits):
-        for name, rows in zip(("train", "test"), split, strict=True):
-            if rows.ndim != 1 or len(rows) == 0 or rows.dtype.kind not in "iu":
-                raise ValueError(f"{advice}, but {name} of fold {fold} is empty or not integers.")
-            if rows.min() < 0 or rows.max() >= len(y):
-                raise ValueError(f"{advice}, but {name} of fold {fold} leaves 0 to {len(y) - 1}.")
-    return splits

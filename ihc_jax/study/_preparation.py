@@ -45,9 +45,13 @@ class Preparation(NamedTuple):
     scaling: Scaling | None = None
 
     @classmethod
-    def fit(cls, train: NDArray[Any], levels: Sequence[int], scale: str | None) -> Self:
+    def fit(
+        cls, train: NDArray[Any], levels: Sequence[int], scale: str | None, *, gaps: bool = True
+    ) -> Self:
+        """Learn from the training rows. Without ``gaps``, no row will ever need filling."""
         # Medians, by a sort that puts NaN last. A column with no value gets 0.
-        ordered, known = np.sort(train / 2, axis=0), (~np.isnan(train)).sum(axis=0)
+        sample = train if gaps else train[:1]
+        ordered, known = np.sort(sample / 2, axis=0), (~np.isnan(sample)).sum(axis=0)
         middle = np.take_along_axis(ordered, np.stack([(known - 1) // 2, known // 2]), axis=0)
         fills = np.nan_to_num(middle.sum(axis=0))
         sources, indicated = list[int](), list[float]()

@@ -33,9 +33,3 @@ class Scaling(NamedTuple):
     def __call__(self, rows: NDArray[Any]) -> NDArray[Any]:
         with np.errstate(over="ignore"):
             return ((rows / 2 - self.low) / self.span - self.centre) / self.spread
-
-
-def rescale(train: NDArray[Any], test: NDArray[Any], scale: str | None) -> tuple[Any, Any]:
-    """Scale both parts by the training part."""
-    scaling = Scaling.fit(train, scale)
-    return (scaling(train), scaling(test)) if scaling else (train, test)

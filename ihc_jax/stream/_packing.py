@@ -1,0 +1,63 @@
+"""Calling a small compiled function often. JAX's cost is per array, so they travel packed."""
+
+import functools
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ihc_jax._checks import AnyArray
+from ihc_jax.search._dispatch import cpu_options
+
+#: The shape and dtype of each leaf of a pytree.
+Layout = tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
+
+
+def _layout(leaves: Sequence[AnyArray]) -> Layout:
+    return tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+
+
+def _pack(leaves: Sequence[AnyArray], concatenate: Callable[..., AnyArray]) -> list[AnyArray]:
+    by_type: dict[Any, list[AnyArray]] = {}
+    for leaf in leaves:
+        by_type.setdefault(leaf.dtype, []).append(leaf.ravel())
+    return [concatenate(group) for group in by_type.values()]
+
+
+def _unpacker(tree: Any, layout: Layout) -> Callable[[Sequence[AnyArray]], Any]:
+    ends: dict[Any, int] = {}
+    places = []
+    for shape, dtype in layout:
+        start = ends.get(dtype, 0)
+        ends[dtype] = start + math.prod(shape)
+        places.append((list(ends).index(dtype), slice(start, ends[dtype]), shape))
+    return lambda packed: tree.unflatten([packed[i][at].reshape(shape) for i, at, shape in places])
+
+
+@functools.lru_cache(maxsize=256)
+def _packed(function: Callable[..., Any], tree: Any, layout: Layout, **static: Hashable) -> Any:
+    """Return ``function`` from packed arguments to packed results, and the results' unpacker."""
+    bound, unpack = functools.partial(function, **static), _unpacker(tree, layout)
+    shapes = tree.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in layout])
+    results, result_tree = jax.tree.flatten(jax.eval_shape(bound, *shapes))
+
+    def run(*packed: AnyArray) -> list[AnyArray]:
+        return _pack(jax.tree.leaves(bound(*unpack(packed))), jnp.concatenate)
+
+    # A step's kernels are too small to reduce in two stages.
+    options = cpu_options(
+        "tree_reduction_rewriter", xla_cpu_copy_insertion_use_region_analysis=True
+    )
+    compiled = jax.jit(run, compiler_options=options if jax.default_backend() == "cpu" else {})
+    return compiled, _unpacker(result_tree, _layout(results))
+
+
+def call_packed(function: Callable[..., Any], *arguments: Any, **static: Hashable) -> Any:
+    """Return ``jit(function)(*arguments, **static)`` as NumPy. The function is module-level."""
+    leaves, tree = jax.tree.flatten(arguments)
+    leaves = list(map(np.asarray, leaves))
+    compiled, unpack = _packed(function, tree, _layout(leaves), **static)
+    return unpack([np.asarray(array) for array in compiled(*_pack(leaves, np.concatenate))])
