@@ -1,21 +1,28 @@
 # Each target sets up its own environment in .venv. Choose the interpreter with PYTHON=python3.12.
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(abspath $(VENV))/bin
+BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 # Notebook kernels are found on the path.
-export PATH := $(BIN):$(PATH)
+export PATH := $(abspath $(BIN)):$(PATH)
 
 BENCHMARKS ?= neighbours growth latency study streams search ensembles
+# A folder with electricity.csv.gz and weather.csv.gz, which are not bundled.
+export STREAMS
+
+# Within one run, chapters and tests reuse what another has compiled. Each run starts with none.
+COMPILED := $(abspath .cache/compiled)
+SHARING := rm -rf "$(COMPILED)" && JAX_COMPILATION_CACHE_DIR="$(COMPILED)" \
+	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.1
 
 .PHONY: book test test-browser test-install lint lab bench requirements clean
 
 book: $(READY)  ## Run every chapter and build _build/html. Any warning fails the build.
 	rm -rf _build
-	$(BIN)/jupyter-book build . --warningiserror --keep-going
+	$(SHARING) $(BIN)/jupyter-book build . --warningiserror --keep-going
 
 test: $(READY)  ## Run the tests, the doctests, the README's examples and every notebook.
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal \
+	$(SHARING) $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal \
 		--nbmake --nbmake-timeout 900 notebooks tests ihc_jax README.md book/guide.md
 
 test-browser: $(READY)  ## Load every page of the built book in headless Chromium.

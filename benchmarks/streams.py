@@ -8,6 +8,7 @@ their licences are not verified. Without them those rows are skipped, and Letter
 
 import argparse
 import itertools
+import os
 import pickle
 from pathlib import Path
 
@@ -206,7 +207,7 @@ def selection():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("folder", nargs="?", type=Path, default=os.environ.get("STREAMS") or None)
     parser.add_argument("--long-run", type=int, default=10_000_000, metavar="ROWS")
     arguments = parser.parse_args()
     streams = read_streams(arguments.folder)

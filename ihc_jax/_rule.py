@@ -50,27 +50,31 @@ def decide(candidates: Candidates, class_counts: Array, ties: str) -> Decision:
 
 
 def labels_by_gravity(
-    candidates: Candidates, by_order: Array, class_counts: Array, rule: Array | int
+    candidates: Candidates,
+    gravities: Array,
+    by_order: Array,
+    class_counts: Array,
+    rule: Array | int,
 ) -> tuple[Array, Array]:
-    """Return one query's class and limit for each row of pulls, ``(gravities, n)``, in its ballot.
+    """Return one query's class and limit at each gravity. Its ballot has the pulls at gravity 1.
 
     ``by_order`` gives the class of each ``Ballot.order``. ``rule`` is a position in ``TIE_RULES``.
     """
-    distances, visible, (pulls, labels, order) = candidates
+    distances, visible, (unit_pull, labels, order) = candidates
 
     def settle(ties: str, tied: Array) -> Array:
         if ties == "vote":  # Which of the class's rows wins is not asked.
             return plurality(tally(tied, labels, len(class_counts)), class_counts)
         return by_order[break_tie(tied, labels, order, class_counts, ties)]
 
-    # Each step is handed its pulls by the last, as slicing them here would stop vectorisation.
-    def step(pull: Array, following: Array) -> tuple[Array, tuple[Array, Array]]:
-        tied, limit = tied_for_best(distances, pull, visible)
+    # Each step is handed its pulls by the last, as slicing a gravity here would stop vectorisation.
+    def step(pulls: Array, following: Array) -> tuple[Array, tuple[Array, Array]]:
+        tied, limit = tied_for_best(distances, pulls, visible)
         rules = [functools.partial(settle, ties) for ties in TIE_RULES]
         label = rules[rule](tied) if isinstance(rule, int) else lax.switch(rule, rules, tied)
-        return following, (label, limit)
+        return pull(unit_pull, 1, following), (label, limit)
 
-    return lax.scan(step, pulls[0], jnp.roll(pulls, -1, axis=0))[1]
+    return lax.scan(step, pull(unit_pull, 1, gravities[0]), jnp.roll(gravities, -1))[1]
 
 
 def decisions(

@@ -76,12 +76,12 @@ def _predict(
         own = Rows(train.points, jnp.where(train.groups == EMPTY, train.groups.max(), train.groups))
         radii = _rule.half_gaps((metric, train), own, tiling)
 
-        ballot = _rule.Ballot(_rule.pull(radii[None], 1, gravities[:, None]), *train[1:])
+        ballot = _rule.Ballot(_rule.pull(radii, 1, 1), *train[1:])
         by_order = jnp.zeros_like(train.groups).at[train.data].set(train.groups, mode="drop")
 
         def decide(candidates: Candidates, _: None) -> Any:
             return _rule.labels_by_gravity(
-                candidates._replace(data=ballot), by_order, class_counts, rule
+                candidates._replace(data=ballot), gravities, by_order, class_counts, rule
             )
 
         winners, limits = sweep(metric, train, Rows(test), decide, tiling)

@@ -68,9 +68,9 @@ def _winners(
         (row, label), (index, labels, spheres) = query, candidates.data
         radii, counts = spheres.without(row), class_counts.at[label].add(-1)
 
-        ballot = _rule.Ballot(_rule.pull(radii[None], 1, gravities[:, None]), labels, index)
+        ballot = _rule.Ballot(_rule.pull(radii, 1, 1), labels, index)
         return _rule.labels_by_gravity(
-            candidates._replace(data=ballot), labels, counts, TIE_RULES.index(ties)
+            candidates._replace(data=ballot), gravities, labels, counts, TIE_RULES.index(ties)
         )
 
     return sweep(metric, rows, queries, decide, tiling)

@@ -154,9 +154,8 @@ def dispatch(
     size *= devices
 
     shared = jax.tree.map(np.asarray, shared)
-    tiny = (
-        chunks == CHUNKS and 8 < size <= 256 and max(map(np.size, jax.tree.leaves(shared))) <= 2048
-    )
+    work = max(size, 64) * max(map(np.size, jax.tree.leaves(shared)))
+    tiny = chunks == CHUNKS and size <= 256 and work <= 2**19
     compiled = _compiled(on_cpu, on_cpu and tiny)
     run = functools.partial(compiled, kernel, tuple(static.items()), CPU if on_cpu else ACCELERATOR)
     if not _mesh_axes():

@@ -121,7 +121,7 @@ def by_arrival(state: State) -> tuple[Spheres, NDArray[np.int64]]:
     slots = np.empty(len(ranks), np.intp)
     slots[unordered.order + (n - len(ranks))] = ranks  # Empty slots wrap round to the end.
     per_row = (np.asarray(array).take(slots, axis=0) for array in unordered[:4])
-    return Spheres(*per_row, ranks, *unordered[5:]), indices(state)[slots[:n]]
+    return Spheres._make([*per_row, ranks, *unordered[5:]]), indices(state)[slots[:n]]
 
 
 def extend(old: Spheres, rows: NDArray[Any], codes: Codes, progress: Progress | None) -> Spheres:
