@@ -23,6 +23,7 @@ parts:
       - {file: notebooks/13-ensembles, title: 13. Ensembles}
   - caption: Use
     chapters:
+      - {file: notebooks/14-speed, title: 14. Speed}
       - {file: notebooks/15-your-data, title: 15. Your own data}
       - {file: book/guide, title: From other libraries}
       - {file: book/limits, title: Limits}

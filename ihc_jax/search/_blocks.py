@@ -1,12 +1,15 @@
 """Shapes: tile sizes by platform, padding, and mapping over blocks of rows."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from ihc_jax._checks import AnyArray, namespace
+from ihc_jax._checks import AnyArray, traced
 
 
 class Tiling(NamedTuple):
@@ -40,7 +43,16 @@ def even_share(n: int, most: int, multiple: int = 1) -> int:
 def bucket(n: int) -> int:
     """Round a row count up to one of few sizes, so that compiled code is reused."""
     power = max(256, 1 << (n - 1).bit_length())
-    return power * 3 // 4 if 1024 < n <= power * 3 // 4 else power
+    # The more rows, the more padding costs beside compiling, and the finer the steps.
+    return round_up(n, power // (1 if n <= 1024 else 4 if n <= 2**16 else 16))
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> AnyArray:
+    """Return an empty array that starts on a cache line, which JAX on a CPU uses without a copy."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def pad(tree: Any, size: int, fill: float | None = None) -> Any:
@@ -49,11 +61,13 @@ def pad(tree: Any, size: int, fill: float | None = None) -> Any:
     def lengthen(array: AnyArray) -> AnyArray:
         if len(array) == size:
             return array
-        xp = namespace(array)
-        filler = array[-1:] if fill is None else xp.asarray(fill, array.dtype)
-        return xp.concatenate(
-            [array, xp.broadcast_to(filler, (size - len(array), *array.shape[1:]))]
-        )
+        shape = (size, *array.shape[1:])
+        if traced(array):
+            filler = array[-1:] if fill is None else jnp.asarray(fill, array.dtype)
+            return jnp.concatenate([array, jnp.broadcast_to(filler, shape)[len(array) :]])
+        longer = _aligned(shape, array.dtype)
+        longer[: len(array)], longer[len(array) :] = array, array[-1] if fill is None else fill
+        return longer
 
     return jax.tree.map(lengthen, tree)
 
