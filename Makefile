@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 # Notebook kernels are found on the path.
 export PATH := $(abspath $(BIN)):$(PATH)
+# Set-up compiles no bytecode, which halves its time. Python keeps that of the modules it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 BENCHMARKS ?= neighbours growth latency study streams search ensembles
 # A folder with electricity.csv.gz and weather.csv.gz, which are not bundled.
@@ -56,6 +58,6 @@ clean:  ## Remove the built book and the cached study.
 
 $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -r requirements.txt
+	$(BIN)/pip install -q --no-deps --no-compile -r requirements.txt
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ihc_jax.estimators._sampler import IHCSampler
     from ihc_jax.estimators._storage import load
     from ihc_jax.estimators._weighter import FeatureWeighter
-    from ihc_jax.tables import read_table
+    from ihc_jax.tables._read import read_table
 
 __version__ = "0.1.0"
 
@@ -60,7 +60,7 @@ _LAZY_NAMES = {
     "KNNRegressor": "estimators._knn",
     "MetricEnsembleClassifier": "estimators._ensemble",
     "load": "estimators._storage",
-    "read_table": "tables",
+    "read_table": "tables._read",
 }
 
 

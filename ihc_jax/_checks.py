@@ -1,7 +1,7 @@
 """Input checks shared by the whole library. Each error names its cause and its cure."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -109,6 +109,29 @@ def as_finite(
     )
 
 
+def as_codes(y: Any, n: int, n_classes: int | None) -> tuple[AnyArray, int]:
+    """Return ``y`` as int32 codes, and the number of classes."""
+    codes = as_array(y, "y")
+    if codes.shape != (n,):
+        raise ValueError(f"y has shape {codes.shape} but X has {n} rows. Give one code for each.")
+    advice = "Encode labels with np.unique(y, return_inverse=True), or use IHCClassifier."
+    if jnp.issubdtype(codes.dtype, jnp.floating):
+        raise ValueError(
+            f"y must hold integer class codes, but its dtype is {codes.dtype}. {advice}"
+        )
+    if n_classes is None:
+        if traced(codes):
+            raise ValueError("n_classes is required when y is traced. Pass it as a Python int.")
+        n_classes = max(int(codes.max()), 0) + 1
+    n_classes = check_integer(n_classes, "n_classes")
+    if not traced(codes) and not 0 <= int(codes.min()) <= int(codes.max()) < n_classes:
+        raise ValueError(
+            f"y must hold codes from 0 to {n_classes - 1}, but runs from {codes.min()} to "
+            f"{codes.max()}. {advice}"
+        )
+    return codes.astype(np.int32), n_classes
+
+
 def check_integer(value: Any, name: str, minimum: int = 1) -> int:
     """Return ``value`` as an ``int`` of at least ``minimum``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
@@ -120,6 +143,16 @@ def check_choice(value: Any, name: str, choices: Sequence[Any]) -> None:
     """Refuse a ``value`` that is not among ``choices``."""
     if not (isinstance(value, str | None) and value in choices):
         raise ValueError(f"{name} must be one of {list(choices)}, but is {value!r}.")
+
+
+def as_list(values: Any, name: str, *, may_be_empty: bool = False) -> list[Any]:
+    """Return the candidates for one setting. A single value is a list of one."""
+    if isinstance(values, Mapping | set):
+        raise ValueError(f"{name} is a {type(values).__name__}. Give a list.")
+    listed = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+    if not (listed or may_be_empty):
+        raise ValueError(f"{name} is empty. Give at least one.")
+    return listed
 
 
 def as_scalar(value: Any, name: str, dtype: DTypeLike) -> AnyArray:

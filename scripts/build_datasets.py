@@ -252,7 +252,7 @@ def readme(tables: dict[str, pd.DataFrame]) -> str:
             f"{record.description}\n",
             f"- File: `{name}.csv.gz` ({rows:,} rows, {columns - 1} raw inputs, {classes} classes)",
             f"- Credit: {record.credit}",
-            f"- Licence: {record.licence}",
+            f"- Licence: {record.license}",
             f"- DOI: {record.doi or 'none known'}",
             f"- Notes: {record.notes}\n" if record.notes else "",
         ]

@@ -1,11 +1,13 @@
 """Imports run one way, and the core needs JAX and NumPy alone."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from public import public_names, signatures
 
 import ihc_jax
 
@@ -14,17 +16,13 @@ CORE = [
     "_checks",
     "metrics",
     "search",
-    "_votes",
-    "_weighting",
-    "_neighbourhood",
-    "_rule",
+    "votes",
     "spheres",
     "stream",
 ]
 LAYERS = [
     *CORE,
     "_progress",
-    "_files",
     "estimators",
     "datasets",
     "tables",
@@ -71,17 +69,28 @@ assert np.geterr() == before[1] and "matplotlib" not in sys.modules
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def public_names():
-    for name in ihc_jax.__all__:
-        value = getattr(ihc_jax, name)
-        members = getattr(value, "__all__", ()) if isinstance(value, type(sys)) else ()
-        yield from [(name, value), *((f"{name}.{m}", getattr(value, m)) for m in members)]
+def test_no_module_imports_what_another_keeps_private():
+    names = {name for path in MODULES for name in imports(path) if name.startswith("ihc_jax.")}
+    private = {name for name in names if re.search(r"\._(?!_)\w+$", name)}
+    modules = {
+        name for name in private if (PACKAGE.parent / f"{name.replace('.', '/')}.py").exists()
+    }
+    assert private - modules == {"ihc_jax._IMPORTED_AT"}
+
+
+def test_the_public_names_and_their_arguments_are_those_on_record():
+    """A line may be added to the record, or gain an optional argument. None may leave it."""
+    recorded = (Path(__file__).parent / "fixtures" / "public-names.txt").read_text("utf-8")
+    assert list(signatures()) == recorded.splitlines()
 
 
 def test_every_public_function_and_class_shows_a_formula_an_example_or_its_fields():
     ours = {n: v for n, v in public_names() if callable(v) and v.__module__.startswith("ihc_jax")}
     marks = (">>>", "math:", "Attributes\n")
     assert len(ours) > 40
-    assert [
-        n for n, value in ours.items() if not any(m in (value.__doc__ or "") for m in marks)
-    ] == []
+    assert [n for n, v in ours.items() if not any(m in (v.__doc__ or "") for m in marks)] == []
+    for name, value in ours.items():  # An example runs, and can be copied as it stands.
+        assert "+SKIP" not in value.__doc__, name
+        assert ">>>" not in value.__doc__ or re.search(
+            ">>> .*import.* ihc_jax|>>> from ihc_jax", value.__doc__
+        ), name

@@ -147,9 +147,9 @@ def test_credits_page_matches_the_catalogue(name):
     record = info(name)
     assert isinstance(record, DatasetInfo)
     assert record.name == name
-    assert record.licence == ("not verified" if name == "pima" else "CC BY 4.0")
+    assert record.license == ("not verified" if name == "pima" else "CC BY 4.0")
     section = (DATA / "README.md").read_text().split(f"## {record.title}\n")[1].split("## ")[0]
-    for fact in (record.description, record.credit, record.licence, record.doi or "", record.notes):
+    for fact in (record.description, record.credit, record.license, record.doi or "", record.notes):
         assert fact in section
 
 
@@ -192,5 +192,5 @@ def test_a_far_name_gets_only_the_list():
 
 
 def test_a_name_must_be_a_string():
-    with pytest.raises(TypeError, match="must be a string"):
+    with pytest.raises(ValueError, match="must be a string"):
         load(None)

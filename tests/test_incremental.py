@@ -92,13 +92,13 @@ def test_outgrowing_the_room_for_classes_loses_nothing():
 def test_unbounded_chunks_equal_fit_and_measure_only_new_pairs(monkeypatch):
     X, y = text_stream(60)
     whole, pieces = model().fit(X, y), model().partial_fit(X[:10], y[:10])
-    pairs, radii = [], ihc.stream._host._radii
+    pairs, radii = [], ihc.stream._unbounded.find_radii
 
     def counted(metric, centers, labels, against, *rest):
         pairs.append(len(centers) * len(against[0]))
         return radii(metric, centers, labels, against, *rest)
 
-    monkeypatch.setattr(ihc.stream._host, "_radii", counted)
+    monkeypatch.setattr(ihc.stream._unbounded, "find_radii", counted)
     answers = pieces.test_then_train(X[10:50], y[10:50])
     assert_same(pieces.partial_fit(X[50:], y[50:]), whole)
     assert pairs == [50 * 10, 10 * 60]

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import ihc_jax as ihc
-from ihc_jax import _neighbourhood
 from ihc_jax.search import _sweep
+from ihc_jax.votes import _neighbourhood
 
 
 @pytest.fixture

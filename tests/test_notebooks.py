@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 CHAPTERS = sorted(ROOT.glob("notebooks/*.ipynb"))
-BIBLIOGRAPHY = "".join(path.read_text("utf-8") for path in ROOT.glob("book/bib/*.bib"))
+BIBLIOGRAPHY = (ROOT / "book" / "references.bib").read_text("utf-8")
 KEYS = re.findall(r"^@\w+\{(.+?),", BIBLIOGRAPHY, re.MULTILINE)
 
 
@@ -38,8 +38,9 @@ def test_every_page_is_in_the_contents_once_and_chapters_are_in_order():
     assert CHAPTERS
 
 
-def test_no_source_is_in_the_bibliography_twice():
-    assert len(KEYS) == len(set(KEYS)) > 0
+def test_each_source_in_the_bibliography_is_there_once_and_is_cited():
+    text = "".join(path.read_text("utf-8") for path in CHAPTERS)
+    assert sorted(KEYS) == sorted(set(re.findall(r"bibliography\.md#(\w+)", text)))
 
 
 def test_stored_without_outputs(cells):
@@ -64,6 +65,12 @@ def test_every_figure_has_a_caption_and_alt_text_and_folded_code(cells):
             assert {"hide-input", "remove-input"} & set(cell["metadata"].get("tags", []))
         elif "subplots" in calls(cell):
             assert re.search(r"^def ", cell["source"], re.MULTILINE), cell["source"]
+
+
+def test_code_that_is_shown_fits_the_page(cells):
+    for cell in of_type(cells, "code"):
+        if not cell["metadata"].get("tags"):
+            assert [line for line in cell["source"].splitlines() if len(line) > 84] == []
 
 
 def test_reads_well_in_jupyterlab(cells):

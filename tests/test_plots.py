@@ -31,7 +31,7 @@ def test_every_named_metric_has_a_look_of_its_own():
     assert len({style["label"] for style in styles} - names) == len(names)
     assert len({(style["color"], style["marker"]) for style in styles}) == len(names)
     assert plots.metric_style("cityblock") == plots.metric_style("manhattan")
-    assert plots.metric_style("mine") == {"label": "mine", "color": plots.GREY, "marker": "o"}
+    assert plots.metric_style("mine") == {"label": "mine", "color": plots.GRAY, "marker": "o"}
 
 
 def test_the_papers_metrics_differ_in_both_colour_and_marker():
@@ -79,7 +79,7 @@ def test_outlines_lie_at_each_radius_in_the_models_metric(model):
     ):
         distances = cdist(outline.get_paths()[0].vertices, [centre], "cityblock")
         np.testing.assert_allclose(distances, radius, atol=0.01)
-        assert tuple(outline.get_edgecolor()[0, :3]) == to_rgb(plots.COLOURS[code])
+        assert tuple(outline.get_edgecolor()[0, :3]) == to_rgb(plots.COLORS[code])
 
 
 def test_an_infinite_sphere_has_no_outline():
@@ -92,7 +92,7 @@ def test_a_class_keeps_its_colour_when_others_are_absent():
     _, ax = plots.subplots()
     plots.points(ax, X[2:], Y[2:], classes=["a", "b", "c"])
     (dots,) = (dots for dots in ax.collections if len(dots.get_offsets()))
-    assert tuple(dots.get_facecolor()[0, :3]) == to_rgb(plots.COLOURS[2])
+    assert tuple(dots.get_facecolor()[0, :3]) == to_rgb(plots.COLORS[2])
 
 
 def test_bad_input_names_the_cure(model):

@@ -143,3 +143,10 @@ def test_bad_input(arguments, message):
 def test_one_class_is_refused(study):
     with pytest.raises(ValueError, match="one class"):
         study(X, ["elm"] * 60, progress=False)
+
+
+def test_a_notebook_shows_the_ranking_as_a_table_with_the_same_conclusions(answer):
+    page = answer._repr_html_()
+    assert page.count("<tr>") == min(8, len(answer.ranking))
+    for text in (page, repr(answer)):
+        assert f"Nested estimate: {100 * answer.estimate[0]:.1f}%" in text

@@ -6,10 +6,11 @@ import pytest
 from scipy import stats
 
 from ihc_jax import datasets, plots, study
+from ihc_jax.study._statistics import holm
 
 KEYS = ["dataset", "metric", "gravity"]
 CELLS = pd.MultiIndex.from_product([datasets.STUDY, study.METRICS, (0.0, 1.0, 2.0)], names=KEYS)
-PAPER = study.paper_table()
+PAPER = study.paper.table()
 
 
 def with_folds(mean, spread=0.01):
@@ -57,16 +58,16 @@ def test_table_2_describes_the_bundled_data_but_for_two_row_counts():
 
 
 def test_results_like_the_papers_are_a_full_replication(faithful):
-    claims = study.claims(with_folds(faithful))
+    claims = study.paper.claims(with_folds(faithful))
     assert claims["checked"].to_dict() == {1: 45, 2: 15, 3: 10, 4: 4, 5: 4, 6: 3, 7: 13}
     assert claims["agreed"].equals(claims["checked"])
-    assert study.verdict(claims) == "full"
+    assert study.paper.verdict(claims) == "full"
 
 
 def test_the_opposite_results_are_a_failed_one(faithful):
-    claims = study.claims(with_folds(1 - faithful))
+    claims = study.paper.claims(with_folds(1 - faithful))
     assert set(claims["verdict"]) == {"fails"}
-    assert study.verdict(claims) == "failed"
+    assert study.paper.verdict(claims) == "failed"
 
 
 @pytest.mark.parametrize(
@@ -90,15 +91,15 @@ def test_the_opposite_results_are_a_failed_one(faithful):
 )
 def test_one_departure_breaks_one_check_of_its_claim(faithful, cell, change, claim, statement):
     faithful.loc[cell] += change
-    broken = study.checks(with_folds(faithful)).query(f"claim == {claim} and not agrees")
+    broken = study.paper.checks(with_folds(faithful)).query(f"claim == {claim} and not agrees")
     assert broken["statement"].item().startswith(statement)
 
 
 def test_half_of_the_checks_is_partly_and_fewer_is_a_failure(faithful):
     faithful.loc[["glass", "heart_statlog"], "euclidean", :] = 0.9
-    assert study.claims(with_folds(faithful)).loc[5, "verdict"] == "partly holds"
+    assert study.paper.claims(with_folds(faithful)).loc[5, "verdict"] == "partly holds"
     faithful.loc["ecoli", "euclidean", :] = 0.9
-    assert study.claims(with_folds(faithful)).loc[5, "verdict"] == "fails"
+    assert study.paper.claims(with_folds(faithful)).loc[5, "verdict"] == "fails"
 
 
 @pytest.mark.parametrize(
@@ -113,18 +114,18 @@ def test_half_of_the_checks_is_partly_and_fewer_is_a_failure(faithful):
 def test_the_overall_verdict(partly, failed, expected):
     claims = pd.DataFrame({"verdict": "holds"}, index=range(1, 8))
     claims.loc[partly], claims.loc[failed] = "partly holds", "fails"
-    assert study.verdict(claims) == expected
+    assert study.paper.verdict(claims) == expected
 
 
 def test_row_order_and_a_further_metric_change_no_verdict(random):
     extra = random.query("metric == 'canberra'").assign(metric="mine", f_score=1.0)
     shuffled = pd.concat([random, extra]).sample(frac=1, random_state=0)
-    pd.testing.assert_frame_equal(study.checks(shuffled), study.checks(random))
+    pd.testing.assert_frame_equal(study.paper.checks(shuffled), study.paper.checks(random))
 
 
 def test_best_metrics(random):
     mean = random.groupby(KEYS)["f_score"].mean()
-    for row in study.best_metrics(random).itertuples():
+    for row in study.paper.best_metrics(random).itertuples():
         ranked = mean[row.dataset, :, row.gravity].sort_values(ascending=False)
         assert row.paper == PAPER.loc[row.dataset, f"best_{row.gravity}"]
         assert (row.ours, row.agrees) == (ranked.index[0], ranked.index[0] == row.paper)
@@ -133,18 +134,18 @@ def test_best_metrics(random):
 
 
 def test_a_level_best_agrees_with_the_paper():
-    table = study.best_metrics(with_folds(pd.Series(0.7, CELLS)))
+    table = study.paper.best_metrics(with_folds(pd.Series(0.7, CELLS)))
     assert table["agrees"].all()
     assert (table["margin"] == 0).all()
 
 
 def test_stated_tests_are_one_sided_over_the_fifteen_means(random):
-    mean, tests = random.groupby(KEYS)["f_score"].mean(), study.stated_tests(random)
+    mean, tests = random.groupby(KEYS)["f_score"].mean(), study.paper.stated_tests(random)
     for row in tests.itertuples():
         sides = mean[:, row.metric, row.gravity], mean[:, row.rival, row.rival_gravity]
         assert row.p_value == pytest.approx(stats.wilcoxon(*sides, alternative="greater").pvalue)
         assert row.wins + row.losses == 15
-    np.testing.assert_array_equal(tests["holm"], study.holm(tests["p_value"]))
+    np.testing.assert_array_equal(tests["holm"], holm(tests["p_value"]))
 
 
 def test_means(random):
@@ -162,7 +163,7 @@ def test_plot_scores_draws_the_means_and_fills_the_best(random):
     for i, metric in enumerate(study.METRICS):
         own, (hollow, filled) = table.xs(metric, level="metric"), ax.lines[2 * i : 2 * i + 2]
         best = own["mean"] == table.groupby("dataset")["mean"].max()
-        assert hollow.get_color() == plots.metric_colour(metric)
+        assert hollow.get_color() == plots.metric_style(metric)["color"]
         np.testing.assert_allclose(hollow.get_xdata(), own["mean"])
         np.testing.assert_allclose(filled.get_xdata(), own["mean"][best])
         bars = np.array(ax.collections[i].get_segments())
@@ -191,7 +192,7 @@ def test_plot_averages_draws_the_means_and_ignores_how_hard_each_set_is():
         (lambda r: r.assign(f_score=np.nan), "from 0 to 1"),
     ],
 )
-@pytest.mark.parametrize("function", [study.means, study.claims, study.plot_averages])
+@pytest.mark.parametrize("function", [study.means, study.paper.claims, study.plot_averages])
 def test_bad_results_are_refused(function, spoil, message, random):
     with pytest.raises(ValueError, match=message):
         function(spoil(random))
@@ -199,10 +200,10 @@ def test_bad_results_are_refused(function, spoil, message, random):
 
 def test_other_bad_input(random):
     with pytest.raises(ValueError, match=r"dataset lacks \['iris'\]"):
-        study.claims(random.query("dataset != 'iris'"))
+        study.paper.claims(random.query("dataset != 'iris'"))
     with pytest.raises(ValueError, match="score must be one of"):
-        study.claims(random, "f1")
+        study.paper.claims(random, "f1")
     with pytest.raises(ValueError, match="no gravity 3"):
         study.plot_scores(random, 3)
-    with pytest.raises(ValueError, match=r"Pass study\.claims"):
-        study.verdict(random)
+    with pytest.raises(ValueError, match=r"Pass study\.paper\.claims"):
+        study.paper.verdict(random)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ihc_jax.study import corrected_t, holm, signed_rank
+from ihc_jax.study import corrected_t, signed_rank
+from ihc_jax.study._statistics import holm
 
 ALTERNATIVES = ["two-sided", "greater", "less"]
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import ihc_jax as ihc
-from ihc_jax.tables import _sources
+from ihc_jax.tables import _delimited, _sources
 
 CLEAN = """length,weight,soil,kind
 1.5,1200.25,clay,Café
@@ -188,9 +188,9 @@ def test_a_faulty_file_is_refused(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS"])
-def test_size_limits_apply_after_decompression(read, monkeypatch, limit):
-    monkeypatch.setattr(_sources, limit, 1000)
+@pytest.mark.parametrize(("module", "limit"), [(_sources, "MAX_BYTES"), (_delimited, "MAX_CELLS")])
+def test_size_limits_apply_after_decompression(read, monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, 1000)
     with pytest.raises(ValueError, match="size limit of 1,000"):
         read(gzip.compress(CLEAN.encode() * 100))
 
@@ -251,3 +251,11 @@ def test_the_account_counts_duplicates_and_spares_classes_that_are_merely_far_ap
 def test_no_input_of_the_study_is_taken_for_an_id_or_a_leak(name):
     found = ihc.tables.account(*ihc.datasets.load(name))
     assert set(found.columns["finding"]) <= {"", "constant"}
+
+
+def test_a_notebook_shows_the_account_as_a_table_in_which_names_stay_text():
+    X = pd.DataFrame({"<b>size</b>": [1.5, 2.5, 1.0, 3.0], "site": "A"})
+    page = ihc.tables.account(X, ["<i>", "oak", "oak", "<i>"])._repr_html_()
+    assert "<table" in page and "<td>constant</td>" in page
+    assert "&lt;b&gt;size" in page and "&lt;i&gt;" in page
+    assert "<b>" not in page and "<i>" not in page

@@ -12,13 +12,13 @@ from ihc_jax.cli._options import names
 from ihc_jax.cli._output import Report, as_csv, as_latex, check_folder, publish
 from ihc_jax.study import GRAVITIES, Recommendation, plot_ranking
 from ihc_jax.study._recommend import MAX_ROWS, carry_out, plan
+from ihc_jax.study._recommendation import conclusions, ranking_table
 from ihc_jax.tables import Account, account
 from ihc_jax.tables._cells import as_times
-from ihc_jax.tables._read import read
+from ihc_jax.tables._read import Dialect, read
 from ihc_jax.tables._words import Typed, find_column, find_columns, listed, quoted
 
 FILES = ("folds.csv", "nested.csv", "table.tex", "ranking.png", "ranking.pdf", "report.html")
-_READING = ("header", "sep", "decimal", "encoding", "skip_rows", "sheet", "missing")
 
 
 def _load(options: argparse.Namespace) -> tuple[Account, Any, Any, str]:
@@ -27,16 +27,16 @@ def _load(options: argparse.Namespace) -> tuple[Account, Any, Any, str]:
         [Typed(column) for column in columns or []]
         for columns in (options.drop, options.keep, options.categorical)
     )
-    reading = {name: getattr(options, name) for name in _READING if getattr(options, name)}
+    reading = {name: getattr(options, name) for name in Dialect._fields if getattr(options, name)}
     reading |= {"header": False} if options.header is False else {}
     grouping = [] if options.groups is None else [Typed(options.groups)]
     X, y, columns, notes = read(
         options.file,
         Typed(options.target),
-        drop=drop,
-        categorical=categorical + grouping,
-        max_rows=MAX_ROWS,
-        **reading,
+        drop,
+        categorical + grouping,
+        Dialect(**reading),
+        MAX_ROWS,
     )
     dropped, nominal = find_columns(columns, drop), find_columns(columns, categorical)
     if dropped:
@@ -69,10 +69,10 @@ def _files(
 ) -> dict[str, bytes]:
     subject = f"{quoted(found.y.name)} in {Path(options.file).name}"
     report = Report(f"Metric and gravity for {subject}")
-    report.add("p", *answer._sentences())
+    report.add("p", *conclusions(answer))
     report.add("h2", "Ranking")
     report.add("p", answer.protocol)
-    report.add_table(answer._table())
+    report.add_table(ranking_table(answer))
     report.add_figure(
         "ranking",
         plot_ranking(answer.ranking),
@@ -91,7 +91,7 @@ def _files(
     return {
         "folds.csv": as_csv(answer.results),
         "nested.csv": as_csv(answer.nested),
-        "table.tex": as_latex(answer._table(), f"{report.title}: {answer.protocol}"),
+        "table.tex": as_latex(ranking_table(answer), f"{report.title}: {answer.protocol}"),
         **report.finish(settings),
     }
 

@@ -8,6 +8,7 @@ import pandas as pd
 from ihc_jax import datasets, plots, study
 from ihc_jax.cli._options import names
 from ihc_jax.cli._output import Report, as_csv, as_latex, check_folder, publish
+from ihc_jax.study._statistics import DECIMALS
 
 _FIGURES = ("averages", *(f"gravity-{gravity}" for gravity in study.GRAVITIES))
 FILES = (
@@ -20,17 +21,18 @@ FILES = (
 
 def _best(means: pd.DataFrame) -> pd.DataFrame:
     """Return each set's best metric and score for each algorithm, as in the paper's Table 2."""
-    best = means.loc[means["mean"].round(12).groupby([means.dataset, means.gravity]).idxmax()]
+    rounded = means["mean"].round(DECIMALS)
+    best = means.loc[rounded.groupby([means.dataset, means.gravity]).idxmax()]
     cells = best["metric"].map(plots.metric_name) + (100 * best["mean"]).map(" {:.1f}".format)
     table = best.assign(cell=cells).pivot(index="dataset", columns="gravity", values="cell")
-    table = table.loc[means["dataset"].unique()].rename(columns=study.algorithm_name)
+    table = table.loc[means["dataset"].unique()].rename(columns=plots.algorithm_name)
     return table.rename_axis(columns=None).reset_index()
 
 
 def _averages(means: pd.DataFrame) -> pd.DataFrame:
     table = 100 * means.pivot_table("mean", "metric", "gravity", sort=False)
     table = table.map("{:.1f}".format).rename(index=plots.metric_name)
-    return table.rename(columns=study.algorithm_name).rename_axis(columns=None).reset_index()
+    return table.rename(columns=plots.algorithm_name).rename_axis(columns=None).reset_index()
 
 
 def run(options: argparse.Namespace) -> None:
@@ -50,8 +52,8 @@ def run(options: argparse.Namespace) -> None:
     for heading, table in tables.items():
         print(f"{heading}\n\n{table.to_string(index=False)}\n")
     if set(settings["datasets"]) == set(datasets.STUDY):
-        claims = study.claims(results)
-        heading = f"The paper's claims. Verdict on the replication: {study.verdict(claims)}"
+        claims = study.paper.claims(results)
+        heading = f"The paper's claims. Verdict on the replication: {study.paper.verdict(claims)}"
         tables[heading] = claims.reset_index()
         print(f"{heading}\n")
         for claim in claims.itertuples():
@@ -74,7 +76,7 @@ def run(options: argparse.Namespace) -> None:
         report.add_figure(
             f"gravity-{gravity}",
             study.plot_scores(results, gravity),
-            f"{study.algorithm_name(gravity)}: mean F-scores and 95% intervals, the best filled.",
+            f"{plots.algorithm_name(gravity)}: mean F-scores and 95% intervals, the best filled.",
             "A point and a bar for each metric on each data set.",
         )
     files = {"folds.csv": as_csv(results), "table.tex": as_latex(tables[caption], caption)}

@@ -45,9 +45,9 @@ def load(
     ----------
     name : str
         One of ``NAMES``.
-    as_frame : bool, default=False
+    as_frame : bool, default False
         Return a DataFrame and a Series instead of NumPy arrays.
-    encode : bool, default=True
+    encode : bool, default True
         Turn nominal columns into numbers (see Notes). If False, return the raw DataFrame, with
         nominal columns of dtype ``category``, and a Series, whatever `as_frame` says.
 
@@ -60,8 +60,6 @@ def load(
 
     Raises
     ------
-    TypeError
-        If `name` is not a string.
     ValueError
         If no bundled set has that name.
     OSError
@@ -75,13 +73,14 @@ def load(
 
     Examples
     --------
-    >>> X, y = load("iris")
+    >>> from ihc_jax import datasets
+    >>> X, y = datasets.load("iris")
     >>> X.shape, str(y[0])
     ((150, 4), 'Iris-setosa')
-    >>> X, y = load("heart_statlog", as_frame=True)
+    >>> X, y = datasets.load("heart_statlog", as_frame=True)
     >>> list(X.columns[:4])
     ['age', 'sex', 'chest_pain=1', 'chest_pain=2']
-    >>> load("german")[0].shape, load("german", encode=False)[0].shape
+    >>> datasets.load("german")[0].shape, datasets.load("german", encode=False)[0].shape
     ((1000, 59), (1000, 20))
     """
     record = info(name)

@@ -18,7 +18,7 @@ class DatasetInfo(NamedTuple):
         The classification task, in one line.
     credit : str
         The creators and donors of the data.
-    licence : str
+    license : str
         The licence as other projects quote it from UCI, or ``"not verified"``.
     doi : str or None
         The DOI of the set at UCI, where one is known.
@@ -29,7 +29,8 @@ class DatasetInfo(NamedTuple):
 
     Examples
     --------
-    >>> info("heart_statlog").nominal
+    >>> from ihc_jax import datasets
+    >>> datasets.info("heart_statlog").nominal
     ('chest_pain', 'resting_ecg', 'thal')
     """
 
@@ -37,7 +38,7 @@ class DatasetInfo(NamedTuple):
     title: str
     description: str
     credit: str
-    licence: str
+    license: str
     doi: str | None
     nominal: tuple[str, ...] = ()
     notes: str = ""
@@ -53,7 +54,7 @@ _STUDY = (
             "Whether a scale tips left, tips right or balances, from two weights and distances."
         ),
         credit="R. S. Siegler",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5488X",
         notes="The paper lists 500 samples; the set is the complete grid of 625.",
     ),
@@ -62,7 +63,7 @@ _STUDY = (
         title="Breast cancer",
         description="Benign or malignant, from the cell nuclei in an image of a breast mass.",
         credit="W. Wolberg, O. Mangasarian, N. Street",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5DW2B",
         notes="The Wisconsin diagnostic set, without its ID column.",
     ),
@@ -71,7 +72,7 @@ _STUDY = (
         title="Ecoli",
         description="Where a protein sits in an E. coli cell, from scores of its sequence.",
         credit="K. Nakai; donated by P. Horton",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5388M",
         notes=(
             "Sequence names are dropped. Two classes have only two rows each, and chg varies in a "
@@ -83,7 +84,7 @@ _STUDY = (
         title="German",
         description="Good (1) or bad (2) credit risk, from a loan application.",
         credit="H. Hofmann",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5NC77",
         nominal=(
             "checking_account",
@@ -110,7 +111,7 @@ _STUDY = (
         title="Glass",
         description="The type of a glass fragment, from its refractive index and oxide content.",
         credit="B. German",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5WW2P",
         notes="The ID column, which reveals the class, is dropped. No row has class 4.",
     ),
@@ -119,7 +120,7 @@ _STUDY = (
         title="Haberman",
         description="Whether a patient survived (1) or died (2) after breast cancer surgery.",
         credit="S. J. Haberman; donated by T.-S. Lim",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5XK51",
         notes=(
             "Rows are sorted by age, deaths first, which is close to UCI's order but not the "
@@ -131,7 +132,7 @@ _STUDY = (
         title="Heart-statlog",
         description="Heart disease absent (1) or present (2), from clinical measurements.",
         credit="StatLog project",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C57303",
         nominal=("chest_pain", "resting_ecg", "thal"),
         notes=(
@@ -144,7 +145,7 @@ _STUDY = (
         title="Ionosphere",
         description="Whether a radar return from the ionosphere is good (g) or bad (b).",
         credit="V. Sigillito, S. Wing, L. Hutton, K. Baker",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5W01B",
         notes="The second input is always 0.",
     ),
@@ -153,7 +154,7 @@ _STUDY = (
         title="Iris",
         description="The species of an iris, from the size of its sepals and petals.",
         credit="R. A. Fisher",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C56C76",
         notes="Rows 35 and 38, counted from 1, hold Fisher's values, which UCI's file gets wrong.",
     ),
@@ -165,7 +166,7 @@ _STUDY = (
             "National Institute of Diabetes and Digestive and Kidney Diseases; Smith et al. "
             "(1988); donated by V. Sigillito"
         ),
-        licence="not verified",
+        license="not verified",
         doi=None,
         notes=(
             "UCI appears to have withdrawn this set, and its licence is not verified. Zeros in "
@@ -177,7 +178,7 @@ _STUDY = (
         title="Sonar",
         description="Mine (M) or rock (R), from the energy of a sonar echo in 60 bands.",
         credit="T. Sejnowski, R. P. Gorman",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5T01Q",
     ),
     DatasetInfo(
@@ -185,7 +186,7 @@ _STUDY = (
         title="Tic-tac-toe",
         description="Whether x, who moves first, has won a finished game of tic-tac-toe.",
         credit="D. Aha",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5688J",
         nominal=(
             "top_left",
@@ -208,7 +209,7 @@ _STUDY = (
         title="Vehicle",
         description="The type of a vehicle, from shape measures of its silhouette.",
         credit="Turing Institute, Glasgow; J. P. Siebert, P. Mowforth, B. Shepherd",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5HG6N",
         notes=(
             "This data comes from the Turing Institute, Glasgow, and its documentation requires "
@@ -221,7 +222,7 @@ _STUDY = (
         title="Wine",
         description="The cultivar of an Italian wine, from its chemical analysis.",
         credit="S. Aeberhard, M. Forina",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5PC7J",
     ),
     DatasetInfo(
@@ -229,7 +230,7 @@ _STUDY = (
         title="Yeast",
         description="Where a protein sits in a yeast cell, from scores of its sequence.",
         credit="K. Nakai",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5KG68",
         notes=(
             "Sequence names are dropped. Class EXC has 35 rows, as in UCI's file; its "
@@ -244,7 +245,7 @@ _LARGE = (
         title="Letter",
         description="Which capital letter an image shows, from statistics of its pixels.",
         credit="D. Slate (1991)",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5ZP40",
         notes="Not in the paper. By custom the first 16,000 rows are for training.",
     ),
@@ -253,7 +254,7 @@ _LARGE = (
         title="Shuttle",
         description="The state of a space shuttle's radiator system, from nine readings.",
         credit="J. Catlett; StatLog project",
-        licence=_CC_BY,
+        license=_CC_BY,
         doi="10.24432/C5WS31",
         notes=(
             "Not in the paper. The first 43,500 rows are UCI's training file and the rest its "
@@ -286,19 +287,18 @@ def info(name: str) -> DatasetInfo:
 
     Raises
     ------
-    TypeError
-        If `name` is not a string.
     ValueError
         If no bundled set has that name.
 
     Examples
     --------
-    >>> iris = info("iris")
-    >>> iris.credit, iris.licence
+    >>> from ihc_jax import datasets
+    >>> iris = datasets.info("iris")
+    >>> iris.credit, iris.license
     ('R. A. Fisher', 'CC BY 4.0')
     """
     if not isinstance(name, str):
-        raise TypeError(f"name must be a string such as 'iris', got {type(name).__name__}.")
+        raise ValueError(f"name must be a string such as 'iris', but is a {type(name).__name__}.")
     if name not in CATALOGUE:
         # A prefix wins, since by spelling alone "heart" is nearest to "yeast".
         near = [known for known in NAMES if name and known.startswith(name.lower())]

@@ -44,7 +44,8 @@ def drift(
 
     Examples
     --------
-    >>> X, y = drift("gradual", 100, n_classes=3)
+    >>> from ihc_jax import datasets
+    >>> X, y = datasets.drift("gradual", 100, n_classes=3)
     >>> X.shape, sorted(set(y.tolist()))
     ((100, 2), [0, 1, 2])
     """

@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_X_y, validate_data
 
-from ihc_jax._checks import as_finite
+from ihc_jax._checks import as_finite, as_list
 from ihc_jax.estimators._categories import as_columns, encode, find_categories, is_missing
-from ihc_jax.metrics import Metric, MetricLike, resolve
+from ihc_jax.metrics import Metric, resolve
 
 
 def working_dtype(data: DTypeLike, override: DTypeLike | None) -> np.dtype[Any]:
@@ -73,10 +73,10 @@ def tip(values: NDArray[Any], winners: Any) -> NDArray[Any]:
     return values
 
 
-def takes_nan(metric: MetricLike) -> bool:
-    """Tell, for scikit-learn's tags, whether ``metric`` defines NaN. ``fit`` reports a bad one."""
+def takes_nan(metrics: Any) -> bool:
+    """Tell, for scikit-learn's tags, whether all ``metrics`` define NaN. ``fit`` checks them."""
     try:
-        return resolve(metric)._allows_nan
+        return all(resolve(metric)._allows_nan for metric in as_list(metrics, "metrics"))
     except ValueError:
         return False
 
@@ -142,10 +142,25 @@ def training_rows(
     return _as_rows(estimator, X, working_dtype(X.dtype, dtype), metrics), y
 
 
+def needs_no_check(estimator: BaseEstimator, X: Any, dtype: DTypeLike) -> bool:
+    """Tell whether ``X`` is a few finite rows of the fitted form. The full check is slow."""
+    return (
+        type(X) is np.ndarray
+        and X.dtype == dtype
+        and X.shape[1:] == (estimator.n_features_in_,)
+        and 0 < len(X) <= 64
+        and estimator._categories is None
+        and not hasattr(estimator, "feature_names_in_")
+        and bool(np.isfinite(X).all())
+    )
+
+
 def query_rows(
     estimator: BaseEstimator, X: Any, dtype: DTypeLike, metrics: Sequence[Metric]
 ) -> NDArray[Any]:
     """Validate queries against what the estimator was fitted on, and return them in ``dtype``."""
+    if needs_no_check(estimator, X, dtype):
+        return X
     table = _encoded(estimator, X, metrics, reset=False, learn=False)
     if table is None:
         X = validate_data(estimator, _unmasked(X), reset=False, **_NUMBERS)

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ihc_jax.estimators._base import encode_labels, query_rows, training_rows
+from ihc_jax.estimators._base import encode_labels, needs_no_check, training_rows
 from ihc_jax.metrics import Metric
 from ihc_jax.metrics._statistics import Scaled
 
@@ -18,27 +18,6 @@ class Chunk(NamedTuple):
     codes: NDArray[np.int32]  #: Positions in ``classes``.
     classes: NDArray[Any]  #: All that are known now, sorted.
     recoding: NDArray[np.int32]  #: The position in ``classes`` of each class known before.
-
-
-def _plain_rows(estimator: Any, X: Any, dtype: DTypeLike) -> NDArray[Any] | None:
-    """Return ``X`` if it is a few finite rows of the known form. The full check is slow."""
-    if (
-        type(X) is np.ndarray
-        and X.dtype == dtype
-        and X.shape[1:] == (estimator.n_features_in_,)
-        and 0 < len(X) <= 64
-        and estimator._categories is None
-        and not hasattr(estimator, "feature_names_in_")
-        and np.isfinite(X).all()
-    ):
-        return X
-    return None
-
-
-def queries_of(estimator: Any, X: Any, dtype: DTypeLike, metric: Metric) -> NDArray[Any]:
-    """Return checked queries."""
-    rows = _plain_rows(estimator, X, dtype)
-    return query_rows(estimator, X, dtype, [metric]) if rows is None else rows
 
 
 def _known_codes(classes: NDArray[Any], y: Any) -> NDArray[np.int32] | None:
@@ -67,9 +46,9 @@ def read_chunk(
     first = dtype is None
     known = [] if first else [estimator.classes_]
     if dtype is not None and (declared is None or _known_codes(known[0], declared) is not None):
-        rows, codes = _plain_rows(estimator, X, dtype), _known_codes(known[0], y)
-        if rows is not None and codes is not None and len(rows) == len(codes):
-            return Chunk(rows, codes, known[0], np.arange(len(known[0]), dtype=np.int32))
+        codes = _known_codes(known[0], y)
+        if codes is not None and needs_no_check(estimator, X, dtype) and len(X) == len(codes):
+            return Chunk(X, codes, known[0], np.arange(len(known[0]), dtype=np.int32))
 
     wanted = estimator.dtype if first else dtype
     rows, labels = training_rows(estimator, X, y, wanted, [metric], reset=first)

@@ -10,8 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax._checks import as_scalar, check_choice, check_integer
-from ihc_jax._votes import band
+from ihc_jax._checks import as_list, as_scalar, check_choice, check_integer
 from ihc_jax.estimators._axes import canonical_order, spread_over
 from ihc_jax.estimators._base import (
     all_or_nothing,
@@ -19,14 +18,16 @@ from ihc_jax.estimators._base import (
     fitted_metric,
     precision,
     query_rows,
+    takes_nan,
     tip,
     training_rows,
 )
-from ihc_jax.estimators._grid import all_take_nan, as_gravities, as_list
+from ihc_jax.estimators._grid import as_gravities
 from ihc_jax.estimators._members import tune_member, weigh_members
 from ihc_jax.estimators._views import LEARNERS
 from ihc_jax.metrics import MetricLike, resolve
 from ihc_jax.metrics._choice import each_of
+from ihc_jax.votes._ties import band
 
 
 class MetricEnsembleClassifier(ClassifierMixin, BaseEstimator):
@@ -158,5 +159,5 @@ class MetricEnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = all_take_nan(self.metrics)
+        tags.input_tags.allow_nan = takes_nan(self.metrics)
         return tags

@@ -11,15 +11,15 @@ from jax import Array, lax
 from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import check_cv
 
-from ihc_jax import _rule
 from ihc_jax._checks import check_defined
-from ihc_jax._votes import TIE_RULES
 from ihc_jax.metrics import Metric
 from ihc_jax.metrics._choice import one_of
 from ihc_jax.search._blocks import Tiling, pad, round_up
 from ihc_jax.search._dispatch import Progress, dispatch
 from ihc_jax.search._exact import EMPTY, Candidates, Rows
 from ihc_jax.search._sweep import SHORTLIST_FROM, sweep
+from ihc_jax.spheres import _rule
+from ihc_jax.votes._ties import TIE_RULES
 
 #: The row indices of a fold's training part and of its test part.
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]

@@ -1,6 +1,6 @@
 """The candidates, splits and scores of a search, in scikit-learn's terms."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,29 +10,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import _safe_indexing
 
-from ihc_jax._checks import as_scalar
-from ihc_jax.estimators._base import takes_nan
+from ihc_jax._checks import as_list, as_scalar
 from ihc_jax.estimators._folds import Split
 
 Scorer = Callable[[Any, Any, Any], float]
-
-
-def as_list(values: Any, name: str, *, may_be_empty: bool = False) -> list[Any]:
-    """Return the candidates for one setting. A single value is a list of one."""
-    if isinstance(values, Mapping | set):
-        raise ValueError(f"{name} is a {type(values).__name__}. Give a list.")
-    listed = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
-    if not (listed or may_be_empty):
-        raise ValueError(f"{name} is empty. Give at least one.")
-    return listed
-
-
-def all_take_nan(metrics: Any) -> bool:
-    """Tell, for scikit-learn's tags, whether all ``metrics`` define NaN."""
-    try:
-        return all(map(takes_nan, as_list(metrics, "metrics")))
-    except ValueError:
-        return False
 
 
 def as_gravities(gravities: Any, dtype: DTypeLike) -> NDArray[np.float64]:

@@ -6,21 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax import _rule
 from ihc_jax._checks import as_scalar, check_choice
-from ihc_jax._votes import TIE_RULES
-from ihc_jax.estimators._base import (
-    precision,
-    takes_nan,
-    tip,
-)
-from ihc_jax.estimators._chunks import queries_of
+from ihc_jax.estimators._base import precision, query_rows, takes_nan, tip
 from ihc_jax.estimators._learner import Learner
-from ihc_jax.metrics import MetricLike
-from ihc_jax.spheres import Spheres, _consult, _decide
+from ihc_jax.metrics import Metric, MetricLike
+from ihc_jax.spheres import _rule
+from ihc_jax.spheres._model import consult_spheres, find_winners
 from ihc_jax.stream import _host
+from ihc_jax.votes._ties import TIE_RULES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,7 +101,8 @@ class IHCClassifier(Learner, ClassifierMixin, BaseEstimator):
         return tags
 
     def _stored(self, field: str) -> NDArray[Any]:
-        return np.asarray(getattr(self._fitted(), field))[: len(self.indices_)]
+        spheres, indices = self._by_arrival()
+        return np.asarray(getattr(spheres, field))[: len(indices)]
 
     @property
     def centers_(self) -> NDArray[Any]:
@@ -128,35 +123,27 @@ class IHCClassifier(Learner, ClassifierMixin, BaseEstimator):
 
     @property
     def indices_(self) -> NDArray[np.int64]:
-        self._check_fitted()
         return np.asarray(self._by_arrival()[1], np.int64)
 
     @property
-    def metric_(self) -> Any:
-        return self._fitted().metric
-
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "_learned"):  # scikit-learn's check is slow beside one query.
-            check_is_fitted(self, "_learned")
-
-    def _fitted(self) -> Spheres:
-        self._check_fitted()
-        return self._by_arrival()[0]
+    def metric_(self) -> Metric:
+        return self._kind()[0]
 
     def _queries(self, X: ArrayLike) -> NDArray[Any]:
-        self._check_fitted()
         metric, dtype = self._kind()
-        return queries_of(self, X, dtype, metric)
+        return query_rows(self, X, dtype, [metric])
 
     def _winners(self, queries: NDArray[Any]) -> _rule.Decision:
         with precision(queries.dtype):
-            return _decide(self._fitted(), queries, self.gravity, self.ties)
+            return find_winners(self._by_arrival()[0], queries, self.gravity, self.ties)
 
     def _class_scores(self, queries: NDArray[Any]) -> tuple[_rule.Decision, NDArray[Any]]:
         """Return the winners, and each class's best score with tied classes levelled."""
         winners = self._winners(queries)
         with precision(queries.dtype):
-            scores, tied = _consult(_rule.class_scores, self._fitted(), queries, self.gravity)
+            scores, tied = consult_spheres(
+                _rule.class_scores, self._by_arrival()[0], queries, self.gravity
+            )
         scores, tied = scores[:, : len(self.classes_)], tied[:, : len(self.classes_)]
         tied[np.arange(len(tied)), winners.label] = True
         return winners, np.where(tied, scores.min(axis=1, keepdims=True), scores)
@@ -191,7 +178,8 @@ class IHCClassifier(Learner, ClassifierMixin, BaseEstimator):
         use scikit-learn's ``CalibratedClassifierCV``.
         """
         winners, scores = self._class_scores(self._queries(X))
-        radii = self.radii_[np.isfinite(self.radii_) & (self.radii_ > 0)]
+        radii = self.radii_
+        radii = radii[np.isfinite(radii) & (radii > 0)]
         temperature = np.median(radii) if len(radii) else 1
         with np.errstate(over="ignore", under="ignore"):
             weights = np.exp(-_lead(scores) / temperature)

@@ -10,20 +10,18 @@ from sklearn.model_selection import LeaveOneOut
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax._checks import check_choice
-from ihc_jax._votes import TIE_RULES
+from ihc_jax._checks import as_list, check_choice
 from ihc_jax.estimators._base import (
     all_or_nothing,
     encode_labels,
     for_table,
     precision,
+    takes_nan,
     training_rows,
 )
 from ihc_jax.estimators._folds import Split, as_splits, predict_folds
 from ihc_jax.estimators._grid import (
-    all_take_nan,
     as_gravities,
-    as_list,
     as_scorer,
     replay_scores,
     summarise,
@@ -31,11 +29,11 @@ from ihc_jax.estimators._grid import (
 from ihc_jax.estimators._ihc import IHCClassifier
 from ihc_jax.estimators._leave_one_out import predict_left_out
 from ihc_jax.metrics import Metric, MetricLike, resolve
+from ihc_jax.metrics._resolve import PAPER_METRICS
+from ihc_jax.votes._ties import TIE_RULES
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_METRICS = ("euclidean", "manhattan", "canberra", "chebyshev", "minkowski_d")
 
 
 class IHCClassifierCV(ClassifierMixin, BaseEstimator):
@@ -86,7 +84,7 @@ class IHCClassifierCV(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        metrics: Sequence[MetricLike] = _METRICS,
+        metrics: Sequence[MetricLike] = PAPER_METRICS,
         gravities: Sequence[float] = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2),
         *,
         cv: Any = None,
@@ -179,5 +177,5 @@ class IHCClassifierCV(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = all_take_nan(self.metrics)
+        tags.input_tags.allow_nan = takes_nan(self.metrics)
         return tags

@@ -20,9 +20,6 @@ from ihc_jax._checks import (
     check_defined,
     check_integer,
 )
-from ihc_jax._neighbourhood import FEW_CLASSES, Plan, Settings, Voters, depth_for, elections, means
-from ihc_jax._votes import TIE_RULES
-from ihc_jax._weighting import KERNELS, WEIGHTINGS, WeightFunction, check_function
 from ihc_jax.estimators._base import (
     all_or_nothing,
     encode_labels,
@@ -37,6 +34,17 @@ from ihc_jax.metrics import MetricLike, resolve
 from ihc_jax.search._dispatch import Kernel, dispatch
 from ihc_jax.search._exact import Rows
 from ihc_jax.search._neighbours import nearest, stored
+from ihc_jax.votes._neighbourhood import (
+    FEW_CLASSES,
+    Plan,
+    Settings,
+    Voters,
+    depth_for,
+    elections,
+    means,
+)
+from ihc_jax.votes._ties import TIE_RULES
+from ihc_jax.votes._weighting import KERNELS, WEIGHTINGS, WeightFunction, check_function
 
 
 def _as_weights(values: ArrayLike | None, name: str, n: int) -> NDArray[np.float64]:

@@ -4,22 +4,19 @@ import os
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_is_fitted
 
 from ihc_jax._checks import as_scalar, check_choice, check_integer
 from ihc_jax._progress import progress_bar
-from ihc_jax._votes import TIE_RULES
-from ihc_jax.estimators._base import (
-    all_or_nothing,
-    fitted_metric,
-    precision,
-)
-from ihc_jax.estimators._chunks import Chunk, empty_answer, read_chunk, stream_metric
+from ihc_jax.estimators._base import all_or_nothing, fitted_metric, precision
+from ihc_jax.estimators._chunks import empty_answer, read_chunk, stream_metric
 from ihc_jax.metrics import Metric, MetricLike, resolve
 from ihc_jax.search._exact import EMPTY
-from ihc_jax.spheres import Spheres, _fit
-from ihc_jax.stream import _host
+from ihc_jax.spheres._model import Spheres, build_spheres
+from ihc_jax.stream import _host, _unbounded
 from ihc_jax.stream._state import POLICIES, State, init
+from ihc_jax.votes._ties import TIE_RULES
 
 
 class Learner:
@@ -40,7 +37,7 @@ class Learner:
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and learn the rows in order. A call that fails changes nothing."""
         with all_or_nothing(self):
-            self._learn(X, y, fresh=True, fit_metric=True)
+            self._learn(X, y, refit=True)
         return self
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
@@ -92,75 +89,70 @@ class Learner:
         y: ArrayLike,
         *,
         classes: ArrayLike | None = None,
-        fresh: bool = False,
-        fit_metric: bool = False,
+        refit: bool = False,
         test: bool = False,
     ) -> Any:
         """Learn a chunk. With ``test`` or a capacity, return each row's predicted code."""
-        fresh = fresh or not hasattr(self, "_learned")
-        self._check_settings(fresh)
-        metric, dtype = (resolve(self.metric, self.p), None) if fresh else self._kind()
-        chunk = read_chunk(self, X, y, classes, metric, dtype)
-        rows, codes = chunk.rows, chunk.codes
-        gravity = as_scalar(self.gravity, "gravity", rows.dtype)
-        self.classes_ = chunk.classes
-        self.n_samples_seen_ = len(rows) + (0 if fresh else self.n_samples_seen_)
+        old = None if refit else getattr(self, "_learned", None)
+        self._check_settings(old)
+        metric, dtype = (resolve(self.metric, self.p), None) if old is None else self._kind()
+        rows, codes, self.classes_, recoding = read_chunk(self, X, y, classes, metric, dtype)
+        gravity, n_classes = as_scalar(self.gravity, "gravity", rows.dtype), len(self.classes_)
+        self.n_samples_seen_ = len(rows) + (0 if old is None else self.n_samples_seen_)
         with precision(rows.dtype), progress_bar(self.progress, len(rows), "fit", "row") as bar:
-            if fit_metric:
+            if refit:
                 metric = fitted_metric(self, metric, rows, codes)
-            elif fresh:
+            elif old is None:
                 metric = stream_metric(self, metric, rows)
+
+            def run(state: State) -> tuple[State, Any]:
+                return _host.run(state, rows, codes, gravity, self.ties, bar)
+
             if self.capacity is not None:
-                state = self._start(rows.shape[1], rows.dtype, metric) if fresh else self._state
-                state = _host.recode(state, chunk.recoding, len(chunk.classes))
-                state, answers = _host.run(state, rows, codes, gravity, self.ties, bar)
-                self._learned = state
+                state = self._empty(self.capacity, rows, metric) if old is None else old
+                self._learned, answers = run(_host.recode(state, recoding, n_classes))
                 return answers
-            return self._learn_all(chunk, metric, gravity, fresh, test, bar)
+            kept = None if old is None else _unbounded.recode(old, recoding, n_classes)
+            if test:
+                window, answers = run(_unbounded.as_window(kept, rows, n_classes, metric))
+                self._learned = _unbounded.from_window(window, n_classes)
+                return answers
+            if kept is None:
+                spheres = build_spheres(metric, rows, codes, n_classes, bar)
+                # Copied only now, when the search's own copies have been freed.
+                self._learned = spheres._replace(centers=rows.copy())
+            else:
+                self._learned = _unbounded.extend(kept, rows, codes, bar)
+            return None
 
-    def _learn_all(
-        self, chunk: Chunk, metric: Any, gravity: Any, fresh: bool, test: bool, bar: Any
-    ) -> Any:
-        rows, codes, n_classes, answers = chunk.rows, chunk.codes, len(chunk.classes), None
-        old = (
-            None
-            if fresh
-            else _host.recode_spheres(self._by_arrival()[0], chunk.recoding, n_classes)
-        )
-        if test:
-            state = _host.roomy(old, rows, n_classes, metric)
-            state, answers = _host.run(state, rows, codes, gravity, self.ties, bar)
-            spheres = _host.without_padding(state, n_classes)
-        elif old is None:
-            spheres = _fit(metric, rows, codes, n_classes, bar)._replace(centers=rows.copy())
-        else:
-            spheres = _host.extend(old, rows, codes, bar)
-        self._learned = spheres
-        return answers
-
-    def _check_settings(self, fresh: bool) -> None:
+    def _check_settings(self, old: State | Spheres | None) -> None:
         check_choice(self.ties, "ties", TIE_RULES)
         check_choice(self.retention, "retention", list(POLICIES))
         if self.capacity is not None:
             check_integer(self.capacity, "capacity")
         wanted = None if self.capacity is None else (self.capacity, self.retention)
-        if not fresh and wanted != _host.layout(self._state):
+        if old is not None and wanted != _host.layout(self._state):
             raise ValueError(
                 "capacity and retention cannot change in mid-stream. Set them back, or call fit to "
                 "start afresh."
             )
 
-    def _start(self, n_features: int, dtype: DTypeLike, metric: Any) -> State:
-        settings = {"metric": metric, "retention": self.retention, "z": self.z, "dtype": dtype}
-        return init(self.capacity or 0, n_features, _host.FEWEST_CLASSES, **settings)
+    def _empty(self, capacity: int, rows: NDArray[Any], metric: Any) -> State:
+        settings = {"metric": metric, "retention": self.retention, "z": self.z, "dtype": rows.dtype}
+        return init(capacity, rows.shape[1], _host.room_for(1), **settings)
+
+    def _fitted(self) -> State | Spheres:
+        if not hasattr(self, "_learned"):  # scikit-learn's check is slow beside one query.
+            check_is_fitted(self, "_learned")
+        return self._learned
 
     @property
-    def _state(self) -> Any:
+    def _state(self) -> State | None:
         return self._learned if isinstance(self._learned, State) else None
 
     def _kind(self) -> tuple[Metric, np.dtype[Any]]:
         """Return the fitted metric and the precision."""
-        learned = self._learned
+        learned = self._fitted()
         points = learned.memory.columns if isinstance(learned, State) else learned.centers
         return learned.metric, points.dtype
 
@@ -169,6 +161,7 @@ class Learner:
 
         Empty slots stay, after the rows, so that filling them compiles nothing.
         """
-        if isinstance(self._learned, State):
-            return _host.by_arrival(self._learned)
-        return self._learned, np.arange(len(self._learned.labels))
+        learned = self._fitted()
+        if isinstance(learned, State):
+            return _host.by_arrival(learned)
+        return learned, np.arange(len(learned.labels))

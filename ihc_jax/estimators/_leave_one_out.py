@@ -12,9 +12,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from ihc_jax import _rule
 from ihc_jax._checks import AnyArray, check_defined
-from ihc_jax._votes import TIE_RULES
 from ihc_jax.estimators._folds import predict_folds
 from ihc_jax.metrics import Metric, WeightedSum
 from ihc_jax.metrics._choice import each_of
@@ -23,6 +21,8 @@ from ihc_jax.search._dispatch import dispatch
 from ihc_jax.search._exact import Candidates, Rows, smallest
 from ihc_jax.search._neighbours import stored
 from ihc_jax.search._sweep import sweep
+from ihc_jax.spheres import _rule
+from ihc_jax.votes._ties import TIE_RULES
 
 #: Single-row folds whose indices are held at one time.
 _FOLDS = 64

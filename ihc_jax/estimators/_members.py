@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from ihc_jax import _rule
 from ihc_jax._checks import AnyArray, check_defined
 from ihc_jax.estimators._leave_one_out import Limits, limits
 from ihc_jax.metrics import Metric
@@ -18,6 +17,7 @@ from ihc_jax.search._dispatch import dispatch
 from ihc_jax.search._exact import Candidates, Rows
 from ihc_jax.search._neighbours import stored
 from ihc_jax.search._sweep import sweep
+from ihc_jax.spheres import _rule
 
 #: Temperatures tried. The first is the spheres' median diameter, and each is half of the last.
 _TEMPERATURES = 6

@@ -47,10 +47,15 @@ _MEMORY = {
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
+def _fields(kind: Any) -> dict[str, str]:
+    """Return the names of a metric's fields, private ones too, under their names in the file."""
+    return {field.name.removeprefix("_"): field.name for field in dataclasses.fields(kind)}
+
+
 def _encode(value: Any, arrays: Arrays) -> Any:
     """Return a setting as JSON, moving the arrays in it to ``arrays``."""
     if isinstance(value, Metric) and type(value) in _METRICS.values():
-        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}  # type: ignore[arg-type]
+        fields = {key: getattr(value, name) for key, name in _fields(type(value)).items()}
         return {"metric": type(value).__name__, "fields": _encode_all(fields, arrays)}
     if isinstance(value, np.ndarray | jax.Array) and value.dtype != object:
         name = f"array_{len(arrays)}"
@@ -80,7 +85,8 @@ def _decode(value: Any, arrays: Arrays) -> Any:
         return value
     if "array" in value:
         return arrays[value["array"]]
-    return _METRICS[value["metric"]](**{k: _decode(v, arrays) for k, v in value["fields"].items()})
+    kind = _METRICS[value["metric"]]
+    return kind(**{_fields(kind)[key]: _decode(v, arrays) for key, v in value["fields"].items()})
 
 
 def _stream_arrays(state: State) -> Arrays:
@@ -91,7 +97,7 @@ def _stream_arrays(state: State) -> Arrays:
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to exactly ``path``. A failure leaves any earlier file there intact."""
-    spheres, state = model._fitted(), model._state
+    spheres, state = model._by_arrival()[0], model._state
     arrays: Arrays = {}
     dtype = None if model.dtype is None else np.dtype(model.dtype).name
     names = getattr(model, "feature_names_in_", None)
@@ -202,7 +208,7 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> IHCClassifier:
             model._learned = Spheres(
                 centers.astype(dtype), labels, radii, ones, order, counts, metric
             )
-    _require(model._fitted().labels.max() < len(classes), "classes")
+    _require(model._by_arrival()[0].labels.max() < len(classes), "classes")
     return model
 
 

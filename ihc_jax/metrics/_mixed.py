@@ -72,7 +72,7 @@ class Heterogeneous(Tabular):
     """A metric that divides each numeric difference by its column's spread, and defines NaN."""
 
     #: One over each shrunk column's spread. It is 0 for a column that the 0/1 rule compares.
-    stretch: AnyArray | None = statistic()
+    _stretch: AnyArray | None = statistic()
 
     @property
     def _allows_nan(self) -> bool:
@@ -83,7 +83,7 @@ class Heterogeneous(Tabular):
         shrink = shrinking(rows)
         stretch = stretching(rows * shrink, spread)
         stretch[list(categorical)] = 0
-        return dataclasses.replace(self, categorical=categorical, shrink=shrink, stretch=stretch)
+        return dataclasses.replace(self, categorical=categorical, _shrink=shrink, _stretch=stretch)
 
 
 def _known(a: Array, b: Array) -> Array:
@@ -158,7 +158,7 @@ class Gower(Heterogeneous):
             return weigh(jnp.minimum(_gap(a, b, stretch, 0), 1), weight)
 
         pairs = mapped(pairs, self._shrunk)
-        total = pairs.sum(term, self.stretch, self.weights)
+        total = pairs.sum(term, self._stretch, self.weights)
         shared = pairs.sum(lambda a, b, w: weigh(_known(a, b).astype(a.dtype), w), self.weights)
         return jnp.where(shared > 0, total / jnp.where(shared > 0, shared, 1), 1)
 
@@ -177,5 +177,5 @@ class HEOM(Heterogeneous):
         return self._with_spreads(training_matrix(self, X), extent)
 
     def _measure(self, pairs: Pairs) -> Array:
-        unknown = jnp.ones_like(jnp.asarray(self.stretch))
-        return norm_of_gaps(mapped(pairs, self._shrunk), self.stretch, unknown, self.weights)
+        unknown = jnp.ones_like(jnp.asarray(self._stretch))
+        return norm_of_gaps(mapped(pairs, self._shrunk), self._stretch, unknown, self.weights)

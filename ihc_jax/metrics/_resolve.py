@@ -39,6 +39,8 @@ _NAMED: dict[str, Metric] = {
 
 #: Every name that ``metric=`` accepts.
 NAMES = tuple(_NAMED)
+#: The paper's five, in its order.
+PAPER_METRICS = ("euclidean", "manhattan", "canberra", "chebyshev", "minkowski_d")
 
 
 def resolve(metric: MetricLike, p: float = 2) -> Metric:

@@ -39,18 +39,18 @@ class SEuclidean(Scaled, Weighted):
     2.0
     """
 
-    stretch: AnyArray | None = statistic()
+    _stretch: AnyArray | None = statistic()
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Return the metric with the variances of these rows."""
         rows = training_matrix(self, X)
         shrink = shrinking(rows)
         return dataclasses.replace(
-            self, shrink=shrink, stretch=stretching(rows * shrink, deviation)
+            self, _shrink=shrink, _stretch=stretching(rows * shrink, deviation)
         )
 
     def _euclidean(self) -> Euclidean:
-        return Euclidean(weights=weigh(jnp.square(jnp.asarray(self.stretch)), self.weights))
+        return Euclidean(weights=weigh(jnp.square(jnp.asarray(self._stretch)), self.weights))
 
     def _measure(self, pairs: Pairs) -> Array:
         return self._euclidean()._measure(mapped(pairs, self._shrunk))
@@ -104,8 +104,8 @@ class Mahalanobis(Scaled):
     2.0
     """
 
-    centre: AnyArray | None = statistic()
-    whitening: AnyArray | None = statistic()
+    _centre: AnyArray | None = statistic()
+    _whitening: AnyArray | None = statistic()
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Return the metric with the covariance of these rows."""
@@ -115,15 +115,15 @@ class Mahalanobis(Scaled):
         centre = np.median(shrunk, axis=0)
         centred = shrunk - centre
         whitening = _whitening(centred - centred.mean(axis=0), shrink, np.finfo(rows.dtype).eps)
-        return dataclasses.replace(self, shrink=shrink, centre=centre, whitening=whitening)
+        return dataclasses.replace(self, _shrink=shrink, _centre=centre, _whitening=whitening)
 
     def _whiten(self, vectors: Array) -> Array:
-        whitening = jnp.asarray(self.whitening)
+        whitening = jnp.asarray(self._whitening)
         white = jnp.dot(vectors, whitening, precision=lax.Precision.HIGHEST)
         return jnp.where(jnp.isnan(white), jnp.inf, white)
 
     def _centred(self, shrunk: Array) -> Array:
-        return shrunk - jnp.asarray(self.centre)[None]
+        return shrunk - jnp.asarray(self._centre)[None]
 
     def _measure(self, pairs: Pairs) -> Array:
         shrunk = mapped(pairs, self._shrunk)
@@ -143,7 +143,7 @@ class Mahalanobis(Scaled):
 
     def _screen(self, sample: Array) -> Screen:
         slack = (2 * sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
-        gains = _length(jnp.asarray(self.whitening)) * slack
+        gains = _length(jnp.asarray(self._whitening)) * slack
 
         def image(rows: Array) -> tuple[Array, Array]:
             """Return the whitened rows, and how far rounding may have moved each."""

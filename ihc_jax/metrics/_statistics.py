@@ -27,23 +27,23 @@ class Scaled(Metric):
 
     #: For each column, a power of two that brings it near 1. Multiplying by it is exact, and then
     #: neither a spread nor its reciprocal can overflow.
-    shrink: AnyArray | None = statistic()
+    _shrink: AnyArray | None = statistic()
 
     @property
     def _fitted(self) -> bool:
-        return self.shrink is not None
+        return self._shrink is not None
 
     def _check(self, n_features: int) -> None:
-        if self.shrink is not None and len(self.shrink) != n_features:
+        if self._shrink is not None and len(self._shrink) != n_features:
             raise ValueError(
-                f"The metric was fitted to {len(self.shrink)} features but the rows have "
+                f"The metric was fitted to {len(self._shrink)} features but the rows have "
                 f"{n_features}. Fit it to rows with the same columns."
             )
         super()._check(n_features)
 
     def _shrunk(self, rows: Array) -> Array:
         edge = jnp.finfo(rows.dtype).max / 4
-        return jnp.clip(rows * jnp.asarray(self.shrink)[None], -edge, edge)
+        return jnp.clip(rows * jnp.asarray(self._shrink)[None], -edge, edge)
 
 
 def training_matrix(metric: Metric, X: ArrayLike) -> Matrix:
@@ -63,7 +63,7 @@ def training_matrix(metric: Metric, X: ArrayLike) -> Matrix:
 
 
 def shrinking(rows: Matrix) -> Matrix:
-    """Return ``Scaled.shrink`` for these rows."""
+    """Return ``Scaled._shrink`` for these rows."""
     _, exponent = np.frexp(np.fmax.reduce(np.abs(rows), axis=0, initial=0))
     most = -np.finfo(rows.dtype).minexp
     return np.ldexp(1.0, np.clip(-exponent, -most, most))

@@ -53,13 +53,13 @@ class _Profiled(Tabular):
     Zeros added at the end of any axis but the columns' change nothing, so tables can be stacked.
     """
 
-    levels: AnyArray | None = statistic()  # (columns, levels): ascending, and shrunk
-    n_levels: AnyArray | None = statistic()  # (columns,)
-    profiles: AnyArray | None = statistic()  # (columns, levels, classes)
+    _levels: AnyArray | None = statistic()  # (columns, levels): ascending, and shrunk
+    _n_levels: AnyArray | None = statistic()  # (columns,)
+    _profiles: AnyArray | None = statistic()  # (columns, levels, classes)
 
     def _with_profiles(self, rows: Matrix, y: ArrayLike | None, columns: Any) -> Self:
         codes = _class_codes(y, len(rows)) if len(columns) else np.zeros(1, int)
-        n_classes, shrink, tables = int(codes.max()) + 1, np.asarray(self.shrink), []
+        n_classes, shrink, tables = int(codes.max()) + 1, np.asarray(self._shrink), []
         for column in columns:
             known = ~np.isnan(rows[:, column])
             values = rows[known, column] * shrink[column]
@@ -75,7 +75,7 @@ class _Profiled(Tabular):
         levels, profiles = np.zeros((len(tables), size)), np.zeros((len(tables), size, n_classes))
         for i, (ends, shares) in enumerate(tables):
             levels[i, : len(ends)], profiles[i, : len(ends)] = ends, shares
-        return dataclasses.replace(self, levels=levels, n_levels=n_levels, profiles=profiles)
+        return dataclasses.replace(self, _levels=levels, _n_levels=n_levels, _profiles=profiles)
 
     def _look_up(self, shrunk: Array, columns: Any) -> Array:
         """Return the profiles of these columns' values side by side, and NaN for a missing one."""
@@ -90,14 +90,14 @@ class _Profiled(Tabular):
 
         values = lax.stop_gradient(shrunk[:, np.array(columns, np.int32)].T)
         exact = np.isin(columns, self.categorical)
-        tables = (jnp.asarray(a) for a in (self.levels, self.n_levels, self.profiles))
+        tables = (jnp.asarray(a) for a in (self._levels, self._n_levels, self._profiles))
         return jax.vmap(one, out_axes=1)(values, jnp.asarray(exact), *tables).reshape(
             len(shrunk), -1
         )
 
     @property
     def _n_classes(self) -> int:
-        return int(np.shape(self.profiles)[-1])  # type: ignore[arg-type]
+        return int(np.shape(self._profiles)[-1])  # type: ignore[arg-type]
 
     @abc.abstractmethod
     def _image(self, rows: Array) -> Array:
@@ -142,7 +142,7 @@ class VDM(_Profiled):
         """Return the metric with the classes' shares in these rows."""
         rows = training_matrix(self, X)
         scaled = dataclasses.replace(
-            self, categorical=self._positions(rows.shape[1]), shrink=shrinking(rows)
+            self, categorical=self._positions(rows.shape[1]), _shrink=shrinking(rows)
         )
         return scaled._with_profiles(rows, y, range(rows.shape[1]))
 
@@ -170,7 +170,7 @@ class HVDM(_Profiled, Heterogeneous):
         return scaled._with_profiles(rows, y, scaled.categorical)
 
     def _numeric(self) -> Matrix:
-        return np.delete(np.arange(len(jnp.asarray(self.shrink)), dtype=np.int32), self._coded())
+        return np.delete(np.arange(len(jnp.asarray(self._shrink)), dtype=np.int32), self._coded())
 
     def _coded(self) -> Matrix:
         return np.array(self.categorical, np.int32)
@@ -183,7 +183,7 @@ class HVDM(_Profiled, Heterogeneous):
 
     def _between_images(self, pairs: Pairs) -> Array:
         numeric, coded = self._numeric(), np.repeat(self._coded(), self._n_classes)
-        stretch = jnp.asarray(self.stretch)[numeric]
+        stretch = jnp.asarray(self._stretch)[numeric]
         stretch = jnp.concatenate([stretch, jnp.ones(len(coded), stretch.dtype)])
         source = np.concatenate([numeric, coded])
         # A missing category is NaN in all its classes' shares, and counts in the first alone.

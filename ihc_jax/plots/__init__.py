@@ -14,27 +14,26 @@ Examples
 >>> ihc.plots.legend(fig)
 """
 
-from ihc_jax.plots._captions import Captioned, captioned
+from ihc_jax.plots._captions import captioned
 from ihc_jax.plots._plane import ball, decision_regions, points, spheres
 from ihc_jax.plots._style import (
-    COLOURS,
-    GREY,
+    COLORS,
+    GRAY,
+    algorithm_name,
     legend,
-    metric_colour,
     metric_name,
     metric_style,
     subplots,
 )
 
 __all__ = [
-    "COLOURS",
-    "GREY",
-    "Captioned",
+    "COLORS",
+    "GRAY",
+    "algorithm_name",
     "ball",
     "captioned",
     "decision_regions",
     "legend",
-    "metric_colour",
     "metric_name",
     "metric_style",
     "points",

@@ -11,13 +11,7 @@ from matplotlib.figure import Figure
 
 @dataclass(frozen=True)
 class Captioned:
-    """What :func:`captioned` returns: a picture that a notebook shows above its caption.
-
-    Examples
-    --------
-    >>> Captioned(b"", "A caption.", "What the picture shows.")
-    Captioned(caption='A caption.', alt='What the picture shows.')
-    """
+    """What :func:`captioned` returns: a picture that a notebook shows above its caption."""
 
     png: bytes = field(repr=False)
     caption: str

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ihc_jax._checks import check_integer
 from ihc_jax.metrics import MetricLike
-from ihc_jax.plots._style import COLOURS, MARKERS
+from ihc_jax.plots._style import COLORS, MARKERS
 from ihc_jax.search import pairwise
 
 Limits = Sequence[float]
@@ -35,7 +35,7 @@ def _grid(limits: Limits, resolution: int) -> NDArray[np.float64]:
 
 
 def _colour(code: int) -> str:
-    return COLOURS[code % len(COLOURS)]
+    return COLORS[code % len(COLORS)]
 
 
 def points(
@@ -126,7 +126,7 @@ def _outlines(
 
 
 def ball(
-    ax: Axes, centre: ArrayLike, radius: float, *, metric: MetricLike, colour: str = "black"
+    ax: Axes, center: ArrayLike, radius: float, *, metric: MetricLike, color: str = "black"
 ) -> None:
     """Outline the points at a given distance from a centre, within the present limits of ``ax``.
 
@@ -138,7 +138,7 @@ def ball(
     >>> len(ax.collections)
     1
     """
-    _outlines(ax, _two_columns(np.atleast_2d(centre), "centre"), [radius], [colour], metric, 1.8)
+    _outlines(ax, _two_columns(np.atleast_2d(center), "center"), [radius], [color], metric, 1.8)
 
 
 def spheres(ax: Axes, model: Any) -> None:

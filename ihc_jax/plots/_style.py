@@ -5,7 +5,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 #: Colours for classes and for any series that is not a metric: Paul Tol's "muted" scheme.
-COLOURS = (
+COLORS = (
     "#332288",
     "#CC6677",
     "#44AA99",
@@ -18,7 +18,7 @@ COLOURS = (
 )
 
 #: The colour of baselines, guides and whatever is there only for comparison.
-GREY = "#6B6B6B"
+GRAY = "#6B6B6B"
 
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", ">")
 WIDTH = 6.4  # Inches. On a screen 360 pixels wide, 10-point text is still 8 pixels high.
@@ -48,7 +48,7 @@ _METRICS["cityblock"] = _METRICS["manhattan"]
 
 
 def _look(metric: str) -> tuple[str, str, str]:
-    return _METRICS.get(metric, (metric, GREY, "o"))
+    return _METRICS.get(metric, (metric, GRAY, "o"))
 
 
 def metric_name(metric: str) -> str:
@@ -56,32 +56,37 @@ def metric_name(metric: str) -> str:
 
     Examples
     --------
-    >>> metric_name("minkowski_d"), metric_name("my own")
+    >>> from ihc_jax import plots
+    >>> plots.metric_name("minkowski_d"), plots.metric_name("my own")
     ('Minkowski (p = D)', 'my own')
     """
     return _look(metric)[0]
 
 
-def metric_colour(metric: str) -> str:
-    """Return a metric's colour, which is the same in every figure. An unknown name is grey.
-
-    Examples
-    --------
-    >>> metric_colour("euclidean"), metric_colour("my own") == GREY
-    ('#0072B2', True)
-    """
-    return _look(metric)[1]
-
-
 def metric_style(metric: str) -> dict[str, Any]:
     """Return a metric's label, colour and marker as keywords for ``plot`` or ``scatter``.
 
+    They are the same in every figure. An unknown name is grey.
+
     Examples
     --------
-    >>> metric_style("manhattan")
+    >>> from ihc_jax import plots
+    >>> plots.metric_style("manhattan")
     {'label': 'Manhattan', 'color': '#E69F00', 'marker': 's'}
     """
     return dict(zip(("label", "color", "marker"), _look(metric), strict=True))
+
+
+def algorithm_name(gravity: float) -> str:
+    """Return the paper's name for the classifier at a gravity.
+
+    Examples
+    --------
+    >>> from ihc_jax import plots
+    >>> plots.algorithm_name(0), plots.algorithm_name(2.0)
+    ('1-NN', 'IHC (g = 2)')
+    """
+    return f"IHC (g = {gravity:g})" if gravity else "1-NN"
 
 
 def subplots(
@@ -100,18 +105,19 @@ def subplots(
 
     Examples
     --------
-    >>> fig, (left, right) = subplots(1, 2, height=2.5, sharey=True)
+    >>> from ihc_jax import plots
+    >>> fig, (left, right) = plots.subplots(1, 2, height=2.5, sharey=True)
     >>> fig.get_size_inches().tolist()
     [6.4, 2.5]
     """
     fig = Figure(figsize=(WIDTH, height), dpi=160, facecolor="white", layout="constrained")
     axes = fig.subplots(rows, columns, **options)
     for ax in fig.axes:
-        ax.set_prop_cycle(color=COLOURS)
+        ax.set_prop_cycle(color=COLORS)
         ax.set_axisbelow(True)
         ax.spines[["top", "right"]].set_visible(False)
-        ax.spines[:].set_color(GREY)
-        ax.tick_params(which="both", color=GREY)
+        ax.spines[:].set_color(GRAY)
+        ax.tick_params(which="both", color=GRAY)
         ax.tick_params(which="both", grid_color="#E4E4E4")
     return fig, axes
 
@@ -121,9 +127,10 @@ def legend(fig: Figure, *, columns: int = 3, title: str | None = None) -> None:
 
     Examples
     --------
-    >>> fig, axes = subplots(1, 2)
-    >>> lines = [ax.plot([0, 1], **metric_style("canberra")) for ax in axes]
-    >>> legend(fig)
+    >>> from ihc_jax import plots
+    >>> fig, axes = plots.subplots(1, 2)
+    >>> lines = [ax.plot([0, 1], **plots.metric_style("canberra")) for ax in axes]
+    >>> plots.legend(fig)
     >>> [text.get_text() for text in fig.legends[0].get_texts()]
     ['Canberra']
     """

@@ -53,7 +53,8 @@ def visible_tiles(tile_groups: Array, query_groups: Array | None) -> Array:
     return jnp.any(visible(tile_groups, only), axis=-1)
 
 
-def _hide(distances: Array, seen: Array) -> Array:
+def hide(distances: Array, seen: Array) -> Array:
+    """Return distances as ``Candidates`` holds them."""
     return jnp.where(seen, jnp.where(jnp.isnan(distances), -jnp.inf, distances), jnp.inf)
 
 
@@ -61,7 +62,7 @@ def reduce_one(metric: Metric, rows: Rows, query: Rows, reduce: Reducer) -> Any:
     """Reduce a single query's distances, computed pair by pair."""
     distances = jax.vmap(lambda row: metric._measure(Pair(query.points, row)))(rows.points)
     seen = visible(rows.groups, query.groups)
-    return reduce(Candidates(_hide(distances, seen), seen, rows.data), query.data)
+    return reduce(Candidates(hide(distances, seen), seen, rows.data), query.data)
 
 
 def block_size(n_rows: int, n_queries: int, tiling: Tiling) -> int:
@@ -79,7 +80,7 @@ def reduce_block(metric: Metric, rows: Rows, block: Rows, reduce: Reducer, tilin
     query_groups = None if block.groups is None else block.groups[None]
 
     def measure(points: Array, groups: Array) -> Array:
-        return _hide(metric._measure(Tile(queries, points)), visible(groups[:, None], query_groups))
+        return hide(metric._measure(Tile(queries, points)), visible(groups[:, None], query_groups))
 
     def skip(points: Array, groups: Array) -> Array:
         return jnp.full((height, m), jnp.inf, points.dtype)

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -13,15 +12,15 @@ from ihc_jax._checks import check_defined
 from ihc_jax.metrics import Metric
 from ihc_jax.search._dispatch import Progress
 from ihc_jax.search._exact import EMPTY
-from ihc_jax.spheres import Spheres, _radii
+from ihc_jax.spheres._model import Spheres
 from ihc_jax.stream._memory import Memory, Rule, consult
 from ihc_jax.stream._packing import call_packed
-from ihc_jax.stream._state import POLICIES, State, indices, init, spheres, step
+from ihc_jax.stream._state import POLICIES, State, indices, spheres, step
 
 Codes = NDArray[np.int32]
 
 #: Room for classes starts at this, and doubles when it is outgrown.
-FEWEST_CLASSES = 32
+_FEWEST_CLASSES = 32
 #: The most rows in a call. Any count runs the same machine code, so chunking changes no rounding.
 _BLOCK = 256
 
@@ -82,18 +81,21 @@ def layout(state: State | None) -> tuple[int, str] | None:
     return len(state.memory.labels), name
 
 
-def _moved(by_class: Any, recoding: Codes, size: int) -> Codes:
-    moved = np.zeros(size, np.int32)
-    moved[recoding] = np.asarray(by_class)[: len(recoding)]
-    return moved
+def recoded_counts(by_class: Any, recoding: Codes, size: int) -> Codes:
+    """Move the count of each class ``c`` to place ``recoding[c]`` among ``size``."""
+    counts = np.zeros(size, np.int32)
+    counts[recoding] = np.asarray(by_class)[: len(recoding)]
+    return counts
 
 
-def _renamed(labels: Any, recoding: Codes) -> Codes:
+def recoded_labels(labels: Any, recoding: Codes) -> Codes:
+    """Replace each label ``c`` by ``recoding[c]``. Empty slots stay empty."""
     return np.append(recoding, np.int32(EMPTY))[np.asarray(labels)]
 
 
-def _room(n_classes: int) -> int:
-    return max(FEWEST_CLASSES, 1 << (n_classes - 1).bit_length())
+def room_for(n_classes: int) -> int:
+    """Return a ``max_classes`` that lets more classes arrive with no compiling."""
+    return max(_FEWEST_CLASSES, 1 << (n_classes - 1).bit_length())
 
 
 def recode(state: State, recoding: Codes, n_classes: int) -> State:
@@ -101,17 +103,11 @@ def recode(state: State, recoding: Codes, n_classes: int) -> State:
     if len(recoding) == n_classes:
         return state
     memory = state.memory._replace(
-        labels=_renamed(state.memory.labels, recoding),
-        class_sizes=_moved(state.memory.class_sizes, recoding, _room(n_classes)),
+        labels=recoded_labels(state.memory.labels, recoding),
+        class_sizes=recoded_counts(state.memory.class_sizes, recoding, room_for(n_classes)),
     )
-    counts = _moved(state.class_counts, recoding, _room(n_classes))
+    counts = recoded_counts(state.class_counts, recoding, room_for(n_classes))
     return dataclasses.replace(state, memory=memory, class_counts=counts)
-
-
-def recode_spheres(old: Spheres, recoding: Codes, n_classes: int) -> Spheres:
-    """Do as ``recode`` does, to the spheres of an unbounded memory."""
-    counts = _moved(old.class_counts, recoding, n_classes)
-    return old._replace(labels=_renamed(old.labels, recoding), class_counts=counts)
 
 
 def by_arrival(state: State) -> tuple[Spheres, NDArray[np.int64]]:
@@ -122,34 +118,3 @@ def by_arrival(state: State) -> tuple[Spheres, NDArray[np.int64]]:
     slots[unordered.order + (n - len(ranks))] = ranks  # Empty slots wrap round to the end.
     per_row = (np.asarray(array).take(slots, axis=0) for array in unordered[:4])
     return Spheres._make([*per_row, ranks, *unordered[5:]]), indices(state)[slots[:n]]
-
-
-def extend(old: Spheres, rows: NDArray[Any], codes: Codes, progress: Progress | None) -> Spheres:
-    """Add m rows to n in an unbounded memory, measuring only the pairs that hold a new row."""
-    centers, labels = np.concatenate([old.centers, rows]), np.concatenate([old.labels, codes])
-    shrunk = np.minimum(old.radii, _radii(old.metric, old.centers, old.labels, (rows, codes)))
-    radii = np.concatenate([shrunk, _radii(old.metric, rows, codes, (centers, labels), progress)])
-    counts = np.bincount(labels, minlength=len(old.class_counts)).astype(np.int32)
-    order = np.arange(len(labels), dtype=np.int32)
-    return Spheres(centers, labels, radii, np.ones_like(radii), order, counts, old.metric)
-
-
-def roomy(old: Spheres | None, rows: NDArray[Any], n_classes: int, metric: Metric) -> State:
-    """Return a window that holds the ``old`` spheres, and has room for ``rows`` too."""
-    n = 0 if old is None else len(old.labels)
-    size = max(256, 1 << (n + len(rows) - 1).bit_length())
-    settings: dict[str, Any] = {"metric": metric, "retention": "window", "dtype": rows.dtype}
-    state = jax.tree.map(np.array, init(size, rows.shape[1], _room(n_classes), **settings))
-    if old is not None:  # No row will leave, so none needs to know its rival.
-        memory, newest = state.memory, slice(size - n, size)
-        memory.columns[:, newest] = old.centers.T
-        memory.labels[newest], memory.radii[newest] = old.labels, old.radii
-        memory.class_sizes[:n_classes] = state.class_counts[:n_classes] = old.class_counts
-    return state
-
-
-def without_padding(state: State, n_classes: int) -> Spheres:
-    """Return the spheres of a ``roomy`` window as those of an unbounded memory."""
-    padded, positions = by_arrival(state)
-    per_row = (array[: len(positions)].copy() for array in padded[:5])
-    return Spheres._make([*per_row, padded.class_counts[:n_classes], padded.metric])

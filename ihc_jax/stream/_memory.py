@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ihc_jax import _rule
 from ihc_jax._checks import AnyArray
-from ihc_jax._votes import tied_for_best
 from ihc_jax.metrics import Metric
 from ihc_jax.metrics._base import Function
 from ihc_jax.metrics._pairs import Tile
-from ihc_jax.search._exact import EMPTY, Candidates, _hide
+from ihc_jax.search._exact import EMPTY, Candidates, hide
+from ihc_jax.spheres import _rule
+from ihc_jax.votes._ties import tied_for_best
 
 #: In place of a slot, where there is none.
 NOWHERE = -1
@@ -119,9 +119,9 @@ def _measure(metric: Metric, columns: Array, x: Array, *, inbound: bool = False)
 def consult(memory: Memory, rule: Rule, x: Array) -> View:
     """Apply Eq. 2 to one point."""
     present = memory.labels != EMPTY
-    inbound = distances = _hide(_measure(rule.metric, memory.columns, x), present)
+    inbound = distances = hide(_measure(rule.metric, memory.columns, x), present)
     if not _symmetric(rule.metric):
-        inbound = _hide(_measure(rule.metric, memory.columns, x, inbound=True), present)
+        inbound = hide(_measure(rule.metric, memory.columns, x, inbound=True), present)
     pull = _rule.pull(memory.radii, memory.hits / memory.trials, rule.gravity)
     tied, _ = tied_for_best(distances, pull, present)
 
@@ -136,7 +136,7 @@ def consult(memory: Memory, rule: Rule, x: Array) -> View:
 
 def nearest_rival(labels: Array, label: Array, distances: Array) -> tuple[Array, Array]:
     """Return a row's radius by Eq. 1, and the slot that sets it, given its ``distances``."""
-    gap, slot = least(_hide(distances, (labels != EMPTY) & (labels != label)))
+    gap, slot = least(hide(distances, (labels != EMPTY) & (labels != label)))
     return gap / 2, jnp.where(gap < jnp.inf, slot, NOWHERE)
 
 

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike, DTypeLike
 from ihc_jax._checks import (
     AnyArray,
     as_array,
+    as_codes,
     as_finite,
     as_scalar,
     check_choice,
@@ -20,15 +21,15 @@ from ihc_jax._checks import (
     namespace,
     traced,
 )
-from ihc_jax._votes import TIE_RULES
 from ihc_jax.metrics import Metric, MetricLike, resolve
 from ihc_jax.metrics._base import pytree
 from ihc_jax.search._exact import EMPTY
-from ihc_jax.spheres import Spheres, _as_codes
+from ihc_jax.spheres import Spheres
 from ihc_jax.stream import _memory
 from ihc_jax.stream._memory import NOWHERE, Memory, Row, Rule
 from ihc_jax.stream._policies import Policy, Radius, Window
 from ihc_jax.stream._utility import Utility
+from ihc_jax.votes._ties import TIE_RULES
 
 POLICIES: dict[str, type[Policy]] = {"utility": Utility, "radius": Radius, "window": Window}
 
@@ -44,14 +45,17 @@ class State:
 
     Attributes
     ----------
-    memory, policy
-        The stored rows and the retention policy's own records. Their layout is private.
+    memory : pytree
+        The stored rows. Its layout is private.
+    policy : pytree
+        The retention policy's own records, which are private too.
     class_counts : array of shape (max_classes,)
         The rows seen of each class. All are halved when one reaches :math:`2^{30}`.
     seen : array of shape (2,)
         The low and the high 32 bits of the number of rows seen.
-    metric, gravity, ties
-        As given to :func:`init`.
+    metric : Metric
+    gravity : float
+    ties : str
     """
 
     memory: Memory
@@ -101,7 +105,7 @@ def init(
     p: float = 2,
     ties: str = "vote",
     z: ArrayLike = 0.7,
-    dtype: DTypeLike = float,
+    dtype: DTypeLike | None = None,
 ) -> State:
     """Return the state of a stream that has seen no rows.
 
@@ -137,9 +141,9 @@ def init(
     capacity, n_features, max_classes = (check_integer(v, name) for name, v in sizes.items())
     check_choice(retention, "retention", list(POLICIES))
     check_choice(ties, "ties", TIE_RULES)
-    if dtype not in (float, "float32", "float64", np.float32, np.float64):
+    if dtype not in (None, float, "float32", "float64", np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, but is {dtype!r}.")
-    dtype = jax.dtypes.canonicalize_dtype(dtype)
+    dtype = jax.dtypes.canonicalize_dtype(float if dtype is None else dtype)
     state = State(
         memory=_memory.empty(capacity, n_features, max_classes, dtype),
         policy=POLICIES[retention].start(capacity, dtype, z),
@@ -210,7 +214,7 @@ def update(state: State, x: ArrayLike, y: ArrayLike) -> tuple[State, Info]:
             f"{point.shape} and y has shape {code.shape}. Use jax.lax.scan for many rows."
         )
     point = as_finite(point[None], columns.dtype, "x", allow_nan=state.metric._allows_nan)[0]
-    state, info = step(state, point, _as_codes(code[None], 1, len(state.class_counts))[0][0])
+    state, info = step(state, point, as_codes(code[None], 1, len(state.class_counts))[0][0])
     check_defined(info.distance)
     check_defined(state.memory.radii)
     return state, info

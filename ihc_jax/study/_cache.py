@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from ihc_jax import _IMPORTED_AT
-from ihc_jax.study._compare import run
+from ihc_jax.study._run import run
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARIES = ("jax", "jaxlib", "numpy", "pandas", "scikit-learn", "scipy")
@@ -147,10 +147,11 @@ def cached_run(*, folder: str | os.PathLike[str] | None = None, **options: Any) 
 
     Examples
     --------
-    >>> import tempfile
+    >>> import tempfile, ihc_jax as ihc
     >>> options = {"datasets": ["iris"], "repeats": 1, "progress": False}
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     cached_run(folder=folder, **options).equals(cached_run(folder=folder, **options))
+    ...     first = ihc.study.cached_run(folder=folder, **options)
+    ...     first.equals(ihc.study.cached_run(folder=folder, **options))
     True
     """
     arguments, build = _arguments(options), _build_key()

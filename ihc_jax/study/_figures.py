@@ -1,4 +1,4 @@
-"""Our versions of the paper's Figs. 2 to 5, with the spread that those leave out."""
+"""Figures of results: the paper's Figs. 2 to 5, with the spread that they omit, and a ranking."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,6 @@ from matplotlib.figure import Figure
 from ihc_jax import datasets, plots
 from ihc_jax._checks import as_scalar
 from ihc_jax.study._means import by_fold, means
-from ihc_jax.study._paper import algorithm_name
 from ihc_jax.study._statistics import DECIMALS
 
 _SCORE_NAMES = {"f_score": "F-score", "macro_f1": "macro F1", "accuracy": "accuracy"}
@@ -51,7 +50,7 @@ def plot_scores(results: pd.DataFrame, gravity: float, score: str = "f_score") -
     titles = [datasets.info(name).title if name in datasets.NAMES else name for name in names]
     ax.set_yticks(range(len(names)), titles)
     ax.set(
-        title=algorithm_name(gravity),
+        title=plots.algorithm_name(gravity),
         xlabel=f"Mean {_SCORE_NAMES[score]} (%)",
         xlim=(100 * table["low"].min() - 1, 100 * table["high"].max() + 1),
         ylim=(len(names) - 0.5, -0.5),
@@ -84,8 +83,32 @@ def plot_averages(results: pd.DataFrame, score: str = "f_score") -> Figure:
     for metric, offset in zip(metrics, _offsets(len(metrics), 0.6), strict=True):
         place, style = np.arange(len(gravities)) + offset, plots.metric_style(metric)
         ax.errorbar(place, average.loc[metric], error.loc[metric], ls="", ms=7, **style)
-    ax.set_xticks(range(len(gravities)), map(algorithm_name, gravities))
+    ax.set_xticks(range(len(gravities)), map(plots.algorithm_name, gravities))
     ax.set(xlabel="Algorithm", ylabel=f"Mean {_SCORE_NAMES[score]} over the data sets (%)")
     ax.grid(axis="y")
     plots.legend(fig)
+    return fig
+
+
+def plot_ranking(ranking: pd.DataFrame) -> Figure:
+    """Draw a table from :func:`rank`. Settings that cannot be told from the best are filled.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> results = ihc.study.run(repeats=1, datasets=["iris"], progress=False)
+    >>> len(ihc.study.plot_ranking(ihc.study.rank(results)).axes[0].get_yticks())
+    15
+    """
+    fig, ax = plots.subplots(height=1.0 + 0.2 * len(ranking))
+    labels = []
+    for place, row in enumerate(ranking.itertuples()):
+        style = plots.metric_style(row.metric)
+        ax.hlines(place, 100 * row.low, 100 * row.high, style["color"], linewidth=1.2)
+        ax.plot(100 * row.mean, place, mfc=style["color"] if row.tied else "white", **style)
+        labels.append(f"{style['label']}, g = {row.gravity:g}")
+    ax.set_yticks(range(len(labels)), labels, fontsize=9, parse_math=False)
+    ax.set(xlabel="Mean score (%), with its 95% interval", ylim=(len(labels) - 0.5, -0.5))
+    ax.tick_params(axis="y", length=0)
+    ax.grid(axis="x")
     return fig

@@ -55,7 +55,7 @@ def folds(
     rows, splits = np.arange(len(labels)), []
     units, strata = rows, first[codes]
     if groups is not None:
-        units = as_codes(groups, "groups", len(labels), sort=False)
+        units = number_values(groups, "groups", len(labels), sort=False)
         counts = (
             pd.DataFrame({"unit": units, "stratum": strata}).groupby(["unit", "stratum"]).size()
         )
@@ -73,7 +73,7 @@ def folds(
     return splits
 
 
-def as_codes(values: ArrayLike, name: str, n_rows: int, *, sort: bool) -> NDArray[np.intp]:
+def number_values(values: ArrayLike, name: str, n_rows: int, *, sort: bool) -> NDArray[np.intp]:
     """Number the distinct values of a column, in ascending order or in order of appearance."""
     if np.shape(values) != (n_rows,):
         raise ValueError(f"{name} has shape {np.shape(values)}. Give one value for each row.")

@@ -1,11 +1,11 @@
-"""From the study's folds to one mean for each data set, metric and gravity."""
+"""From scores by fold to a mean for each setting, with its interval and its rank."""
 
 import numpy as np
 import pandas as pd
 
 from ihc_jax._checks import check_choice
 from ihc_jax.study._scores import SCORES
-from ihc_jax.study._statistics import corrected_t
+from ihc_jax.study._statistics import DECIMALS, corrected_t, holm
 
 CELL = ["dataset", "metric", "gravity"]
 
@@ -60,3 +60,42 @@ def means(results: pd.DataFrame, score: str = "f_score") -> pd.DataFrame:
     mean, low, high, _ = np.transpose([corrected_t(row) for row in table.to_numpy()])
     columns = {"mean": mean, "std": table.std(axis=1), "low": low, "high": high}
     return pd.DataFrame(columns, table.index).clip(0, 1).reset_index()
+
+
+def rank(
+    results: pd.DataFrame, score: str = "f_score", *, test_ratio: float = 0.25
+) -> pd.DataFrame:
+    """Put the metrics and gravities of :func:`compare` in order of their mean score.
+
+    Parameters
+    ----------
+    results : DataFrame
+        From :func:`compare`, or one data set of :func:`run`.
+    score : {"f_score", "macro_f1", "accuracy"}, default "f_score"
+    test_ratio : float, default 0.25
+        Test rows over training rows, as in :func:`corrected_t`.
+
+    Returns
+    -------
+    DataFrame
+        Best first: each ``metric`` and ``gravity``, its ``mean``, and the ends ``low`` and ``high``
+        of the mean's 95% interval. ``p_value`` is that of :func:`corrected_t` against the best, on
+        the same folds, after Holm's adjustment. ``tied`` says that it is 0.05 or more: the folds
+        cannot tell the two apart, which is not to say that they are equal.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> results = ihc.study.run(repeats=1, datasets=["iris"], progress=False)
+    >>> ihc.study.rank(results).columns.tolist()
+    ['metric', 'gravity', 'mean', 'low', 'high', 'p_value', 'tied']
+    """
+    one = results.assign(dataset="X") if isinstance(results, pd.DataFrame) else results
+    table = by_fold(one, score).droplevel("dataset")
+    table = table.iloc[(-table.mean(axis=1).round(DECIMALS)).argsort(kind="stable")]
+    scores = table.to_numpy()
+    intervals = [corrected_t(row, test_ratio=test_ratio)[:3] for row in scores]
+    gaps = [corrected_t(scores[0] - row, test_ratio=test_ratio).p_value for row in scores[1:]]
+    ranking = pd.DataFrame(intervals, table.index, ["mean", "low", "high"]).clip(0, 1)
+    ranking["p_value"] = [1.0, *holm(gaps)]
+    return ranking.assign(tied=ranking["p_value"] >= 0.05).reset_index()

@@ -1,34 +1,31 @@
 """Which metric and gravity suit a table, and how well the choice will do on new rows."""
 
-import dataclasses
-import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from ihc_jax._checks import check_choice, check_integer
 from ihc_jax._progress import progress_bar
-from ihc_jax._votes import TIE_RULES
 from ihc_jax.estimators._folds import Split
-from ihc_jax.metrics import resolve
-from ihc_jax.study._compare import (
+from ihc_jax.study._engine import (
     GRAVITIES,
-    _as_gravities,
-    _by_label,
-    _checked,
-    _Data,
-    _score_folds,
+    Data,
+    by_label,
+    checked_data,
     default_metrics,
+    distinct_gravities,
+    score_folds,
 )
-from ihc_jax.study._folds import as_codes, folds, forward_folds
+from ihc_jax.study._folds import folds, forward_folds, number_values
+from ihc_jax.study._means import rank
 from ihc_jax.study._preparation import count_inputs
-from ihc_jax.study._ranking import rank
+from ihc_jax.study._recommendation import Recommendation
 from ihc_jax.study._scaling import SCALINGS
 from ihc_jax.study._scores import SCORES
 from ihc_jax.study._statistics import DECIMALS, corrected_t
+from ihc_jax.votes._ties import TIE_RULES
 
 #: The largest table that is taken: its rows, and its inputs once categories are encoded.
 MAX_ROWS, MAX_INPUTS = 100_000, 10_000
@@ -42,7 +39,7 @@ _BUDGET = 6e10
 class Plan(NamedTuple):
     """Checked data and settings, with the folds to score."""
 
-    data: _Data
+    data: Data
     outer: list[Split]
     #: For the first few outer folds, the folds of their training rows.
     inner: list[list[Split]]
@@ -50,94 +47,7 @@ class Plan(NamedTuple):
     description: str
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
-class Recommendation:
-    """What :func:`recommend` found. Printing it gives the answer in words.
-
-    Attributes
-    ----------
-    metric : str
-    gravity : float
-        The winner.
-    ranking : DataFrame
-        From :func:`rank`.
-    estimate : tuple of float
-        The nested estimate of the winner's score, and the ends of its 95% interval.
-    nested : DataFrame
-        For each ``fold`` of that estimate, the ``metric`` and ``gravity`` that its training rows
-        chose, and their scores on its test rows.
-    results : DataFrame
-        Every fold's scores, as from :func:`compare`.
-    settings : dict
-    protocol : str
-        The folds that were used, in words.
-    """
-
-    metric: str
-    gravity: float
-    ranking: pd.DataFrame
-    estimate: tuple[float, float, float]
-    nested: pd.DataFrame
-    results: pd.DataFrame
-    settings: dict[str, Any]
-    protocol: str
-
-    @property
-    def code(self) -> str:
-        """Python that fits the winner to ``X`` and ``y``, after ``import ihc_jax as ihc``."""
-        scale, ties = self.settings["scale"], self.settings["ties"]
-        options = f"metric={self.metric!r}, gravity={self.gravity!r}"
-        model = f"ihc.IHCClassifier({options}{'' if ties == 'vote' else f', ties={ties!r}'})"
-        if resolve(self.metric)._takes_categories:
-            return f"model = {model}.fit(X, y)"
-        return (
-            "from sklearn.pipeline import make_pipeline\n"
-            f"classifier = {model}\n"
-            f"model = make_pipeline(ihc.study.Preparer(scale={scale!r}), classifier).fit(X, y)"
-        )
-
-    def _table(self) -> pd.DataFrame:
-        """Return the ranking as text, for people to read."""
-        rows = [
-            [
-                str(place),
-                row.metric,
-                f"{row.gravity:g}",
-                f"{100 * row.mean:.1f}",
-                f"{100 * row.low:.1f} to {100 * row.high:.1f}",
-                "best" if place == 1 else "cannot be told apart" if row.tied else "worse",
-            ]
-            for place, row in enumerate(self.ranking.itertuples(), 1)
-        ]
-        score = f"{self.settings['score']} (%)"
-        headings = ["rank", "metric", "gravity", score, "95% interval", "against the best"]
-        return pd.DataFrame(rows, columns=headings)
-
-    def _sentences(self) -> list[str]:
-        mean, low, high = (100 * value for value in self.estimate)
-        won = (self.nested["metric"] == self.metric) & (self.nested["gravity"] == self.gravity)
-        return [
-            f"Best: {self.metric} at gravity {self.gravity:g}. Of the {len(self.ranking) - 1} "
-            f"other settings, {self.ranking['tied'].sum() - 1} cannot be told apart from it "
-            "(corrected t-test with Holm's adjustment, at 0.05).",
-            f"Nested estimate: {mean:.1f}% (95% interval {low:.1f} to {high:.1f}). Report this "
-            "figure, since the best of many means tends to flatter. It repeats the choice on the "
-            f"training rows of {len(won)} folds, and {won.sum() or 'none'} of them chose "
-            "this setting.",
-        ]
-
-    def __repr__(self) -> str:
-        table, shown = self._table(), 8
-        parts = [table.head(shown).to_string(index=False)]
-        rest = self.ranking[shown:]
-        if len(tied := rest[rest["tied"]]):
-            gravities = tied["gravity"].map("{:g}".format).groupby(tied["metric"], sort=False)
-            names = "; ".join(f"{metric} at {', '.join(g)}" for metric, g in gravities)
-            parts.append(textwrap.fill(f"Also not told apart, by gravity: {names}.", 100))
-        return "\n\n".join(parts + [textwrap.fill(text, 100) for text in self._sentences()])
-
-
-def _affordable(data: _Data) -> float:
+def _affordable(data: Data) -> float:
     """Return how many folds fit the budget. Finding a least distance costs about 20 inputs."""
     widths = [
         2 * len(data.levels) if metric._takes_categories else count_inputs(data.levels)
@@ -166,7 +76,7 @@ def plan(
         raise ValueError("Folds can follow groups or time, but not both. Give one of them.")
     if repeats is not None and check_integer(repeats, "repeats") > (1000 if times is None else 1):
         raise ValueError("repeats is at most 1,000, and 1 for folds in time order. Ask for fewer.")
-    data = _checked(X, y, _by_label(list(names)), None)
+    data = checked_data(X, y, by_label(list(names)), None)
     n_rows, width = len(data.rows), count_inputs(data.levels)
     if n_rows > MAX_ROWS or width > MAX_INPUTS:
         raise ValueError(
@@ -181,7 +91,9 @@ def plan(
     key = groups if times is None else times
     name, least = ("groups", 5) if times is None else ("times", 12)
     units = (
-        np.arange(n_rows) if key is None else as_codes(key, name, n_rows, sort=times is not None)
+        np.arange(n_rows)
+        if key is None
+        else number_values(key, name, n_rows, sort=times is not None)
     )
     if units.max() + 1 < least:
         what = "rows" if key is None else f"distinct {name}"
@@ -210,7 +122,11 @@ def plan(
         inner = [splits[-1:] for splits in inner]
         remarks.append("For its size, each inner choice rests on one split in place of five.")
     kind = "in time order" if times is not None else "stratified" if key is None else "by group"
-    settings = {"metrics": list(names), "gravities": _as_gravities(gravities).tolist(), **settings}
+    settings = {
+        "metrics": list(names),
+        "gravities": distinct_gravities(gravities).tolist(),
+        **settings,
+    }
     settings |= {"repeats": repeats, "folds": kind}
     summary = (
         f"{len(names) * len(settings['gravities'])} settings on {repeats} x 5 folds ({kind}), with "
@@ -225,7 +141,7 @@ def carry_out(plan: Plan, progress: bool) -> Recommendation:
     splits, score = outer + [split for splits in inner for split in splits], settings["score"]
     gravities = np.array(settings["gravities"])
     with progress_bar(progress, len(splits) * len(data.metrics), "compare", "fold") as bar:
-        scores = _score_folds(data, splits, gravities, settings["scale"], settings["ties"], bar)
+        scores = score_folds(data, splits, gravities, settings["scale"], settings["ties"], bar)
     results = scores[scores["fold"] < len(outer)].reset_index(drop=True)
     grid = scores[score].to_numpy().reshape(-1, len(splits))[:, len(outer) :]
     parts = np.split(grid, np.cumsum([len(splits) for splits in inner])[:-1], axis=1)

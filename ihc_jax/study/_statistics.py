@@ -16,10 +16,10 @@ DECIMALS = 12
 class SignedRank(NamedTuple):
     """The result of :func:`signed_rank`."""
 
-    mean: float  #: The mean difference.
-    wins: int  #: How many differences are positive.
-    losses: int  #: How many are negative.
-    effect: float  #: The rank-biserial correlation, from -1 (all losses) to 1 (all wins).
+    mean: float
+    wins: int
+    losses: int
+    effect: float
     p_value: float
 
 
@@ -27,8 +27,8 @@ class CorrectedT(NamedTuple):
     """The result of :func:`corrected_t`."""
 
     mean: float
-    low: float  #: The lower end of the mean's two-sided confidence interval.
-    high: float  #: Its upper end.
+    low: float
+    high: float
     p_value: float
 
 
@@ -57,9 +57,16 @@ def signed_rank(differences: ArrayLike, *, alternative: str = "two-sided") -> Si
     where SciPy's turns to a normal approximation. With rank sums W+ and W-, the effect size is
     (W+ - W-) / (W+ + W-). The folds of one data set are not independent: use :func:`corrected_t`.
 
+    Returns
+    -------
+    named tuple
+        The ``mean`` difference, the counts of positive ``wins`` and negative ``losses``, the
+        ``effect`` size from -1 to 1, and the ``p_value``.
+
     Examples
     --------
-    >>> signed_rank([1, 2, 3, 4, 5], alternative="greater")
+    >>> from ihc_jax import study
+    >>> study.signed_rank([1, 2, 3, 4, 5], alternative="greater")
     SignedRank(mean=3.0, wins=5, losses=0, effect=1.0, p_value=0.03125)
     """
     sample = _as_sample(differences, "differences", 1)
@@ -101,9 +108,15 @@ def corrected_t(
     alternative : {"two-sided", "greater", "less"}, default "two-sided"
         Of the test that the mean is 0.
 
+    Returns
+    -------
+    named tuple
+        The ``mean``, the ends ``low`` and ``high`` of its two-sided interval, and the ``p_value``.
+
     Examples
     --------
-    >>> [round(value, 3) for value in corrected_t([0.02, 0.01, 0.03, 0.0, 0.04])]
+    >>> from ihc_jax import study
+    >>> [round(value, 3) for value in study.corrected_t([0.02, 0.01, 0.03, 0.0, 0.04])]
     [0.02, -0.009, 0.049, 0.132]
     """
     sample = _as_sample(scores, "scores", 2)

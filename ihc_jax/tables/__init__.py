@@ -1,6 +1,5 @@
-"""Users' own tables: reading them as they were saved, and looking them over before a study."""
+"""Looking a table over before a study. :func:`ihc_jax.read_table` reads one from a file."""
 
 from ihc_jax.tables._account import Account, account
-from ihc_jax.tables._read import read_table
 
-__all__ = ["Account", "account", "read_table"]
+__all__ = ["Account", "account"]

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from ihc_jax.tables._cells import BLANKS, is_gap, is_number, to_number
-from ihc_jax.tables._sources import Row
+from ihc_jax.tables._rows import Row
 from ihc_jax.tables._words import counted, folded, option, quoted
 
 #: How far down a header is sought, and how many rows show what each column holds.

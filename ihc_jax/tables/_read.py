@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ihc_jax._checks import check_choice, check_integer
-from ihc_jax.tables._account import cautions
 from ihc_jax.tables._cells import BLANKS, as_category, as_input, as_labels, decimal_marks
+from ihc_jax.tables._findings import cautions
 from ihc_jax.tables._layout import find_table, name_columns
-from ihc_jax.tables._sources import MAX_CELLS, check_size, read_source
+from ihc_jax.tables._rows import MAX_CELLS, check_size
+from ihc_jax.tables._sources import read_source
 from ihc_jax.tables._words import Typed, counted, find_column, find_columns, option, quoted
 
 Columns = str | int | Iterable[str | int]
@@ -21,7 +22,21 @@ Columns = str | int | Iterable[str | int]
 _log = logging.getLogger("ihc_jax.tables")
 
 
+class Dialect(NamedTuple):
+    """The options of ``read_table`` that say how a file was written."""
+
+    missing: str | Sequence[str] = ()
+    header: bool | None = None
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    skip_rows: int = 0
+    sheet: str | None = None
+
+
 class Table(NamedTuple):
+    """What was read."""
+
     X: pd.DataFrame
     y: pd.Series
     #: Every column of the file, so that positions mean the same after some have been dropped.
@@ -33,19 +48,13 @@ class Table(NamedTuple):
 def read(
     path: str | os.PathLike[str],
     target: str | int,
-    *,
-    drop: Columns = (),
-    categorical: Columns = (),
-    missing: str | Sequence[str] = (),
-    header: bool | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    skip_rows: int = 0,
-    sheet: str | None = None,
+    drop: Columns,
+    categorical: Columns,
+    dialect: Dialect,
     max_rows: int = MAX_CELLS,
 ) -> Table:
     """Do the work of :func:`read_table`, and return the notes in place of logging them."""
+    missing, header, sep, decimal, encoding, skip_rows, sheet = dialect
     check_choice(decimal, "decimal", (".", ",", None))
     if not isinstance(header, bool | None):
         raise ValueError(f"header must be True, False or None, but is {header!r}.")
@@ -134,12 +143,15 @@ def read_table(
     target : str or int
         The column of labels: a name, or a position counted from 0. With no header the columns
         are named ``column_1``, ``column_2`` and so on.
-    drop, categorical : list of str or int
-        Columns to leave out, and columns to read as text although they may hold numbers.
+    drop : list of str or int
+        Columns to leave out.
+    categorical : list of str or int
+        Columns to read as text although they may hold numbers.
     missing : list of str
         Marks of a missing value, besides ``?`` and an empty cell. Words such as ``NA`` and
         ``None`` are missing in a column of numbers, and are text anywhere else.
     header : bool, optional
+        Whether there is a row of names.
     sep : str, optional
         One character, ``"tab"``, or ``"space"`` for any run of white space.
     decimal : {".", ","}, optional
@@ -171,19 +183,8 @@ def read_table(
     >>> X["height"].tolist(), X["soil"].tolist(), y.tolist()
     ([1.5, nan], ['clay', 'None'], ['elm', 'oak'])
     """
-    table = read(
-        path,
-        target,
-        drop=drop,
-        categorical=categorical,
-        missing=missing,
-        header=header,
-        sep=sep,
-        decimal=decimal,
-        encoding=encoding,
-        skip_rows=skip_rows,
-        sheet=sheet,
-    )
+    dialect = Dialect(missing, header, sep, decimal, encoding, skip_rows, sheet)
+    table = read(path, target, drop, categorical, dialect)
     for note in table.notes + cautions(table.X, table.y):
         _log.warning("%s", note)
     return table.X, table.y

@@ -8,8 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from playwright.sync_api import expect
-
-import ihc_jax as ihc
+from public import public_names
 
 CONTENTS = (Path(__file__).parents[2] / "_toc.yml").read_text("utf-8")
 PAGES = re.findall(r"(?:file|root): ([\w/-]+)", CONTENTS)
@@ -26,6 +25,7 @@ INSPECT = r"""async () => {
     ].map((e) => e.textContent),
     "raw markup":
       prose.textContent.match(/\$[^$\s][^$\n]*\$|\\[a-z]{3,}|:[a-z]+:`|\]\(\S+\)/g) ?? [],
+    "accidental list": all("article ol:not(:has(li + li))").map((e) => e.textContent),
     "missing image": all("img").filter((e) => !e.naturalWidth).map((e) => e.src),
     "no alt text": all("article img").filter((e) => e.alt.length < 20).map((e) => e.src),
     "no caption": all("article img")
@@ -53,7 +53,7 @@ def inspect(page, site, book):
     return found
 
 
-@pytest.mark.parametrize("name", [*PAGES, "_modules/ihc_jax/spheres"])
+@pytest.mark.parametrize("name", [*PAGES, "_modules/ihc_jax/spheres/_functions"])
 def test_page(page, site, book, name):
     assert page.goto(f"{site}{name}.html").ok
     found = inspect(page, site, book)
@@ -64,6 +64,7 @@ def test_each_kind_of_fault_is_noticed(page, site, book, faults):
     page.goto(f"{site}book/bibliography.html")
     page.set_content(
         r"""<article style="width: 900px"><span class="math">x</span> $y$ <img src="absent.png">
+        <ol><li>A line that began with a number.</li></ol>
         <a href="absent.html">a</a><a href="bibliography.html#absent">b</a></article>
         <script>absent()</script>"""
     )
@@ -71,6 +72,7 @@ def test_each_kind_of_fault_is_noticed(page, site, book, faults):
     faults.clear()
     assert sum(fault.startswith("broken link") for fault in found) == 2
     assert {fault.partition(":")[0] for fault in found} == {
+        "accidental list",
         "broken link",
         "console error",
         "missing image",
@@ -104,11 +106,7 @@ def test_search(page, site):
 
 def test_every_public_name_is_in_the_reference(book):
     documented = set().union(*map(anchors, book.glob("book/api/*.html")))
-    public = set()
-    for name in ihc.__all__:
-        inner = getattr(getattr(ihc, name), "__all__", None)
-        public |= {f"ihc_jax.{name}.{part}" for part in inner} if inner else {f"ihc_jax.{name}"}
-    assert public - documented == {"ihc_jax.tables.read_table"}  # It is under its shorter name.
+    assert {name for name, _ in public_names()} - documented == set()
 
 
 def test_repository_buttons_follow_the_environment(book):

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 import ihc_jax as ihc
 
 METRICS = ("euclidean", "manhattan", "canberra", "chebyshev", "minkowski")
-TINTS = 255 * (0.78 + 0.22 * np.array([to_rgb(colour) for colour in ihc.plots.COLOURS[:3]]))
+TINTS = 255 * (0.78 + 0.22 * np.array([to_rgb(colour) for colour in ihc.plots.COLORS[:3]]))
 
 
 @pytest.fixture

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ihc_jax._checks import AnyArray, namespace
-from ihc_jax._votes import TIE_RULES, band, break_tie, plurality, tally, tied_for_best
 from ihc_jax.metrics import Metric
 from ihc_jax.search._blocks import Tiling
 from ihc_jax.search._exact import Candidates, Rows
 from ihc_jax.search._shortlist import Horizon
 from ihc_jax.search._sweep import sweep
+from ihc_jax.votes._ties import TIE_RULES, band, break_tie, plurality, tally, tied_for_best
 
 
 class Ballot(NamedTuple):

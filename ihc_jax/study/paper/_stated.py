@@ -70,7 +70,7 @@ TESTS = (
 )
 
 CLAIMS = {
-    1: "The best metric for each data set and algorithm is the one in Table 2",
+    1: "The best metric for each data set and algorithm is the one in its Table 2",
     2: "IHC gives the best result on every data set but Iris",
     3: "IHC significantly beats 1-NN, except with Canberra at g = 2",
     4: "Chebyshev is worst on average and fails on Tic-tac-toe, yet suits Ionosphere and Iris",
@@ -80,7 +80,7 @@ CLAIMS = {
 }
 
 
-def paper_table() -> pd.DataFrame:
+def table() -> pd.DataFrame:
     """Return the paper's Table 2 as printed, in this package's names for data sets and metrics.
 
     Returns
@@ -91,19 +91,9 @@ def paper_table() -> pd.DataFrame:
 
     Examples
     --------
-    >>> paper_table().loc["iris", "best_0"]
+    >>> from ihc_jax import study
+    >>> study.paper.table().loc["iris", "best_0"]
     'chebyshev'
     """
     columns = ["samples", "inputs", "classes", "best_0", "best_1", "best_2"]
     return pd.DataFrame.from_dict(_TABLE_2, "index", columns=columns).rename_axis("dataset")
-
-
-def algorithm_name(gravity: float) -> str:
-    """Return the paper's name for the classifier at a gravity.
-
-    Examples
-    --------
-    >>> algorithm_name(0), algorithm_name(2.0)
-    ('1-NN', 'IHC (g = 2)')
-    """
-    return f"IHC (g = {gravity:g})" if gravity else "1-NN"

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ihc_jax.datasets import info
-from ihc_jax.plots import metric_name
-from ihc_jax.study import _paper
-from ihc_jax.study._compare import GRAVITIES
-from ihc_jax.study._evidence import best_metrics, stated_tests, whole_study
-from ihc_jax.study._paper import algorithm_name
+from ihc_jax.plots import algorithm_name, metric_name
+from ihc_jax.study._engine import GRAVITIES
 from ihc_jax.study._statistics import DECIMALS
+from ihc_jax.study.paper import _stated
+from ihc_jax.study.paper._evidence import best_metrics, stated_tests, whole_study
 
 #: How far from the paper's figure a mean lead over fifteen data sets may be.
 _LEAD_TOLERANCE = 0.0025
@@ -63,7 +62,7 @@ def _worst(overall: pd.DataFrame) -> Iterator[_Check]:
 
 
 def _tic_tac_toe(mean: pd.Series) -> Iterator[_Check]:
-    scores, stated = mean["tic_tac_toe"]["chebyshev"], _paper.TIC_TAC_TOE_SCORE
+    scores, stated = mean["tic_tac_toe"]["chebyshev"], _stated.TIC_TAC_TOE_SCORE
     statement = f"Chebyshev scores {stated:.2%} on Tic-tac-toe for all three algorithms"
     found = ", ".join(f"{value:.2%}" for value in scores)
     yield 4, statement, found, np.allclose(scores, stated, rtol=0, atol=0.00005)
@@ -78,7 +77,7 @@ def _strengths(mean: pd.Series) -> Iterator[_Check]:
         (5, "minkowski_d", "ecoli"),
         (5, "manhattan", "glass"),
     ):
-        scores, needed = mean[dataset].unstack(), _paper.BEST[dataset].count(metric)
+        scores, needed = mean[dataset].unstack(), _stated.BEST[dataset].count(metric)
         wins = (scores.loc[metric] == scores.max()).sum()
         statement = f"{metric_name(metric)} is best on {info(dataset).title} for {needed} of 3"
         yield claim, f"{statement} algorithms", f"best for {wins}", wins >= needed
@@ -87,7 +86,7 @@ def _strengths(mean: pd.Series) -> Iterator[_Check]:
 def _manhattan_lead(overall: pd.DataFrame) -> Iterator[_Check]:
     for gravity in GRAVITIES:
         lead = overall.loc["manhattan", gravity] - overall.loc["euclidean", gravity]
-        if (stated := _paper.MANHATTAN_LEAD[gravity]) is None:
+        if (stated := _stated.MANHATTAN_LEAD[gravity]) is None:
             statement, agrees = "trails Euclidean", lead < 0
         else:
             statement = f"leads Euclidean by {100 * stated:.2f}"
@@ -112,7 +111,9 @@ def checks(results: pd.DataFrame, score: str = "f_score") -> pd.DataFrame:
     Examples
     --------
     >>> import ihc_jax as ihc
-    >>> ihc.study.checks(ihc.study.cached_run()).query("not agrees")  # doctest: +SKIP
+    >>> found = ihc.study.paper.checks(ihc.study.cached_run(progress=False))
+    >>> found.query("claim == 4")["found"].iloc[1]
+    '25.74%, 25.74%, 25.74%'
     """
     mean = whole_study(results, score).mean(axis=1).round(DECIMALS)
     overall = mean.groupby(["metric", "gravity"]).mean().round(DECIMALS).unstack()
@@ -144,11 +145,12 @@ def claims(results: pd.DataFrame, score: str = "f_score") -> pd.DataFrame:
     Examples
     --------
     >>> import ihc_jax as ihc
-    >>> ihc.study.claims(ihc.study.cached_run())["verdict"]  # doctest: +SKIP
+    >>> ihc.study.paper.claims(ihc.study.cached_run(progress=False)).loc[4, "verdict"]
+    'holds'
     """
     table = checks(results, score).groupby("claim")["agrees"].agg(agreed="sum", checked="size")
     share = table["agreed"] / table["checked"]
-    table.insert(0, "statement", pd.Series(_paper.CLAIMS))
+    table.insert(0, "statement", pd.Series(_stated.CLAIMS))
     return table.assign(verdict=np.select([share == 1, share >= 0.5, share >= 0], _VERDICTS, ""))
 
 
@@ -161,17 +163,19 @@ def verdict(claims: pd.DataFrame) -> str:
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> from ihc_jax import study
     >>> verdicts = ["holds"] * 6 + ["fails"]
-    >>> verdict(pd.DataFrame({"verdict": verdicts}, index=range(1, 8)))
+    >>> study.paper.verdict(pd.DataFrame({"verdict": verdicts}, index=range(1, 8)))
     'partial'
     """
     if not (
         isinstance(claims, pd.DataFrame)
         and "verdict" in claims
-        and list(claims.index) == list(_paper.CLAIMS)
+        and list(claims.index) == list(_stated.CLAIMS)
         and claims["verdict"].isin(_VERDICTS).all()
     ):
-        raise ValueError("claims must hold all seven verdicts. Pass study.claims(results).")
+        raise ValueError("claims must hold all seven verdicts. Pass study.paper.claims(results).")
     failed = claims["verdict"] == "fails"
     if failed.mean() > 0.5 or failed[_CENTRAL].all():
         return "failed"

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ihc_jax._checks import AnyArray
-from ihc_jax._votes import band, plurality, tied_for_best
-from ihc_jax._weighting import WeightFunction, named_weights, own_weights
 from ihc_jax.metrics import Metric
 from ihc_jax.search._blocks import Tiling
 from ihc_jax.search._exact import Candidates, Rows, smallest
 from ihc_jax.search._shortlist import Horizon
 from ihc_jax.search._sweep import sweep
+from ihc_jax.votes._ties import band, plurality, tied_for_best
+from ihc_jax.votes._weighting import WeightFunction, named_weights, own_weights
 
 #: The values of k that are compiled for. Each serves those below it, and bisection the rest.
 _DEPTHS = (1, 5, 16, 48)

@@ -3,16 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from ihc_jax.study import _paper
-from ihc_jax.study._compare import GRAVITIES, METRICS
+from ihc_jax.study._engine import GRAVITIES, METRICS
 from ihc_jax.study._means import CELL, by_fold
 from ihc_jax.study._statistics import DECIMALS, corrected_t, holm, signed_rank
+from ihc_jax.study.paper import _stated
 
 
 def whole_study(results: pd.DataFrame, score: str) -> pd.DataFrame:
     """Return ``by_fold`` for exactly the paper's 225 cells."""
     table = by_fold(results, score)
-    wanted = list(_paper.BEST), METRICS, GRAVITIES
+    wanted = list(_stated.BEST), METRICS, GRAVITIES
     for key, values in zip(CELL, wanted, strict=True):
         if missing := [value for value in values if value not in table.index.unique(key)]:
             raise ValueError(
@@ -28,7 +28,7 @@ def best_metrics(results: pd.DataFrame, score: str = "f_score") -> pd.DataFrame:
     Parameters
     ----------
     results : DataFrame
-        From :func:`run`, on all fifteen data sets.
+        From :func:`~ihc_jax.study.run`, on all fifteen data sets.
     score : {"f_score", "macro_f1", "accuracy"}, default "f_score"
 
     Returns
@@ -42,18 +42,19 @@ def best_metrics(results: pd.DataFrame, score: str = "f_score") -> pd.DataFrame:
             Our best mean less the next best.
         ``shortfall``, ``p_value``
             Our best mean less our mean for the paper's metric, and its two-sided
-            :func:`corrected_t` test. That is not adjusted for our having picked the best.
+            :func:`~ihc_jax.study.corrected_t` test, not adjusted for our having picked the best.
 
     Examples
     --------
     >>> import ihc_jax as ihc
-    >>> table = ihc.study.best_metrics(ihc.study.cached_run())  # doctest: +SKIP
-    >>> table[~table["agrees"]].nlargest(3, "shortfall")  # doctest: +SKIP
+    >>> best = ihc.study.paper.best_metrics(ihc.study.cached_run(progress=False))
+    >>> best.query("dataset == 'wine' and gravity == 0")[["paper", "ours"]].values.tolist()
+    [['manhattan', 'manhattan']]
     """
     scores = whole_study(results, score).to_numpy()
-    scores, rows = scores.reshape(len(_paper.BEST), len(METRICS), len(GRAVITIES), -1), []
+    scores, rows = scores.reshape(len(_stated.BEST), len(METRICS), len(GRAVITIES), -1), []
     for (dataset, stated), by_gravity in zip(
-        _paper.BEST.items(), scores.swapaxes(1, 2), strict=True
+        _stated.BEST.items(), scores.swapaxes(1, 2), strict=True
     ):
         for gravity, paper, folds in zip(GRAVITIES, stated, by_gravity, strict=True):
             mean, theirs = folds.mean(axis=1).round(DECIMALS), METRICS.index(paper)
@@ -84,25 +85,26 @@ def stated_tests(results: pd.DataFrame, score: str = "f_score") -> pd.DataFrame:
         ``level``, ``significant``
             The paper's level, and whether the paper reports the test as significant at it.
         ``mean``, ``wins``, ``losses``, ``effect``, ``p_value``
-            Our one-sided :func:`signed_rank` test.
+            Our one-sided :func:`~ihc_jax.study.signed_rank` test.
         ``holm``
-            The p-value after :func:`holm`, with all the rows as one family.
+            The p-value after Holm's adjustment, with all the rows as one family.
         ``agrees``
             Whether our unadjusted test has the paper's outcome at the paper's level.
 
     Examples
     --------
     >>> import ihc_jax as ihc
-    >>> tests = ihc.study.stated_tests(ihc.study.cached_run())  # doctest: +SKIP
-    >>> tests.groupby("claim")["agrees"].sum()  # doctest: +SKIP
+    >>> tests = ihc.study.paper.stated_tests(ihc.study.cached_run(progress=False))
+    >>> tests.groupby("claim").size().to_dict()
+    {3: 10, 7: 13}
     """
     mean = whole_study(results, score).mean(axis=1).unstack(["metric", "gravity"])
     stated = pd.DataFrame(
-        [(t.claim, *t.better, *t.worse, t.level, t.significant) for t in _paper.TESTS],
+        [(t.claim, *t.better, *t.worse, t.level, t.significant) for t in _stated.TESTS],
         columns=["claim", "metric", "gravity", "rival", "rival_gravity", "level", "significant"],
     )
     found = pd.DataFrame(
-        signed_rank(mean[t.better] - mean[t.worse], alternative="greater") for t in _paper.TESTS
+        signed_rank(mean[t.better] - mean[t.worse], alternative="greater") for t in _stated.TESTS
     )
     agrees = (found["p_value"] <= stated["level"]) == stated["significant"]
     return stated.join(found).assign(holm=holm(found["p_value"]), agrees=agrees)

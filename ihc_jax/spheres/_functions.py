@@ -1,0 +1,91 @@
+"""The hypersphere classifier as pure functions."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from ihc_jax._checks import (
+    as_codes,
+)
+from ihc_jax.metrics import MetricLike
+from ihc_jax.search._neighbours import prepare
+from ihc_jax.spheres._model import Spheres, build_spheres, find_winners
+
+
+def fit_spheres(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    metric: MetricLike = "euclidean",
+    n_classes: int | None = None,
+    p: float = 2,
+) -> Spheres:
+    r"""Give each row a sphere that reaches halfway to the nearest row of another class.
+
+    .. math:: \rho_i = \tfrac{1}{2} \min_{j : y_j \neq y_i} d(x_i, x_j)
+
+    Parameters
+    ----------
+    X : array of shape (n, features)
+    y : array of shape (n,)
+        Class codes, from 0 to ``n_classes - 1``.
+    metric : str, Metric or callable, default "euclidean"
+    n_classes : int, optional
+        Required when ``y`` is traced.
+    p : float, default 2
+        The order of ``"minkowski"``.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> ihc.fit_spheres([[0], [10], [11]], [0, 1, 2]).radii.tolist()
+    [5.0, 0.5, 0.5]
+    """
+    ready, (centers,) = prepare(metric, p, X=X)
+    if len(centers) == 0:
+        raise ValueError("X has no rows. Give at least one.")
+    spheres = build_spheres(ready, centers.copy(), *as_codes(y, len(centers), n_classes))
+    result: Spheres = jax.device_put(spheres)
+    return result
+
+
+def classify(
+    spheres: Spheres, queries: ArrayLike, *, gravity: ArrayLike = 1.0, ties: str = "vote"
+) -> Array:
+    r"""Give each query the class of the sphere with the least score.
+
+    .. math:: \operatorname*{arg\,min}_i \; d(x_i, q) - g \, a_i \, \rho_i
+
+    Parameters
+    ----------
+    spheres : Spheres
+    queries : array of shape (m, features)
+    gravity : float, default 1.0
+        The :math:`g` above. At 0 this is the nearest-neighbour rule. It may be traced.
+    ties : {"vote", "first", "last"}, default "vote"
+        Scores that agree to rounding are tied. ``"first"`` and ``"last"`` take the earliest or
+        latest training row. ``"vote"`` takes the class with most tied rows, then the class with
+        more rows seen, then the lowest code.
+
+    Returns
+    -------
+    Array of shape (m,)
+        Class codes, or -1 if ``spheres`` holds only empty slots.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> spheres = ihc.fit_spheres([[0], [10], [11]], [0, 1, 2])
+    >>> [int(ihc.classify(spheres, [[6]], gravity=g)[0]) for g in (0, 1)]
+    [1, 0]
+    """
+    if not isinstance(spheres, Spheres):
+        raise ValueError(f"spheres is a {type(spheres).__name__}. Make it with fit_spheres(X, y).")
+    metric, (_, points) = prepare(spheres.metric, 2, centers=spheres.centers, queries=queries)
+    if len(points) == 0:
+        return jnp.zeros(0, jnp.int32)
+    codes: Array = jax.device_put(
+        find_winners(spheres._replace(metric=metric), points, gravity, ties).label
+    )
+    return codes

@@ -1,0 +1,129 @@
+"""From a table, some metrics and some folds to scores. Every comparison runs through this."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from sklearn.base import BaseEstimator
+
+from ihc_jax._checks import as_finite, check_choice
+from ihc_jax.estimators._base import encode_labels, precision, training_rows
+from ihc_jax.estimators._categories import as_columns
+from ihc_jax.estimators._folds import Split, predict_folds
+from ihc_jax.estimators._grid import as_gravities
+from ihc_jax.metrics import Gower, Metric, MetricLike, resolve
+from ihc_jax.metrics._resolve import PAPER_METRICS
+from ihc_jax.search._dispatch import Progress
+from ihc_jax.study._preparation import Preparation, count_levels
+from ihc_jax.study._scaling import SCALINGS
+from ihc_jax.study._scores import SCORES, score
+from ihc_jax.votes._ties import TIE_RULES
+
+#: The paper's five metrics, in its order.
+METRICS = PAPER_METRICS
+#: The metrics that join them for a table with categories or missing values.
+MIXED_METRICS = ("gower", "heom", "hvdm")
+#: The paper's three algorithms: 1-NN, and IHC at two gravities.
+GRAVITIES = (0, 1, 2)
+
+Metrics = MetricLike | Iterable[MetricLike] | Mapping[str, MetricLike]
+
+
+def by_label(metrics: Metrics) -> dict[str, Metric]:
+    """Resolve the metrics, under the labels that the results will show."""
+    if isinstance(metrics, Mapping):
+        pairs = [(str(label), metric) for label, metric in metrics.items()]
+    else:
+        listed = [metrics] if isinstance(metrics, str) or callable(metrics) else list(metrics)
+        pairs = [(getattr(metric, "__name__", str(metric)), metric) for metric in listed]
+    if not pairs or len(dict(pairs)) < len(pairs):
+        raise ValueError(
+            f"metrics must be one or more with distinct names, but are {[p[0] for p in pairs]}. "
+            "A dict gives each a name of your choice."
+        )
+    return {label: resolve(metric) for label, metric in pairs}
+
+
+def distinct_gravities(gravities: ArrayLike) -> NDArray[np.float64]:
+    """Return checked gravities. Each labels a row of the results, so none may recur."""
+    values = as_gravities(gravities, np.float64)
+    if len(np.unique(values)) < len(values):
+        raise ValueError(f"gravities must be distinct numbers, but are {gravities!r}.")
+    return values
+
+
+class Data(NamedTuple):
+    """Checked data, with categories as codes and NaN in any gaps, and the metrics to try on it."""
+
+    rows: NDArray[Any]
+    codes: NDArray[np.int32]
+    levels: list[int]
+    metrics: dict[str, Metric]
+
+
+def default_metrics(X: Any) -> tuple[str, ...]:
+    """Return the paper's metrics, and the mixed ones too for a table with categories or gaps."""
+    if not isinstance(X, pd.DataFrame):
+        return METRICS
+    kinds = [column.kind for column in as_columns(X, always=False) or []]
+    return METRICS + MIXED_METRICS if "category" in kinds or X.isna().any(axis=None) else METRICS
+
+
+def checked_data(X: Any, y: ArrayLike, metrics: dict[str, Metric], dtype: DTypeLike | None) -> Data:
+    """Validate a table, and tell the metrics that take categories which columns hold them."""
+    reader, listed = BaseEstimator(), [*metrics.values()]
+    if isinstance(X, pd.DataFrame):  # Each fold is made fit for the metrics that need numbers.
+        listed = [metric for metric in listed if metric._takes_categories] or [Gower()]
+    rows, labels = training_rows(reader, X, y, dtype, listed)
+    levels = count_levels(reader, X)
+    coded = [column for column, count in enumerate(levels) if count]
+    names = getattr(reader, "feature_names_in_", [""] * len(levels))
+    told = {k: m._for_table(coded, names) if m._takes_categories else m for k, m in metrics.items()}
+    return Data(rows, encode_labels(labels)[1], levels, told)
+
+
+def score_folds(
+    data: Data,
+    splits: list[Split],
+    gravities: NDArray[np.float64],
+    scale: str | None,
+    ties: str,
+    progress: Progress | None,
+) -> pd.DataFrame:
+    """Score checked data. Metrics that take categories get the rows as they are."""
+    check_choice(scale, "scale", SCALINGS)
+    check_choice(ties, "ties", TIE_RULES)
+    rows, codes, levels, metrics = data
+    if not codes.any():
+        raise ValueError(
+            "y has only one class, so every setting is always right. Give two or more."
+        )
+
+    gaps = bool(np.isnan(rows).any())
+
+    def raw(split: Split) -> tuple[NDArray[Any], NDArray[Any]]:
+        return rows[split[0]], rows[split[1]]
+
+    def prepared(split: Split) -> tuple[NDArray[Any], NDArray[Any]]:
+        train, test = raw(split)
+        prepare = Preparation.fit(train, levels, scale, gaps=gaps)
+        return prepare(train), as_finite(prepare(test), rows.dtype, "A scaled test fold")
+
+    values = np.empty((len(metrics), len(gravities), len(splits), len(SCORES)))
+    mixed = np.array([metric._takes_categories for metric in metrics.values()])
+    for parts, chosen in (prepared, ~mixed), (raw, mixed):
+        if not (members := list(itertools.compress(metrics.values(), chosen))):
+            continue
+        with precision(rows.dtype):
+            found = predict_folds(
+                parts, codes, splits, members, gravities.astype(rows.dtype), ties, progress
+            )
+            for fold, (predicted, (_, test)) in enumerate(zip(found, splits, strict=True)):
+                values[chosen, :, fold] = score(codes[test], predicted, int(codes.max()) + 1)
+    index = pd.MultiIndex.from_product(
+        [list(metrics), gravities, range(len(splits))], names=["metric", "gravity", "fold"]
+    )
+    return pd.DataFrame(values.reshape(len(index), -1), index, list(SCORES)).reset_index()

@@ -1,0 +1,85 @@
+"""The paper's protocol, on the bundled data sets."""
+
+import contextlib
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
+
+import pandas as pd
+from numpy.typing import DTypeLike
+
+from ihc_jax import datasets as bundled
+from ihc_jax._checks import check_integer
+from ihc_jax._progress import progress_bar
+from ihc_jax.search._dispatch import Progress, in_threads, usable_threads
+from ihc_jax.study._engine import (
+    GRAVITIES,
+    METRICS,
+    by_label,
+    checked_data,
+    distinct_gravities,
+    score_folds,
+)
+from ihc_jax.study._folds import folds
+
+
+@contextlib.contextmanager
+def _shared(bar: Progress | None) -> Iterator[Progress]:
+    """Let several threads advance ``bar``, and stop each at its next step after the block."""
+    lock, left = threading.Lock(), threading.Event()
+
+    def advance(steps: int) -> None:
+        if left.is_set():
+            raise CancelledError
+        with lock:
+            if bar:
+                bar(steps)
+
+    try:
+        yield advance
+    finally:
+        left.set()
+
+
+def run(
+    *,
+    repeats: int = 30,
+    ties: str = "last",
+    seed: int = 0,
+    datasets: Iterable[str] = bundled.STUDY,
+    scale: str | None = "range",
+    dtype: DTypeLike | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Rerun the study of Lopes and Ribeiro: 15 data sets, 5 metrics, 3 gravities and 150 folds.
+
+    The defaults are our reading of the paper's protocol. The other arguments are those of
+    :func:`compare`, and ``datasets`` names the bundled sets to use.
+
+    Returns
+    -------
+    DataFrame
+        The columns of :func:`compare`, after a ``dataset`` column.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> ihc.study.run(repeats=1, datasets=["iris"], progress=False).columns.tolist()
+    ['dataset', 'metric', 'gravity', 'fold', 'f_score', 'macro_f1', 'accuracy']
+    """
+    named, values = by_label(METRICS), distinct_gravities(GRAVITIES)
+    names = [datasets] if isinstance(datasets, str) else list(datasets)
+    data = {name: checked_data(*bundled.load(name), named, dtype) for name in names}
+    if not data:
+        raise ValueError("datasets is empty. Name at least one of ihc_jax.datasets.NAMES.")
+    total = len(data) * len(named) * 5 * check_integer(repeats, "repeats")
+    results: dict[str, pd.DataFrame] = {}
+    with progress_bar(progress, total, "study", "fold") as bar, _shared(bar) as advance:
+
+        def one(name: str) -> dict[str, pd.DataFrame]:
+            splits = folds(data[name].codes, repeats=repeats, seed=seed)
+            return {name: score_folds(data[name], splits, values, scale, ties, advance)}
+
+        # One data set is prepared and compiled, mostly on one core, while another is computed.
+        in_threads(one, list(data), min(2, usable_threads()), results.update)
+    return pd.concat(results, names=["dataset"]).reset_index("dataset").reset_index(drop=True)
