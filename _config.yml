@@ -47,7 +47,6 @@ sphinx:
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     autodoc_typehints: none
-    autodoc_preserve_defaults: true
     autodoc_default_options:
       members: true
       inherited-members: BaseEstimator,ClassifierMixin,RegressorMixin,TransformerMixin,tuple,Metric
@@ -57,6 +56,7 @@ sphinx:
     strip_signature_backslash: true  # Without it, an attribute such as classes_ loses its underscore.
     napoleon_use_rtype: false
     toc_object_entries_show_parents: hide
+    bibtex_bibfiles: [book/references.bib]
     bibtex_default_style: plain
     bibtex_cite_id: "{key}"
     copybutton_prompt_text: ">>> |\\.\\.\\. "

@@ -1,14 +1,13 @@
 """The book's Sphinx extension.
 
 The chapters use plain Markdown and plain outputs, so that they read well in JupyterLab. This turns
-their citations and captioned figures into Sphinx's own, and takes the repository's address from
-the environment.
+their citations and captioned figures into Sphinx's own, tidies the API reference, and takes the
+repository's address from the environment.
 """
 
 import html
 import os
 import re
-from pathlib import Path
 
 from docutils import nodes
 from sphinx import addnodes
@@ -17,6 +16,7 @@ from sphinx.util import logging
 
 BIBLIOGRAPHY = "book/bibliography"
 FIGURE = re.compile(r'class="ihc-figure".* alt="(?P<alt>.*?)".*<figcaption>(?P<caption>.*)</figc')
+NEGATIVE = re.compile(r"(?<=[\s(>])-(?=\d+\.\d)")
 logger = logging.getLogger(__name__)
 
 
@@ -44,7 +44,6 @@ def repository_options(environment):
 
 def configure(app, config):
     config.html_theme_options.update(repository_options(os.environ))
-    config.bibtex_bibfiles = sorted(map(str, Path(app.srcdir).glob("book/bib/*.bib")))
 
 
 class Figures(SphinxTransform):
@@ -69,6 +68,19 @@ class Figures(SphinxTransform):
             bundle.replace_self(nodes.figure("", picture, caption))
 
 
+class MinusSigns(SphinxTransform):
+    """Set the hyphen of a computed negative number as a minus sign. Code keeps its hyphens."""
+
+    default_priority = 200
+
+    def apply(self):
+        for text in list(self.document.findall(nodes.Text)):
+            parent = text.parent
+            table = isinstance(parent, nodes.raw) and "<table" in text
+            if (table or isinstance(parent, nodes.paragraph)) and NEGATIVE.search(text):
+                parent.replace(text, nodes.Text(NEGATIVE.sub("−", text)))
+
+
 class Citations(SphinxTransform):
     """Mark each link to ``bibliography.md#key``, for ``resolve_citation``."""
 
@@ -90,9 +102,22 @@ def resolve_citation(app, env, link, text):
     return nodes.reference("", "", text, internal=True, refuri=f"{page}#{link['reftarget']}")
 
 
+def hide_private_arguments(app, what, name, obj, options, signature, returns):
+    """Leave out of a metric's signature the statistics that only its ``fit`` passes."""
+    return signature and re.sub(r", _\w+=None", "", signature).replace("(*)", "()"), returns
+
+
+def skip_fields(app, what, name, obj, skip, options):
+    """Leave out a named tuple's fields, which its own docstring describes."""
+    return skip or (obj.__doc__ or "").startswith("Alias for field") or None
+
+
 def setup(app):
+    app.connect("autodoc-skip-member", skip_fields)
+    app.connect("autodoc-process-signature", hide_private_arguments)
     app.connect("config-inited", configure, priority=100)
     app.connect("missing-reference", resolve_citation)
     app.add_transform(Figures)
+    app.add_transform(MinusSigns)
     app.add_transform(Citations)
     return {"parallel_read_safe": True}
