@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ihc_jax.estimators._base import encode_labels, needs_no_check, training_rows
 from ihc_jax.metrics import Metric
+from ihc_jax.metrics._base import parts_of
 from ihc_jax.metrics._statistics import Scaled
 
 
@@ -64,8 +64,7 @@ def read_chunk(
 def stream_metric(estimator: Any, metric: Metric, rows: NDArray[Any]) -> Metric:
     """Make ``metric`` ready without fitting it, which would make the chunking matter."""
     ready = metric._ready(rows.shape[1], rows.dtype)
-    parts = jax.tree.leaves(ready, is_leaf=lambda part: isinstance(part, Scaled))
-    if estimator._categories and any(isinstance(part, Scaled) for part in parts):
+    if estimator._categories and parts_of(ready, Scaled):
         raise ValueError(
             "X has categories, and the metric was fitted elsewhere, perhaps to other codes. "
             "Call fit on the first rows and partial_fit on the rest, or encode the columns."

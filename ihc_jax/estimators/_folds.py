@@ -72,10 +72,7 @@ def _predict(
 
     def one_metric(metric: Metric, fold: _Fold) -> Any:
         train, class_counts, test = fold
-        # Padding joins the last class as a query, so that its block can still skip that class.
-        own = Rows(train.points, jnp.where(train.groups == EMPTY, train.groups.max(), train.groups))
-        radii = _rule.half_gaps((metric, train), own, tiling)
-
+        radii = _rule.own_half_gaps(metric, train, tiling)
         ballot = _rule.Ballot(_rule.pull(radii, 1, 1), *train[1:])
         by_order = jnp.zeros_like(train.groups).at[train.data].set(train.groups, mode="drop")
 

@@ -192,3 +192,14 @@ class Function(Metric):
 
     def _screen(self, sample: Array) -> None:
         """Give no bounds: nothing is known of this function's rounding errors."""
+
+
+def parts_of(tree: Any, kind: type) -> list[Any]:
+    """Return the outermost nodes of one type in a pytree, such as the members of a metric."""
+    nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, kind))
+    return [node for node in nodes if isinstance(node, kind)]
+
+
+def symmetric(metric: Metric) -> bool:
+    """Tell whether the metric is known to give a pair one distance. A user's function may not."""
+    return not parts_of(metric, Function)

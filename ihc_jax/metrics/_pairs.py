@@ -16,6 +16,8 @@ Term = Callable[..., Array]
 
 #: Features unrolled into one kernel: eight operands and their sum fit the vector registers.
 _GROUP = 8
+#: Up to this many features, a fold is one kernel with no loop.
+UNROLLED = 2 * _GROUP
 
 
 class Pair(NamedTuple):
@@ -93,7 +95,7 @@ class Tile(NamedTuple):
             chains = [functools.reduce(combine, terms[i::2]) for i in range(min(2, len(terms)))]
             return functools.reduce(combine, chains)
 
-        if self.n_features <= 2 * _GROUP:
+        if self.n_features <= UNROLLED:
             return unrolled(self.queries, self.rows, per_feature)
 
         # Each step slices the next step's operands. Were they sliced where they are used, XLA

@@ -47,7 +47,7 @@ def _intervals(values: Matrix, n_classes: int) -> Matrix:
 
 
 @pytree
-class _Profiled(Tabular):
+class Profiled(Tabular):
     """A metric that replaces a value by its profile: the classes' shares among rows that have it.
 
     Zeros added at the end of any axis but the columns' change nothing, so tables can be stacked.
@@ -117,7 +117,7 @@ class _Profiled(Tabular):
 
 
 @pytree
-class VDM(_Profiled):
+class VDM(Profiled):
     r"""Stanfill and Waltz's value difference metric, in its usual symmetric form.
 
     .. math:: \sum_k w_k \sum_c \left(P(c \mid x_k) - P(c \mid y_k)\right)^2
@@ -155,7 +155,7 @@ class VDM(_Profiled):
 
 
 @pytree
-class HVDM(_Profiled, Heterogeneous):
+class HVDM(Profiled, Heterogeneous):
     r"""Wilson and Martinez's heterogeneous VDM, :math:`\sqrt{\sum_k w_k d_k^2}`.
 
     A number's gap :math:`d_k` is :math:`|x_k - y_k|` over four sample standard deviations, or 0 or

@@ -14,6 +14,7 @@ from jax.sharding import PartitionSpec
 
 from ihc_jax._checks import traced
 from ihc_jax.search._blocks import ACCELERATOR, CPU, Tiling, length, pad, round_up
+from ihc_jax.search._compiling import Effort, effort_for, sweep_options
 
 #: ``kernel(shared, items, tiling, **static)``: a result for each item, as a pytree. The items are
 #: a pytree of arrays with one first axis, and no item's result depends on another.
@@ -72,24 +73,10 @@ def _run(kernel: Kernel, static: Static, tiling: Tiling | None, shared: Any, ite
     )(shared, items)
 
 
-def cpu_options(passes: str = "", /, **experimental: Any) -> dict[str, Any]:
-    """Return XLA's options for small kernels on the host, with any further ``passes`` left out.
-
-    XLA is not to split a kernel among threads, which adds more waiting than it saves. Experimental
-    options come and go between releases, so only the one that they were measured on gets them.
-    """
-    options = {"xla_disable_hlo_passes": f"cpu-parallel-task-assigner,{passes}".rstrip(",")}
-    return options | experimental if jax.__version_info__[:2] == (0, 10) else options
-
-
 @functools.cache
-def _compiled(on_cpu: bool = False, hasty: bool = False) -> Callable[..., Any]:
-    """Return ``_run`` under jit. It is ``hasty`` where optimising would far outlast the job."""
-    quicker = {"xla_cpu_parallel_codegen_split_count": 1, "xla_llvm_disable_expensive_passes": True}
-    options = cpu_options(**quicker) if on_cpu else {}
-    if hasty:
-        options |= cpu_options(xla_cpu_use_fusion_emitters=False)
-        options["xla_backend_optimization_level"] = 0
+def _compiled(effort: Effort | None = None) -> Callable[..., Any]:
+    """Return ``_run`` under jit, with a CPU's options if there is an ``effort``."""
+    options = {} if effort is None else sweep_options(effort)
     return jax.jit(_run, static_argnums=(0, 1, 2), compiler_options=options)
 
 
@@ -154,9 +141,9 @@ def dispatch(
     size *= devices
 
     shared = jax.tree.map(np.asarray, shared)
-    work = max(size, 64) * max(map(np.size, jax.tree.leaves(shared)))
-    tiny = chunks == CHUNKS and size <= 256 and work <= 2**19
-    compiled = _compiled(on_cpu, on_cpu and tiny)
+    compiled = _compiled(
+        effort_for(shared, items, size if chunks == CHUNKS else None) if on_cpu else None
+    )
     run = functools.partial(compiled, kernel, tuple(static.items()), CPU if on_cpu else ACCELERATOR)
     if not _mesh_axes():
         shared = jax.device_put(shared, next(iter(probe.devices())))

@@ -8,10 +8,12 @@ from jax import Array, lax
 
 from ihc_jax._checks import AnyArray, namespace
 from ihc_jax.metrics import Metric
+from ihc_jax.metrics._base import symmetric
 from ihc_jax.search._blocks import Tiling
-from ihc_jax.search._exact import Candidates, Rows
+from ihc_jax.search._exact import EMPTY, Candidates, Rows
+from ihc_jax.search._mutual import mutual_gaps
 from ihc_jax.search._shortlist import Horizon
-from ihc_jax.search._sweep import sweep
+from ihc_jax.search._sweep import SHORTLIST_FROM, sweep
 from ihc_jax.votes._ties import TIE_RULES, band, break_tie, plurality, tally, tied_for_best
 
 
@@ -108,3 +110,12 @@ def half_gaps(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any
     """Kernel, Eq. 1: half of each query's distance to the nearest row of another group."""
     horizon = Horizon(1, lambda gap: gap)
     return sweep(*shared, queries, lambda c, _: jnp.min(c.distances), tiling, horizon) / 2
+
+
+def own_half_gaps(metric: Metric, rows: Rows, tiling: Tiling) -> Array:
+    """Eq. 1 for all of ``rows`` at once, inside a kernel. They are in class order."""
+    if len(rows.points) < SHORTLIST_FROM and symmetric(metric):
+        return mutual_gaps(metric, rows, tiling) / 2
+    # Padding joins the last class as a query, so that its block can still skip that class.
+    groups = jnp.where(rows.groups == EMPTY, rows.groups.max(), rows.groups)
+    return half_gaps((metric, rows), Rows(rows.points, groups), tiling)

@@ -6,14 +6,13 @@ Retention policies are built from these: ``consult``, ``store``, ``drop`` and ``
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from ihc_jax._checks import AnyArray
 from ihc_jax.metrics import Metric
-from ihc_jax.metrics._base import Function
+from ihc_jax.metrics._base import symmetric
 from ihc_jax.metrics._pairs import Tile
 from ihc_jax.search._exact import EMPTY, Candidates, hide
 from ihc_jax.spheres import _rule
@@ -103,15 +102,9 @@ def oldest(memory: Memory) -> Array:
     return find(memory.order == 0)
 
 
-def _symmetric(metric: Metric) -> bool:
-    """Tell whether the metric is known to give a pair one distance. A user's function may not."""
-    parts = jax.tree.leaves(metric, is_leaf=lambda part: isinstance(part, Function))
-    return not any(isinstance(part, Function) for part in parts)
-
-
 def _measure(metric: Metric, columns: Array, x: Array, *, inbound: bool = False) -> Array:
     """Return the distance from ``x`` to each slot, or from each slot to ``x``."""
-    if inbound or _symmetric(metric):
+    if inbound or symmetric(metric):
         return metric._measure(Tile(columns, x[None]))[0]
     return metric._measure(Tile(x[:, None], columns.T))[:, 0]
 
@@ -120,7 +113,7 @@ def consult(memory: Memory, rule: Rule, x: Array) -> View:
     """Apply Eq. 2 to one point."""
     present = memory.labels != EMPTY
     inbound = distances = hide(_measure(rule.metric, memory.columns, x), present)
-    if not _symmetric(rule.metric):
+    if not symmetric(rule.metric):
         inbound = hide(_measure(rule.metric, memory.columns, x, inbound=True), present)
     pull = _rule.pull(memory.radii, memory.hits / memory.trials, rule.gravity)
     tied, _ = tied_for_best(distances, pull, present)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ihc_jax._checks import AnyArray
-from ihc_jax.search._dispatch import cpu_options
+from ihc_jax.search._compiling import cpu_options
 
 #: The shape and dtype of each leaf of a pytree.
 Layout = tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
