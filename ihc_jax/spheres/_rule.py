@@ -14,7 +14,7 @@ from ihc_jax.search._exact import EMPTY, Candidates, Rows
 from ihc_jax.search._mutual import mutual_gaps
 from ihc_jax.search._shortlist import Horizon
 from ihc_jax.search._sweep import SHORTLIST_FROM, sweep
-from ihc_jax.votes._ties import TIE_RULES, band, break_tie, plurality, tally, tied_for_best
+from ihc_jax.votes._ties import TIE_RULES, band, break_tie, commonest, tied_for_best
 
 
 class Ballot(NamedTuple):
@@ -66,17 +66,17 @@ def labels_by_gravity(
 
     def settle(ties: str, tied: Array) -> Array:
         if ties == "vote":  # Which of the class's rows wins is not asked.
-            return plurality(tally(tied, labels, len(class_counts)), class_counts)
+            return commonest(tied, labels, class_counts)
         return by_order[break_tie(tied, labels, order, class_counts, ties)]
 
-    # Each step is handed its pulls by the last, as slicing a gravity here would stop vectorisation.
-    def step(pulls: Array, following: Array) -> tuple[Array, tuple[Array, Array]]:
-        tied, limit = tied_for_best(distances, pulls, visible)
+    # Each step is handed its gravity by the last, as slicing it here would stop vectorisation.
+    def step(gravity: Array, following: Array) -> tuple[Array, tuple[Array, Array]]:
+        tied, limit = tied_for_best(distances, pull(unit_pull, 1, gravity), visible)
         rules = [functools.partial(settle, ties) for ties in TIE_RULES]
         label = rules[rule](tied) if isinstance(rule, int) else lax.switch(rule, rules, tied)
-        return pull(unit_pull, 1, following), (label, limit)
+        return following, (label, limit)
 
-    return lax.scan(step, pull(unit_pull, 1, gravities[0]), jnp.roll(gravities, -1))[1]
+    return lax.scan(step, gravities[0], jnp.roll(gravities, -1))[1]
 
 
 def decisions(

@@ -3,7 +3,7 @@
 import functools
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from numpy.typing import DTypeLike
 
 TIE_RULES = ("vote", "first", "last")
@@ -17,6 +17,13 @@ def band(dtype: DTypeLike) -> float:
     return 64 * float(jnp.finfo(dtype).eps)
 
 
+def _least(values: Array) -> Array:
+    """Return the minimum. XLA stores what it reduces, so a long vector is first folded short."""
+    if len(values) >= 512 and len(values) % 8 == 0:
+        values = functools.reduce(lambda a, b: jnp.where(a < b, a, b), jnp.split(values, 8))
+    return jnp.min(values)
+
+
 def tied_for_best(distances: Array, pull: Array, visible: Array) -> tuple[Array, Array]:
     """Mark the rows whose score, ``distance - pull``, ties for the least.
 
@@ -28,14 +35,11 @@ def tied_for_best(distances: Array, pull: Array, visible: Array) -> tuple[Array,
     up, down = distances * (1 + width), distances * (1 - width)
     upper = jnp.where(distances < 0, down, up) - (pull - width * jnp.abs(pull))
     lower = jnp.where(distances < 0, up, down) - (pull + width * jnp.abs(pull))
-    upper = jnp.where(visible, upper, jnp.inf)
-    if len(upper) >= 512 and len(upper) % 4 == 0:  # XLA stores what it reduces: shorten it.
-        upper = functools.reduce(lambda a, b: jnp.where(a < b, a, b), jnp.split(upper, 4))
-    limit = jnp.min(upper)
+    limit = _least(jnp.where(visible, upper, jnp.inf))
     return visible & (lower <= limit), limit
 
 
-def tally(marked: Array, labels: Array, n_classes: int) -> Array:
+def _tally(marked: Array, labels: Array, n_classes: int) -> Array:
     """Count the ``marked`` rows of each class."""
     if n_classes > 64 or not 256 < len(labels) * n_classes <= 2**23:
         return jnp.zeros(n_classes, jnp.int32).at[labels].add(marked.astype(jnp.int32))
@@ -50,6 +54,25 @@ def plurality(votes: Array, class_counts: Array) -> Array:
     return jnp.argmax(jnp.where(votes == votes.max(), class_counts, -1)).astype(jnp.int32)
 
 
+def commonest(tied: Array, labels: Array, class_counts: Array) -> Array:
+    """Return the class that wins a vote of the ``tied`` rows."""
+
+    def count(marked: Array) -> Array:
+        return plurality(_tally(marked, labels, len(class_counts)), class_counts)
+
+    def settle(ends: tuple[Array, Array]) -> tuple[Array, Array]:
+        winner = count(tied & (labels >= ends[0]))  # Using the carry keeps this in the loop.
+        return winner, winner
+
+    if len(labels) < 512:
+        return count(tied)
+    # Counting is dear, and the tied rows are mostly of one class. Under vmap a conditional would
+    # count for every block of queries, where a loop runs only if one of them needs it.
+    least = _least(jnp.where(tied, labels, len(class_counts)))
+    most = -_least(jnp.where(tied, -labels, 0))
+    return lax.while_loop(lambda ends: ends[0] != ends[1], settle, (least, most))[0]
+
+
 def break_tie(tied: Array, labels: Array, order: Array, class_counts: Array, ties: str) -> Array:
     """Return the ``order`` of the row that wins among the ``tied`` ones.
 
@@ -58,5 +81,5 @@ def break_tie(tied: Array, labels: Array, order: Array, class_counts: Array, tie
     if ties == "last":
         return jnp.max(jnp.where(tied, order, -1))
     if ties == "vote":
-        tied = tied & (labels == plurality(tally(tied, labels, len(class_counts)), class_counts))
+        tied = tied & (labels == commonest(tied, labels, class_counts))
     return jnp.min(jnp.where(tied, order, jnp.iinfo(order.dtype).max))
