@@ -1,9 +1,11 @@
 """Small jobs: starting up, compiling, and answering one query at a time."""
 
+import compileall
 import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -53,6 +55,8 @@ def calls(rows: int, features: int) -> Iterator[dict[str, Any]]:
 
 def main() -> None:
     jax.config.update("jax_enable_compilation_cache", False)
+    # Installing compiled the peers to bytecode, and would do so for us but for an editable install.
+    compileall.compile_dir(Path(ihc.__file__).parent, quiet=1)
     imports, iris = race(new_process(IMPORTS), new_process(IRIS), budget=60)
     start = [{"imports": imports, "iris": iris, "ratio": iris / imports, "limit": 1.3}]
     records = [*calls(150, 4), *calls(2_000, 16), *calls(20_000, 16), *calls(20_000, 128)]

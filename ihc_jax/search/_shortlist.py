@@ -41,7 +41,7 @@ class Horizon(NamedTuple):
     @property
     def cells(self) -> int:
         """How many cells are measured exactly. This affects speed alone."""
-        return self.k + 3 + self.k // 8
+        return self.k + 3 + min(self.k - 1, 12)  # The farther out, the more rows tie.
 
 
 def _cell_bounds(screen: Screen, tiles: Rows, block: Rows) -> tuple[Array, Array]:
