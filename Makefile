@@ -41,7 +41,9 @@ lint: $(READY)  ## Check style and types.
 
 lab: $(READY)  ## Open the notebooks in JupyterLab.
 	$(BIN)/pip install -q -c requirements.txt -e ".[lab]"
-	$(BIN)/jupyter lab notebooks
+	mkdir -p $(VENV)/share/jupyter/lab/settings
+	cp scripts/lab-settings.json $(VENV)/share/jupyter/lab/settings/overrides.json
+	$(BIN)/jupyter lab --allow-root --LabApp.default_url=/lab/tree/notebooks/01-neighbours.ipynb
 
 bench: $(READY)  ## Measure against the peers, and rewrite benchmarks/results.
 	$(BIN)/pip install -q -c requirements.txt -e ".[bench]"

@@ -37,7 +37,6 @@ sphinx:
       - sphinx.ext.napoleon
       - sphinx.ext.viewcode
       - sphinx-mathjax-offline
-      - sphinxcontrib.bibtex
       - book_extension
     language: en
     numfig: false  # "Fig. 1" always means the paper's.
@@ -49,16 +48,12 @@ sphinx:
     autodoc_typehints: none
     autodoc_default_options:
       members: true
-      inherited-members: BaseEstimator,ClassifierMixin,RegressorMixin,TransformerMixin,tuple,Metric
       exclude-members: set_fit_request,set_partial_fit_request,set_score_request
     default_role: literal
     napoleon_use_ivar: true
     strip_signature_backslash: true  # Without it, an attribute such as classes_ loses its underscore.
     napoleon_use_rtype: false
     toc_object_entries_show_parents: hide
-    bibtex_bibfiles: [book/references.bib]
-    bibtex_default_style: plain
-    bibtex_cite_id: "{key}"
     copybutton_prompt_text: ">>> |\\.\\.\\. "
     copybutton_prompt_is_regexp: true
     html_show_copyright: false

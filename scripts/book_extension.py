@@ -1,7 +1,7 @@
 """The book's Sphinx extension.
 
 The chapters use plain Markdown and plain outputs, so that they read well in JupyterLab. This turns
-their citations and captioned figures into Sphinx's own, tidies the API reference, and takes the
+their captioned figures into Sphinx's own, tidies the API reference, and takes the
 repository's address from the environment.
 """
 
@@ -10,11 +10,9 @@ import os
 import re
 
 from docutils import nodes
-from sphinx import addnodes
 from sphinx.transforms import SphinxTransform
 from sphinx.util import logging
 
-BIBLIOGRAPHY = "book/bibliography"
 FIGURE = re.compile(r'class="ihc-figure".* alt="(?P<alt>.*?)".*<figcaption>(?P<caption>.*)</figc')
 NEGATIVE = re.compile(r"(?<=[\s(>])-(?=\d+\.\d)")
 logger = logging.getLogger(__name__)
@@ -81,27 +79,6 @@ class MinusSigns(SphinxTransform):
                 parent.replace(text, nodes.Text(NEGATIVE.sub("−", text)))
 
 
-class Citations(SphinxTransform):
-    """Mark each link to ``bibliography.md#key``, for ``resolve_citation``."""
-
-    default_priority = 200
-
-    def apply(self):
-        for link in self.document.findall(addnodes.pending_xref):
-            if link["reftarget"] == BIBLIOGRAPHY and link.get("reftargetid"):
-                link.attributes.update(reftype="source", refdomain="", refwarn=True)
-                link["reftarget"] = link["reftargetid"]
-
-
-def resolve_citation(app, env, link, text):
-    if link["reftype"] != "source":
-        return None
-    if link["reftarget"] not in env.get_domain("cite").bibdata.data.entries:
-        return None  # Sphinx then warns, which fails the build.
-    page = app.builder.get_relative_uri(link["refdoc"], BIBLIOGRAPHY)
-    return nodes.reference("", "", text, internal=True, refuri=f"{page}#{link['reftarget']}")
-
-
 def hide_private_arguments(app, what, name, obj, options, signature, returns):
     """Leave out of a metric's signature the statistics that only its ``fit`` passes."""
     return signature and re.sub(r", _\w+=None", "", signature).replace("(*)", "()"), returns
@@ -116,8 +93,6 @@ def setup(app):
     app.connect("autodoc-skip-member", skip_fields)
     app.connect("autodoc-process-signature", hide_private_arguments)
     app.connect("config-inited", configure, priority=100)
-    app.connect("missing-reference", resolve_citation)
     app.add_transform(Figures)
     app.add_transform(MinusSigns)
-    app.add_transform(Citations)
     return {"parallel_read_safe": True}

@@ -48,7 +48,8 @@ def estimator_and_study():
     X, y = rng.integers(0, 5, (103, 3)) / 3, rng.integers(0, 3, 103)
     model = ihc.IHCClassifier("manhattan").fit(X, y)
     scores = ihc.study.compare(X, y, metrics=["manhattan"], repeats=1, progress=False)
-    return model.radii_, model.predict(X[:37] + 0.5), scores.f_score
+    shares = ihc.KNNClassifier(metric="manhattan").fit(X, y).predict_proba(X[:37] + 0.5)
+    return model.radii_, model.predict(X[:37] + 0.5), shares, scores.f_score
 
 
 def four_devices():

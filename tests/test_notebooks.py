@@ -9,8 +9,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 CHAPTERS = sorted(ROOT.glob("notebooks/*.ipynb"))
-BIBLIOGRAPHY = (ROOT / "book" / "references.bib").read_text("utf-8")
-KEYS = re.findall(r"^@\w+\{(.+?),", BIBLIOGRAPHY, re.MULTILINE)
+SOURCES = re.findall(r"^## (.*)", (ROOT / "book" / "bibliography.md").read_text("utf-8"), re.M)
+KEYS = [re.sub(r"[^\w ]", "", source).lower().replace(" ", "-") for source in SOURCES]
 
 
 @pytest.fixture(params=CHAPTERS, ids=lambda path: path.stem)
@@ -40,7 +40,7 @@ def test_every_page_is_in_the_contents_once_and_chapters_are_in_order():
 
 def test_each_source_in_the_bibliography_is_there_once_and_is_cited():
     text = "".join(path.read_text("utf-8") for path in CHAPTERS)
-    assert sorted(KEYS) == sorted(set(re.findall(r"bibliography\.md#(\w+)", text)))
+    assert sorted(KEYS) == sorted(set(re.findall(r"bibliography\.md#([\w-]+)", text)))
 
 
 def test_stored_without_outputs(cells):
@@ -52,7 +52,7 @@ def test_opens_with_a_question_and_ends_with_its_answer(cells):
     text = "\n".join(cell["source"] for cell in of_type(cells, "markdown"))
     headings = re.findall(r"^(##?) (.*)", re.sub(r"(?s)```.*?```", "", text), re.MULTILINE)
     assert [level for level, _ in headings] == ["#"] + ["##"] * (len(headings) - 1)
-    assert "?" in cells[0]["source"]
+    assert "?" in cells[1]["source"]
     assert headings[-1][1].startswith("Answer")
 
 
@@ -74,6 +74,8 @@ def test_code_that_is_shown_fits_the_page(cells):
 
 
 def test_reads_well_in_jupyterlab(cells):
+    assert "Run All Cells" in cells[0]["source"]
+    assert cells[0]["metadata"]["tags"] == ["remove-cell"]
     for cell in cells:
         if {"hide-input", "remove-input"} & set(cell["metadata"].get("tags", [])):
             assert cell["metadata"]["jupyter"]["source_hidden"]

@@ -8,6 +8,9 @@ import reference
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
+from ihc_jax.search._blocks import CPU
+from ihc_jax.search._exact import EMPTY, Rows
+from ihc_jax.spheres import _rule
 
 
 @pytest.mark.parametrize(
@@ -87,3 +90,23 @@ def test_spheres_keep_their_own_copy_of_the_rows():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(ihc.fit_spheres([[0], [1]], [0, 1]))
+
+
+@pytest.mark.parametrize("one_sided", [False, True])
+def test_a_folds_radii_follow_the_reference_however_the_classes_fill_the_tiles(
+    one_sided, dtype, rng
+):
+    X = (rng.integers(0, 9, (400, 3)) / 3).astype(dtype)
+    gaps = X[:, None].astype(float) - X[None]
+    between = np.abs(gaps).sum(axis=2) + one_sided * np.maximum(gaps, 0).sum(axis=2)
+
+    def uphill(query, row):
+        return jnp.sum(jnp.abs(query - row) + jnp.maximum(query - row, 0))
+
+    metric = ihc.metrics.resolve(uphill if one_sided else "manhattan")
+    radii = jax.jit(lambda y: _rule.own_half_gaps(metric, Rows(X, y), CPU))
+    for sizes in ([400], [399, 1], [1, 399], [104, 104, 192], [3, 200, 2, 60], [2, 1], [1] * 400):
+        y = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        found = radii(np.pad(y, (0, 400 - len(y)), constant_values=EMPTY))[: len(y)]
+        expected = reference.radii(between[: len(y), : len(y)], y)
+        assert_allclose(found, expected, rtol=8 * np.finfo(dtype).eps)

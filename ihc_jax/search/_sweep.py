@@ -1,4 +1,4 @@
-"""The one pass over stored rows. Everything that needs distances goes through ``sweep``."""
+"""The one pass of queries over stored rows, on which every search and vote is a reducer."""
 
 from typing import Any
 
