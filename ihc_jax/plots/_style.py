@@ -3,6 +3,7 @@
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 #: Colours for classes and for any series that is not a metric: Paul Tol's "muted" scheme.
 COLORS = (
@@ -110,7 +111,8 @@ def subplots(
     >>> fig.get_size_inches().tolist()
     [6.4, 2.5]
     """
-    fig = Figure(figsize=(WIDTH, height), dpi=160, facecolor="white", layout="constrained")
+    layout = ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.07)  # The edge shows on a dark page.
+    fig = Figure(figsize=(WIDTH, height), dpi=160, facecolor="white", layout=layout)
     axes = fig.subplots(rows, columns, **options)
     for ax in fig.axes:
         ax.set_prop_cycle(color=COLORS)

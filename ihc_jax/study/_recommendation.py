@@ -100,9 +100,10 @@ def conclusions(answer: Recommendation) -> list[str]:
     """Return the choice and its nested estimate, a paragraph for each."""
     mean, low, high = (100 * value for value in answer.estimate)
     won = (answer.nested["metric"] == answer.metric) & (answer.nested["gravity"] == answer.gravity)
+    tied, others = answer.ranking["tied"].sum() - 1, len(answer.ranking) - 1
     return [
-        f"Best: {answer.metric} at gravity {answer.gravity:g}. Of the {len(answer.ranking) - 1} "
-        f"other settings, {answer.ranking['tied'].sum() - 1} cannot be told apart from it "
+        f"Best: {answer.metric} at gravity {answer.gravity:g}. It cannot be told apart from "
+        f"{'any' if tied == others else tied} of the {others} other settings "
         "(corrected t-test with Holm's adjustment, at 0.05).",
         f"Nested estimate: {mean:.1f}% (95% interval {low:.1f} to {high:.1f}). Report this "
         "figure, since the best of many means tends to flatter. It repeats the choice on the "
