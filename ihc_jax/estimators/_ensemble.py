@@ -71,7 +71,9 @@ class MetricEnsembleClassifier(ClassifierMixin, BaseEstimator):
     ----------
     members_ : list
         The entries of ``metrics``, and then those of ``learned`` that were used.
-    weights_, gravities_, temperatures_ : ndarrays of shape (members,)
+    weights_ : ndarray of shape (members,)
+    gravities_ : ndarray of shape (members,)
+    temperatures_ : ndarray of shape (members,)
     classes_ : ndarray of shape (classes,)
 
     Examples

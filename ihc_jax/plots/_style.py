@@ -97,8 +97,9 @@ def subplots(
 
     Parameters
     ----------
-    rows, columns : int, default 1
-        More than three columns are hard to read on a phone.
+    rows : int, default 1
+    columns : int, default 1
+        More than three are hard to read on a phone.
     height : float, default 3.6
         In inches.
     **options
@@ -124,7 +125,7 @@ def subplots(
     return fig, axes
 
 
-def legend(fig: Figure, *, columns: int = 3, title: str | None = None) -> None:
+def legend(fig: Figure, *, columns: int = 3) -> None:
     """Put one legend under a figure, with each label of its axes once.
 
     Examples
@@ -146,5 +147,4 @@ def legend(fig: Figure, *, columns: int = 3, title: str | None = None) -> None:
         loc="outside lower center",
         ncols=columns,
         frameon=False,
-        title=title,
     )

@@ -176,11 +176,13 @@ def recommend(
 
     This is :func:`compare` and :func:`rank`, and then the same choice made again on the training
     rows alone of up to 10 folds, and scored on their test rows. ``ihc-jax compare`` calls it.
+    The arguments that are not listed here are those of :func:`compare`.
 
     Parameters
     ----------
-    X, y, gravities, scale, ties, seed, progress
-        As in :func:`compare`. ``X`` has at most 100,000 rows, and 10,000 inputs once encoded.
+    X : array or DataFrame of shape (n, features)
+        At most 100,000 rows, and 10,000 inputs once encoded.
+    y : array of shape (n,)
     metrics : list of str, optional
         Names, by default those of :func:`compare`.
     repeats : int, optional

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from playwright.sync_api import expect
-from public import public_names
+from public import signatures
 
 CONTENTS = (Path(__file__).parents[2] / "_toc.yml").read_text("utf-8")
 PAGES = re.findall(r"(?:file|root): ([\w/-]+)", CONTENTS)
@@ -106,7 +106,9 @@ def test_search(page, site):
 
 def test_every_public_name_is_in_the_reference(book):
     documented = set().union(*map(anchors, book.glob("book/api/*.html")))
-    assert {name for name, _ in public_names()} - documented == set()
+    names = {line.partition("(")[0] for line in signatures()}
+    # Every metric's fit is described once, under Metric.
+    assert {n for n in names - documented if not re.fullmatch(r".*\.metrics\.\w+\.fit", n)} == set()
 
 
 def test_repository_buttons_follow_the_environment(book):
