@@ -8,6 +8,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # Set-up compiles no bytecode, which halves its time. Python keeps that of the modules it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
+RESOLUTION ?= highest
 BENCHMARKS ?= neighbours growth latency study streams search ensembles
 # A folder with electricity.csv.gz and weather.csv.gz, which are not bundled.
 export STREAMS
@@ -17,7 +18,7 @@ COMPILED := $(abspath .cache/compiled)
 SHARING := rm -rf "$(COMPILED)" && JAX_COMPILATION_CACHE_DIR="$(COMPILED)" \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.1
 
-.PHONY: book test test-browser test-install lint lab bench requirements clean
+.PHONY: book test test-browser test-install test-versions lint lab bench requirements clean
 
 book: $(READY)  ## Run every chapter and build _build/html. Any warning fails the build.
 	rm -rf _build
@@ -33,6 +34,12 @@ test-browser: $(READY)  ## Load every page of the built book in headless Chromiu
 
 test-install: $(READY)  ## Install a wheel, and the git repository, in clean environments.
 	bash scripts/check_install.sh
+
+test-versions:  ## Test the library on the newest dependencies, or with RESOLUTION=lowest-direct.
+	$(PYTHON) -m venv --clear .venv-versions
+	.venv-versions/bin/pip install -q uv pytest pytest-xdist openpyxl pyarrow
+	.venv-versions/bin/uv pip install -q --python .venv-versions --resolution $(RESOLUTION) -e .
+	$(SHARING) .venv-versions/bin/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(READY)  ## Check style and types.
 	$(BIN)/ruff check .

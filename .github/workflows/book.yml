@@ -24,17 +24,22 @@ jobs:
         with:
           path: _build/html
 
-  newest:
-    name: Library on Python 3.13 with the newest JAX
+  versions:
+    name: Library on Python ${{ matrix.python }}, ${{ matrix.resolution }} dependencies
     runs-on: ubuntu-latest
     timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {python: "3.11", resolution: lowest-direct}
+          - {python: "3.13", resolution: highest}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
-      - run: pip install -e ".[dev,excel,parquet]"
-      - run: pytest -q --numprocesses auto
+          python-version: ${{ matrix.python }}
+      - run: make test-versions RESOLUTION=${{ matrix.resolution }}
 
   deploy:
     if: github.ref == 'refs/heads/main' && github.event_name != 'pull_request'
