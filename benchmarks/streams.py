@@ -10,10 +10,13 @@ import argparse
 import itertools
 import os
 import pickle
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 from river import neighbors
 from river.datasets import synth
 from sklearn.datasets import load_digits
@@ -25,6 +28,9 @@ from sklearn.svm import SVC
 
 import ihc_jax as ihc
 from benchmarks import harness
+
+Stream = tuple[NDArray, NDArray]
+Records = Iterator[dict[str, Any]]
 
 CAPACITY = 1000
 MODELS = {
@@ -41,15 +47,15 @@ PROTOCOLS = {
 }
 
 
-def classifier(name, capacity=CAPACITY):
+def classifier(name: str, capacity: int = CAPACITY) -> ihc.IHCClassifier:
     return ihc.IHCClassifier("manhattan", capacity=capacity, **MODELS[name])
 
 
-def prepared(X, y):
+def prepared(X: ArrayLike, y: ArrayLike) -> Stream:
     return scale(np.asarray(X, float)), np.unique(y, return_inverse=True)[1]
 
 
-def read_streams(folder):
+def read_streams(folder: Path | None) -> dict[str, Stream]:
     streams = {}
     for name in PROTOCOLS:
         if name in ihc.datasets.NAMES:
@@ -62,11 +68,13 @@ def read_streams(folder):
     return streams
 
 
-def lazy_river():
+def lazy_river() -> neighbors.KNNClassifier:
     return neighbors.KNNClassifier(5, neighbors.LazySearch(CAPACITY))
 
 
-def through_river(model, X, y, *, test=True, train=True):
+def through_river(
+    model: Any, X: NDArray, y: NDArray, *, test: bool = True, train: bool = True
+) -> NDArray:
     answers = []
     for values, label in zip(X.tolist(), y.tolist(), strict=True):
         row = dict(enumerate(values))
@@ -76,7 +84,7 @@ def through_river(model, X, y, *, test=True, train=True):
     return np.array([-1 if answer is None else answer for answer in answers])
 
 
-def accuracies(streams):
+def accuracies(streams: dict[str, Stream]) -> Records:
     for name, (X, y) in streams.items():
         held, measure, target = PROTOCOLS[name]
         if held:
@@ -93,11 +101,11 @@ def accuracies(streams):
         yield {"stream": name, "measure": measure, "target": target, **scores}
 
 
-def macro_f1(truth, answers):
+def macro_f1(truth: NDArray, answers: NDArray) -> float:
     return f1_score(truth, answers, average="macro")
 
 
-def untried_streams():
+def untried_streams() -> Iterator[tuple[str, NDArray, NDArray]]:
     """Streams that played no part in choosing the utility policy's constants."""
     concepts = {
         "Agrawal, 3 concepts": [synth.Agrawal(f, seed=f) for f in (0, 2, 4)],
@@ -114,7 +122,7 @@ def untried_streams():
     yield "Digits", *prepared(*load_digits(return_X_y=True))
 
 
-def untried():
+def untried() -> Records:
     for (name, X, y), capacity in itertools.product(list(untried_streams()), (50, 300)):
         X = np.pad(X, [(0, 0), (0, 64 - X.shape[1])])  # Zeros change no distance, and share code.
         scores = {
@@ -124,7 +132,7 @@ def untried():
         yield {"stream": name, "capacity": capacity, **scores}
 
 
-def speed(name, X, y):
+def speed(name: str, X: NDArray, y: NDArray) -> Records:
     """Time test-then-train on a full memory. Each side's accuracy shows that it did the work."""
     warm, few, many = slice(0, 2000), slice(2000, 2500), slice(2000, 16000)
     ours, lazy, default = classifier("utility"), lazy_river(), neighbors.KNNClassifier()
@@ -132,14 +140,14 @@ def speed(name, X, y):
     for peer in (lazy, default):
         through_river(peer, X[warm], y[warm], test=False)
 
-    def row_by_row(model, X, y):
+    def row_by_row(model: ihc.IHCClassifier, X: NDArray, y: NDArray) -> NDArray:
         answers = []
         for i in range(len(X)):
             answers.append(model.predict(X[i : i + 1])[0])
             model.partial_fit(X[i : i + 1], y[i : i + 1])
         return np.array(answers)
 
-    def contender(model, run, rows):
+    def contender(model: Any, run: Callable[..., NDArray], rows: slice) -> Callable[[], float]:
         frozen = pickle.dumps(model)
         copies = [pickle.loads(frozen) for _ in range(4)]
         return lambda: 100 * (run(copies.pop(), X[rows], y[rows]) == y[rows]).mean()
@@ -160,7 +168,7 @@ def speed(name, X, y):
         }
 
 
-def long_run(n_rows, capacity=32):
+def long_run(n_rows: int, capacity: int = 32) -> Records:
     model = classifier("utility", capacity).fit(*ihc.datasets.drift("none", 100))
     for tenth in range(10):
         X, y = ihc.datasets.drift("recurring", n_rows // 10, seed=tenth)
@@ -172,40 +180,29 @@ def long_run(n_rows, capacity=32):
         }
 
 
-def selection():
+def selection() -> Records:
     """Keep a tenth of each training fold, and give the held-out macro F1 of two classifiers."""
     for name in ihc.datasets.STUDY:
         X, y = ihc.datasets.load(name)
         X, scores = minmax_scale(X, (-1, 1)), []
         common = np.isin(y, [c for c in np.unique(y) if (y == c).sum() >= 5])
         X, y, size = X[common], y[common], round(0.08 * common.sum())
-        for seed, (train, test) in enumerate(
-            StratifiedKFold(5, shuffle=True, random_state=0).split(X, y)
-        ):
+        folds = StratifiedKFold(5, shuffle=True, random_state=0).split(X, y)
+        for seed, (train, test) in enumerate(folds):
             chosen = ihc.IHCSampler(size, random_state=seed).fit(X[train], y[train]).sample_indices_
-            drawn = train_test_split(train, train_size=size, stratify=y[train], random_state=seed)[
-                0
-            ]
-            scores.append(
-                {
-                    f"{learner}, {way}": macro_f1(
-                        y[test], model.fit(X[rows], y[rows]).predict(X[test])
-                    )
-                    for learner, model in {
-                        "1-NN": KNeighborsClassifier(1),
-                        "SVM": SVC(C=10),
-                    }.items()
-                    for way, rows in {
-                        "selected": train[chosen],
-                        "random": drawn,
-                        "all": train,
-                    }.items()
-                }
+            drawn, _ = train_test_split(
+                train, train_size=size, stratify=y[train], random_state=seed
             )
+            ways, found = {"selected": train[chosen], "random": drawn, "all": train}, {}
+            for learner, model in ("1-NN", KNeighborsClassifier(1)), ("SVM", SVC(C=10)):
+                for way, rows in ways.items():
+                    answers = model.fit(X[rows], y[rows]).predict(X[test])
+                    found[f"{learner}, {way}"] = macro_f1(y[test], answers)
+            scores.append(found)
         yield {"dataset": name, **(100 * pd.DataFrame(scores).mean())}
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=os.environ.get("STREAMS") or None)
     parser.add_argument("--long-run", type=int, default=10_000_000, metavar="ROWS")

@@ -8,8 +8,12 @@ repository's address from the environment.
 import html
 import os
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from docutils import nodes
+from sphinx.application import Sphinx
+from sphinx.config import Config
 from sphinx.transforms import SphinxTransform
 from sphinx.util import logging
 
@@ -18,7 +22,7 @@ NEGATIVE = re.compile(r"(?<=[\s(>])-(?=\d+\.\d)")
 logger = logging.getLogger(__name__)
 
 
-def repository_options(environment):
+def repository_options(environment: Mapping[str, str]) -> dict[str, Any]:
     """Return the theme's options for source links and launch buttons, if there is a repository."""
     name = environment.get("GITHUB_REPOSITORY")
     if not name:
@@ -40,7 +44,7 @@ def repository_options(environment):
     }
 
 
-def configure(app, config):
+def configure(app: Sphinx, config: Config) -> None:
     config.html_theme_options.update(repository_options(os.environ))
 
 
@@ -49,7 +53,7 @@ class Figures(SphinxTransform):
 
     default_priority = 200
 
-    def apply(self):
+    def apply(self) -> None:
         for bundle in list(self.document.findall(nodes.container)):
             if bundle.get("nb_element") != "mime_bundle":
                 continue
@@ -71,7 +75,7 @@ class MinusSigns(SphinxTransform):
 
     default_priority = 200
 
-    def apply(self):
+    def apply(self) -> None:
         for text in list(self.document.findall(nodes.Text)):
             parent = text.parent
             table = isinstance(parent, nodes.raw) and "<table" in text
@@ -79,17 +83,21 @@ class MinusSigns(SphinxTransform):
                 parent.replace(text, nodes.Text(NEGATIVE.sub("−", text)))
 
 
-def hide_private_arguments(app, what, name, obj, options, signature, returns):
+def hide_private_arguments(
+    app: Sphinx, what: str, name: str, obj: Any, options: Any, signature: str | None, returns: Any
+) -> tuple[str | None, Any]:
     """Leave out of a metric's signature the statistics that only its ``fit`` passes."""
     return signature and re.sub(r", _\w+=None", "", signature).replace("(*)", "()"), returns
 
 
-def skip_fields(app, what, name, obj, skip, options):
+def skip_fields(
+    app: Sphinx, what: str, name: str, obj: Any, skip: bool, options: Any
+) -> bool | None:
     """Leave out a named tuple's fields, which its own docstring describes."""
     return skip or (obj.__doc__ or "").startswith("Alias for field") or None
 
 
-def setup(app):
+def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("autodoc-skip-member", skip_fields)
     app.connect("autodoc-process-signature", hide_private_arguments)
     app.connect("config-inited", configure, priority=100)
