@@ -18,7 +18,7 @@ from sphinx.transforms import SphinxTransform
 from sphinx.util import logging
 
 FIGURE = re.compile(r'class="ihc-figure".* alt="(?P<alt>.*?)".*<figcaption>(?P<caption>.*)</figc')
-NEGATIVE = re.compile(r"(?<=[\s(>])-(?=\d+\.\d)")
+NEGATIVE = re.compile(r"(?<![^\s(>])-(?=\d+\.\d)")
 logger = logging.getLogger(__name__)
 
 
