@@ -32,6 +32,7 @@ def calls(cell):
 def test_every_page_is_in_the_contents_once_and_chapters_are_in_order():
     listed = re.findall(r"(?:file|root): ([\w/-]+)", (ROOT / "_toc.yml").read_text("utf-8"))
     pages = [*CHAPTERS, *ROOT.glob("book/**/*.md"), *ROOT.glob("book/**/*.rst")]
+    pages = [path for path in pages if path.parent.name != ".ipynb_checkpoints"]  # JupyterLab's
     names = [path.relative_to(ROOT).with_suffix("").as_posix() for path in pages]
     assert sorted(listed) == sorted(names)
     assert [name for name in listed if name.startswith("notebooks")] == names[: len(CHAPTERS)]
