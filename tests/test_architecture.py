@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from public import public_names, signatures
+from public import ours, public_names, signatures
 
 import ihc_jax
 
@@ -85,12 +85,10 @@ def test_the_public_names_and_their_arguments_are_those_on_record():
 
 
 def test_every_public_function_and_class_shows_a_formula_an_example_or_its_fields():
-    ours = {n: v for n, v in public_names() if callable(v) and v.__module__.startswith("ihc_jax")}
+    docs = {name: value.__doc__ or "" for name, value in public_names() if ours(value)}
     marks = (">>>", "math:", "Attributes\n")
-    assert len(ours) > 40
-    assert [n for n, v in ours.items() if not any(m in (v.__doc__ or "") for m in marks)] == []
-    for name, value in ours.items():  # An example runs, and can be copied as it stands.
-        assert "+SKIP" not in value.__doc__, name
-        assert ">>>" not in value.__doc__ or re.search(
-            ">>> .*import.* ihc_jax|>>> from ihc_jax", value.__doc__
-        ), name
+    assert len(docs) > 40
+    assert [name for name, doc in docs.items() if not any(mark in doc for mark in marks)] == []
+    for name, doc in docs.items():  # An example runs, and can be copied as it stands.
+        assert "+SKIP" not in doc, name
+        assert ">>>" not in doc or re.search(">>> .*import.* ihc_jax|>>> from ihc_jax", doc), name

@@ -68,11 +68,11 @@ def _files(
     options: argparse.Namespace, found: Account, answer: Recommendation, code: str
 ) -> dict[str, bytes]:
     subject = f"{quoted(found.y.name)} in {Path(options.file).name}"
-    report = Report(f"Metric and gravity for {subject}")
+    report, table = Report(f"Metric and gravity for {subject}"), ranking_table(answer)
     report.add("p", *conclusions(answer))
     report.add("h2", "Ranking")
     report.add("p", answer.protocol)
-    report.add_table(ranking_table(answer))
+    report.add_table(table)
     report.add_figure(
         "ranking",
         plot_ranking(answer.ranking),
@@ -91,7 +91,7 @@ def _files(
     return {
         "folds.csv": as_csv(answer.results),
         "nested.csv": as_csv(answer.nested),
-        "table.tex": as_latex(ranking_table(answer), f"{report.title}: {answer.protocol}"),
+        "table.tex": as_latex(table, f"{report.title}: {answer.protocol}"),
         **report.finish(settings),
     }
 

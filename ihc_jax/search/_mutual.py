@@ -46,9 +46,7 @@ def mutual_gaps(metric: Metric, rows: Rows, tiling: Tiling) -> Array:
     wanted = jnp.maximum(most[upper], most[lower]) > jnp.minimum(least[upper], least[lower])
     found = lax.map(one, (wanted, upper.astype(np.int32), lower.astype(np.int32)))
 
-    places = np.empty((len(points), len(points)), np.int32)
-    places[upper, lower], places[lower, upper] = (
-        2 * np.arange(len(upper)),
-        2 * np.arange(len(upper)) + 1,
-    )
+    # For each tile, where its minima against every tile lie among those found.
+    places, firsts = np.empty((len(points), len(points)), np.int32), 2 * np.arange(len(upper))
+    places[upper, lower], places[lower, upper] = firsts, firsts + 1
     return found.reshape(-1, side)[places].min(axis=1).ravel()[:n]
