@@ -84,9 +84,9 @@ def test_the_public_names_and_their_arguments_are_those_on_record():
     assert list(signatures()) == recorded.splitlines()
 
 
-def test_every_public_function_and_class_shows_a_formula_an_example_or_its_fields():
+def test_every_public_function_and_class_shows_a_formula_or_an_example():
     docs = {name: value.__doc__ or "" for name, value in public_names() if ours(value)}
-    marks = (">>>", "math:", "Attributes\n")
+    marks = (">>>", "math:")
     assert len(docs) > 40
     assert [name for name, doc in docs.items() if not any(mark in doc for mark in marks)] == []
     for name, doc in docs.items():  # An example runs, and can be copied as it stands.

@@ -39,6 +39,13 @@ class Spheres(NamedTuple):
     class_counts : array of shape (classes,)
         How many rows of each class were seen.
     metric : Metric
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> spheres = ihc.fit_spheres([[0], [10], [11]], [0, 1, 1])
+    >>> spheres.radii.tolist(), spheres.class_counts.tolist()
+    ([5.0, 5.0, 5.5], [1, 2])
     """
 
     centers: AnyArray

@@ -56,6 +56,13 @@ class State:
     metric : Metric
     gravity : float
     ties : str
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> state, _ = ihc.stream.update(ihc.stream.init(2, 1, 2), [0.0], 1)
+    >>> state.class_counts.tolist()
+    [0, 1]
     """
 
     memory: Memory
@@ -84,6 +91,13 @@ class Info(NamedTuple):
         Whether another row had to leave that slot.
     dropped : bool array of shape (capacity,)
         The slots that were then emptied, because their rows were found noisy or out of date.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> _, info = ihc.stream.update(ihc.stream.init(2, 1, 2), [0.0], 1)
+    >>> int(info.prediction), bool(info.admitted), bool(info.evicted)
+    (-1, True, False)
     """
 
     prediction: Array

@@ -31,6 +31,13 @@ class Recommendation:
     settings : dict
     protocol : str
         The folds that were used, in words.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> answer = ihc.study.recommend(*ihc.datasets.load("iris"), repeats=1, progress=False)
+    >>> len(answer.ranking), answer.settings["folds"]
+    (15, 'stratified')
     """
 
     metric: str

@@ -26,6 +26,13 @@ class Account:
         cells, any ``finding``, and the ``action`` taken.
     notes : tuple of str
         Findings about the rows and classes.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> X, y = ihc.datasets.load("german", encode=False)
+    >>> ihc.tables.account(X, y).columns.loc["housing", ["type", "action"]].tolist()
+    ['categorical', 'encoded']
     """
 
     X: pd.DataFrame
