@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 
 import ihc_jax as ihc
 from benchmarks import harness
-from ihc_jax.study._scores import SCORES, score
+from ihc_jax.study import SCORES, score
 
 REPEATS = 1
 #: The rows taken from each set that was kept aside.

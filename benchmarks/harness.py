@@ -13,7 +13,7 @@ from typing import Any
 
 import jax
 
-from ihc_jax.search._dispatch import n_workers
+from ihc_jax.search import n_workers
 
 RESULTS = Path(__file__).parent / "results"
 

@@ -17,7 +17,7 @@ from scipy.spatial.distance import cdist
 
 import ihc_jax as ihc
 from benchmarks.harness import n_workers, save, timed
-from ihc_jax.study._scores import score
+from ihc_jax.study import score
 
 _OURS = """
 import json, time

@@ -13,14 +13,17 @@ from ihc_jax.spheres import Spheres, classify, fit_spheres
 
 if TYPE_CHECKING:
     from ihc_jax import datasets, plots, stream, study, tables
-    from ihc_jax.estimators._ensemble import MetricEnsembleClassifier
-    from ihc_jax.estimators._ihc import IHCClassifier
-    from ihc_jax.estimators._ihc_cv import IHCClassifierCV
-    from ihc_jax.estimators._knn import KNNClassifier, KNNRegressor
-    from ihc_jax.estimators._sampler import IHCSampler
-    from ihc_jax.estimators._storage import load
-    from ihc_jax.estimators._weighter import FeatureWeighter
-    from ihc_jax.tables._read import read_table
+    from ihc_jax.estimators import (
+        FeatureWeighter,
+        IHCClassifier,
+        IHCClassifierCV,
+        IHCSampler,
+        KNNClassifier,
+        KNNRegressor,
+        MetricEnsembleClassifier,
+        load,
+    )
+    from ihc_jax.tables import read_table
 
 __version__ = "0.1.0"
 
@@ -52,15 +55,15 @@ _IMPORTED_AT = time.time()
 
 _LAZY_MODULES = ("datasets", "plots", "stream", "study", "tables")
 _LAZY_NAMES = {
-    "FeatureWeighter": "estimators._weighter",
-    "IHCClassifier": "estimators._ihc",
-    "IHCClassifierCV": "estimators._ihc_cv",
-    "IHCSampler": "estimators._sampler",
-    "KNNClassifier": "estimators._knn",
-    "KNNRegressor": "estimators._knn",
-    "MetricEnsembleClassifier": "estimators._ensemble",
-    "load": "estimators._storage",
-    "read_table": "tables._read",
+    "FeatureWeighter": "estimators",
+    "IHCClassifier": "estimators",
+    "IHCClassifierCV": "estimators",
+    "IHCSampler": "estimators",
+    "KNNClassifier": "estimators",
+    "KNNRegressor": "estimators",
+    "MetricEnsembleClassifier": "estimators",
+    "load": "estimators",
+    "read_table": "tables",
 }
 
 

@@ -1,6 +1,7 @@
-"""Imports run one way, and the core needs JAX and NumPy alone."""
+"""Imports run one way and through each package's door, and the core needs no scikit-learn."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -12,26 +13,13 @@ from public import ours, public_names, signatures
 import ihc_jax
 
 PACKAGE = Path(ihc_jax.__file__).parent
-CORE = [
-    "_checks",
-    "metrics",
-    "search",
-    "votes",
-    "spheres",
-    "stream",
-]
-LAYERS = [
-    *CORE,
-    "_progress",
-    "estimators",
-    "datasets",
-    "tables",
-    "plots",
-    "study",
-    "cli",
-    "__main__",
-]
+CORE = ["common", "metrics", "search", "spheres", "knn", "stream", "tuning"]
+LAYERS = [*CORE, "schema", "estimators", "datasets", "tables", "plots", "study", "cli", "__main__"]
 MODULES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
+
+
+def short(path):
+    return str(path.relative_to(PACKAGE))
 
 
 def imports(path):
@@ -44,14 +32,14 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("path", MODULES, ids=lambda path: str(path.relative_to(PACKAGE)))
+@pytest.mark.parametrize("path", MODULES, ids=short)
 def test_a_module_imports_only_what_lies_beneath_it(path):
     layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
     for top, *rest in (name.split(".") for name in imports(path)):
         if top == "ihc_jax" and rest and rest[0] in LAYERS:
             assert LAYERS.index(rest[0]) <= LAYERS.index(layer), rest[0]
         elif layer in CORE:
-            assert top in {"jax", "numpy", *sys.stdlib_module_names}, top
+            assert top in {"jax", "numpy", "scipy", "tqdm", *sys.stdlib_module_names}, top
     assert layer in LAYERS
 
 
@@ -69,13 +57,42 @@ assert np.geterr() == before[1] and "matplotlib" not in sys.modules
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_no_module_imports_what_another_keeps_private():
-    names = {name for path in MODULES for name in imports(path) if name.startswith("ihc_jax.")}
-    private = {name for name in names if re.search(r"\._(?!_)\w+$", name)}
-    modules = {
-        name for name in private if (PACKAGE.parent / f"{name.replace('.', '/')}.py").exists()
+def package_of(path):
+    return path.relative_to(PACKAGE).parts[0]
+
+
+def private(name):
+    return name.startswith("_") and not name.startswith("__")
+
+
+@pytest.mark.parametrize("path", [*MODULES, PACKAGE / "__init__.py"], ids=short)
+def test_other_packages_are_imported_through_their_doors(path):
+    for top, *rest in (name.split(".") for name in imports(path)):
+        if top == "ihc_jax" and rest != ["_IMPORTED_AT"] and any(map(private, rest)):
+            assert rest[0] == package_of(path), rest
+            assert not private(rest[-1]) or PACKAGE.joinpath(*rest).with_suffix(".py").exists()
+
+
+def test_no_package_reaches_a_private_member_of_another():
+    """A private attribute may be read only in a package that defines or sets it."""
+    owned, read = set(), set()
+    for path in MODULES:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            name = getattr(node, "attr", None) or getattr(node, "id", getattr(node, "name", None))
+            if isinstance(name, str) and private(name):
+                loaded = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
+                (read if loaded else owned).add((package_of(path), name))
+    of_named_tuples = {"_replace", "_make", "_fields", "_asdict"}
+    assert {pair for pair in read - owned if pair[1] not in of_named_tuples} == set()
+
+
+def test_no_modules_import_each_other():
+    files = {".".join(("ihc_jax", *Path(short(p)).with_suffix("").parts)): p for p in MODULES}
+    graph = {
+        module: {other for name in imports(path) for other in (name, name.rpartition(".")[0])}
+        for module, path in files.items()
     }
-    assert private - modules == {"ihc_jax._IMPORTED_AT"}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) > set(files)
 
 
 def test_the_public_names_and_their_arguments_are_those_on_record():

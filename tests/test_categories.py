@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator
 
 import ihc_jax as ihc
-from ihc_jax.estimators._base import query_rows, training_rows
+from ihc_jax.schema import query_rows, training_rows
 
 GOWER = [ihc.metrics.Gower()]
 

@@ -231,9 +231,9 @@ def test_format_1_holds_every_metric_and_categories(tmp_path):
     for name, rows in [("metrics", X), ("table", pd.DataFrame({"size": X[:, 0], "tree": y}))]:
         loaded = ihc.load(FIXTURES / f"format-1-{name}.npz")
         loaded.save(tmp_path / name)
-        coded = ihc.estimators._base.query_rows(loaded, rows, np.float64, [loaded.metric_])
+        coded = ihc.schema.query_rows(loaded, rows, np.float64, [loaded.metric_])
         np.testing.assert_array_equal(loaded.centers_, coded)
-        expected = ihc.estimators._base.fitted_metric(
+        expected = ihc.schema.fitted_metric(
             loaded, ihc.metrics.resolve(loaded.metric), coded, np.searchsorted(loaded.classes_, y)
         )
         for metric in (loaded.metric_, ihc.load(tmp_path / name).metric_):

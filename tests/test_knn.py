@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import ihc_jax as ihc
+from ihc_jax.knn import _vote
 from ihc_jax.search import _sweep
-from ihc_jax.votes import _neighbourhood
 
 
 @pytest.fixture
@@ -192,7 +192,7 @@ def test_sample_and_class_weights_multiply_votes():
 
 def test_the_kth_distance_by_bisection(rng, dtype):
     values = np.r_[rng.normal(size=30), 0, 0, 1e30, -1e30].astype(dtype)
-    found = jnp.vectorize(lambda k: _neighbourhood._kth(jnp.asarray(values), k, None))
+    found = jnp.vectorize(lambda k: _vote._kth(jnp.asarray(values), k, None))
     assert_array_equal(found(np.arange(1, 35, dtype=np.int32)), np.sort(values))
 
 

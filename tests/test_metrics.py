@@ -25,14 +25,14 @@ quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimizati
 
 @quick_jit
 def _probe(metric, queries, rows):
-    screen = metric._screen(rows[:27])
-    sketch = jax.tree.map(jnp.transpose, screen.sketch(queries))
-    bounds = screen.bound(sketch, screen.sketch(rows)) * screen.unit
+    lower = metric._lower_bound(rows[:27])
+    encode = jax.tree.map(jnp.transpose, lower.encode(queries))
+    bounds = lower.bound(encode, lower.encode(rows)) * lower.unit
     return metric._measure(Tile(queries.T, rows)).T, bounds.T
 
 
 def tiled(metric, queries, rows):
-    """Measure as a large search does, and check that the screen never exceeds the distance."""
+    """Measure as a large search does, and check that the lower bound never exceeds the distance."""
     distances, bounds = map(np.asarray, _probe(metric._ready(WIDTH, rows.dtype), queries, rows))
     assert distances.dtype == rows.dtype
     assert np.all(bounds <= distances)

@@ -47,9 +47,9 @@ def test_a_screen_is_a_lower_bound_and_a_close_one(make, name, p, width, weighte
 
     @jax.jit
     def bounds(X):
-        screen = metric._screen(X[:27])
-        sketch = screen.sketch(X)
-        return screen.bound(jax.tree.map(lambda a: a.T, sketch), sketch) * screen.unit
+        lower = metric._lower_bound(X[:27])
+        encode = lower.encode(X)
+        return lower.bound(jax.tree.map(lambda a: a.T, encode), encode) * lower.unit
 
     for i, X in enumerate(hard_data(rng, 64, width, dtype)):
         true, low = reference.distances(X, X, name, p, 1 if weights is None else weights), bounds(X)

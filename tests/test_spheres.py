@@ -104,7 +104,7 @@ def test_a_folds_radii_follow_the_reference_however_the_classes_fill_the_tiles(
         return jnp.sum(jnp.abs(query - row) + jnp.maximum(query - row, 0))
 
     metric = ihc.metrics.resolve(uphill if one_sided else "manhattan")
-    radii = jax.jit(lambda X, y: _rule.own_half_gaps(metric, Rows(X, y), CPU))
+    radii = jax.jit(lambda X, y: _rule.own_radii(metric, Rows(X, y), CPU))
     for sizes in ([400], [399, 1], [1, 399], [104, 104, 192], [3, 200, 2, 60], [2, 1], [1] * 400):
         y = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         found = radii(X, np.pad(y, (0, 400 - len(y)), constant_values=EMPTY))[: len(y)]

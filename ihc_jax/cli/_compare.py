@@ -10,13 +10,28 @@ import numpy as np
 
 from ihc_jax.cli._options import names
 from ihc_jax.cli._output import Report, as_csv, as_latex, check_folder, publish
-from ihc_jax.study import GRAVITIES, Recommendation, plot_ranking
-from ihc_jax.study._recommend import MAX_ROWS, carry_out, plan
-from ihc_jax.study._recommendation import conclusions, ranking_table
-from ihc_jax.tables import Account, account
-from ihc_jax.tables._cells import as_times
-from ihc_jax.tables._read import Dialect, read
-from ihc_jax.tables._words import Typed, find_column, find_columns, listed, quoted
+from ihc_jax.study import (
+    GRAVITIES,
+    MAX_ROWS,
+    Recommendation,
+    carry_out,
+    conclusions,
+    plan,
+    plot_ranking,
+    ranking_table,
+)
+from ihc_jax.tables import (
+    Account,
+    Dialect,
+    Typed,
+    account,
+    as_times,
+    find_column,
+    find_columns,
+    listed,
+    quoted,
+    read,
+)
 
 FILES = ("folds.csv", "nested.csv", "table.tex", "ranking.png", "ranking.pdf", "report.html")
 

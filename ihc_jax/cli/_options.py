@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ihc_jax import __version__
-from ihc_jax.votes._ties import TIE_RULES
+from ihc_jax.search import TIE_RULES
 
 
 class _Parser(argparse.ArgumentParser):

@@ -8,7 +8,7 @@ import pandas as pd
 from ihc_jax import datasets, plots, study
 from ihc_jax.cli._options import names
 from ihc_jax.cli._output import Report, as_csv, as_latex, check_folder, publish
-from ihc_jax.study._statistics import DECIMALS
+from ihc_jax.study import DECIMALS
 
 _FIGURES = ("averages", *(f"gravity-{gravity}" for gravity in study.GRAVITIES))
 FILES = (

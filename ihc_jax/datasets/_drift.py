@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ihc_jax._checks import check_choice, check_integer
+from ihc_jax.common import check_choice, check_integer
 
 
 def drift(

@@ -10,24 +10,26 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax._checks import as_list, as_scalar, check_choice, check_integer
-from ihc_jax.estimators._axes import canonical_order, spread_over
-from ihc_jax.estimators._base import (
+from ihc_jax.common import as_list, as_scalar, check_choice, check_integer
+from ihc_jax.estimators._base import break_ties, takes_nan
+from ihc_jax.metrics import MetricLike, allows_nan, each_of, resolve
+from ihc_jax.schema import (
     all_or_nothing,
     encode_labels,
     fitted_metric,
     precision,
     query_rows,
-    takes_nan,
-    tip,
     training_rows,
 )
-from ihc_jax.estimators._grid import as_gravities
-from ihc_jax.estimators._members import tune_member, weigh_members
-from ihc_jax.estimators._views import LEARNERS
-from ihc_jax.metrics import MetricLike, resolve
-from ihc_jax.metrics._choice import each_of
-from ihc_jax.votes._ties import band
+from ihc_jax.search import band
+from ihc_jax.tuning import (
+    LEARNERS,
+    as_gravities,
+    canonical_order,
+    spread_over,
+    tune_member,
+    weigh_members,
+)
 
 
 class MetricEnsembleClassifier(ClassifierMixin, BaseEstimator):
@@ -117,20 +119,20 @@ class MetricEnsembleClassifier(ClassifierMixin, BaseEstimator):
             gravities = as_gravities(self.gravities, rows.dtype).astype(rows.dtype)
             if len(rows) < 2:
                 raise ValueError("Tuning needs at least 2 rows, but n_samples=1. Give more rows.")
-            if self._categories is not None or all(metric._allows_nan for metric in given):
+            if self._categories is not None or all(allows_nan(metric) for metric in given):
                 learned = []
             self.classes_, codes = encode_labels(labels)
             order, asked = canonical_order(rows, codes), spread_over(len(rows), most)
             rows, codes = rows[order], codes[order]
             with precision(rows.dtype):
                 found = [LEARNERS[name](rows, codes, most) for name in learned]
-                self._views: list[Any] = [np.asarray] * len(given)
-                self._views += [view for view, _ in found]
+                self._projections: list[Any] = [np.asarray] * len(given)
+                self._projections += [projection for projection, _ in found]
                 metrics = [fitted_metric(self, metric, rows, codes) for metric in given]
                 metrics = each_of(metrics + [metric for _, metric in found])
                 tuned = [
-                    tune_member(metric, view(rows), codes, gravities, asked)
-                    for metric, view in zip(metrics, self._views, strict=True)
+                    tune_member(metric, projection(rows), codes, gravities, asked)
+                    for metric, projection in zip(metrics, self._projections, strict=True)
                 ]
             self._members, self._given, self._codes = [one for one, _ in tuned], given, codes
             self._offsets = -balance * np.log(np.bincount(codes))
@@ -146,13 +148,15 @@ class MetricEnsembleClassifier(ClassifierMixin, BaseEstimator):
         dtype = self.temperatures_.dtype
         queries, pooled = query_rows(self, X, dtype, self._given), self._offsets
         with precision(dtype):
-            for weight, member, view in zip(self.weights_, self._members, self._views, strict=True):
-                pooled = pooled + weight * member.opinion(self._codes, view(queries))
+            for weight, member, projection in zip(
+                self.weights_, self._members, self._projections, strict=True
+            ):
+                pooled = pooled + weight * member.log_probability(self._codes, projection(queries))
         # A low temperature magnifies the rounding of distances, so the band is wider than theirs.
         best = pooled.max(axis=1, keepdims=True)
-        level = pooled >= best - 16 * band(dtype)
-        winners = np.where(level, np.bincount(self._codes), -1).argmax(axis=1)
-        return tip(softmax(np.where(level, best, pooled), axis=1).astype(dtype), winners)
+        is_tied = pooled >= best - 16 * band(dtype)
+        winners = np.where(is_tied, np.bincount(self._codes), -1).argmax(axis=1)
+        return break_ties(softmax(np.where(is_tied, best, pooled), axis=1).astype(dtype), winners)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the most probable class of each row of ``X``."""

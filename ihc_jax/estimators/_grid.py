@@ -4,24 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import _safe_indexing
 
-from ihc_jax._checks import as_list, as_scalar
-from ihc_jax.estimators._folds import Split
+from ihc_jax.tuning import Split
 
 Scorer = Callable[[Any, Any, Any], float]
-
-
-def as_gravities(gravities: Any, dtype: DTypeLike) -> NDArray[np.float64]:
-    """Return the gravities as they were given, having checked that ``dtype`` holds each."""
-    listed = as_list(gravities, "gravities")
-    for gravity in listed:
-        as_scalar(gravity, "Each gravity", dtype)
-    return np.array(listed, np.float64)
 
 
 def as_scorer(scoring: Any) -> Scorer | None:

@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from ihc_jax._checks import as_scalar, check_choice
-from ihc_jax.estimators._base import precision, query_rows, takes_nan, tip
+from ihc_jax.common import as_scalar, check_choice
+from ihc_jax.estimators._base import break_ties, takes_nan
 from ihc_jax.estimators._learner import Learner
 from ihc_jax.metrics import Metric, MetricLike
-from ihc_jax.spheres import _rule
-from ihc_jax.spheres._model import consult_spheres, find_winners
-from ihc_jax.stream import _host
-from ihc_jax.votes._ties import TIE_RULES
+from ihc_jax.schema import precision, query_rows
+from ihc_jax.search import TIE_RULES
+from ihc_jax.spheres import Decision, class_scores, consult_spheres, find_winners
+from ihc_jax.stream import classify_row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -133,16 +133,16 @@ class IHCClassifier(Learner, ClassifierMixin, BaseEstimator):
         metric, dtype = self._kind()
         return query_rows(self, X, dtype, [metric])
 
-    def _winners(self, queries: NDArray[Any]) -> _rule.Decision:
+    def _winners(self, queries: NDArray[Any]) -> Decision:
         with precision(queries.dtype):
             return find_winners(self._by_arrival()[0], queries, self.gravity, self.ties)
 
-    def _class_scores(self, queries: NDArray[Any]) -> tuple[_rule.Decision, NDArray[Any]]:
+    def _class_scores(self, queries: NDArray[Any]) -> tuple[Decision, NDArray[Any]]:
         """Return the winners, and each class's best score with tied classes levelled."""
         winners = self._winners(queries)
         with precision(queries.dtype):
             scores, tied = consult_spheres(
-                _rule.class_scores, self._by_arrival()[0], queries, self.gravity
+                class_scores, self._by_arrival()[0], queries, self.gravity
             )
         scores, tied = scores[:, : len(self.classes_)], tied[:, : len(self.classes_)]
         tied[np.arange(len(tied)), winners.label] = True
@@ -157,7 +157,7 @@ class IHCClassifier(Learner, ClassifierMixin, BaseEstimator):
         gravity = as_scalar(self.gravity, "gravity", queries.dtype)
         with precision(queries.dtype):
             return np.asarray(
-                self.classes_[_host.answer(self._state, queries[0], gravity, self.ties)]
+                self.classes_[classify_row(self._state, queries[0], gravity, self.ties)]
             )
 
     def decision_function(self, X: ArrayLike) -> NDArray[Any]:
@@ -167,7 +167,7 @@ class IHCClassifier(Learner, ClassifierMixin, BaseEstimator):
         are levelled and the winner is raised by a rounding step, so it agrees with ``predict``.
         """
         winners, scores = self._class_scores(self._queries(X))
-        values = tip(-_finite_best(scores), winners.label)
+        values = break_ties(-_finite_best(scores), winners.label)
         return values[:, 1] - values[:, 0] if values.shape[1] == 2 else values
 
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
@@ -183,7 +183,7 @@ class IHCClassifier(Learner, ClassifierMixin, BaseEstimator):
         temperature = np.median(radii) if len(radii) else 1
         with np.errstate(over="ignore", under="ignore"):
             weights = np.exp(-_lead(scores) / temperature)
-            return tip(weights / weights.sum(axis=1, keepdims=True), winners.label)
+            return break_ties(weights / weights.sum(axis=1, keepdims=True), winners.label)
 
     def explain(self, X: ArrayLike) -> "pd.DataFrame":
         """Name the training row behind each prediction.

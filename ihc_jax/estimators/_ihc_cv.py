@@ -10,27 +10,21 @@ from sklearn.model_selection import LeaveOneOut
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax._checks import as_list, check_choice
-from ihc_jax.estimators._base import (
+from ihc_jax.common import as_list, check_choice
+from ihc_jax.estimators._base import takes_nan
+from ihc_jax.estimators._grid import as_scorer, replay_scores, summarise
+from ihc_jax.estimators._ihc import IHCClassifier
+from ihc_jax.metrics import PAPER_METRICS, Metric, MetricLike, resolve
+from ihc_jax.schema import (
     all_or_nothing,
+    as_splits,
     encode_labels,
     for_table,
     precision,
-    takes_nan,
     training_rows,
 )
-from ihc_jax.estimators._folds import Split, as_splits, predict_folds
-from ihc_jax.estimators._grid import (
-    as_gravities,
-    as_scorer,
-    replay_scores,
-    summarise,
-)
-from ihc_jax.estimators._ihc import IHCClassifier
-from ihc_jax.estimators._leave_one_out import predict_left_out
-from ihc_jax.metrics import Metric, MetricLike, resolve
-from ihc_jax.metrics._resolve import PAPER_METRICS
-from ihc_jax.votes._ties import TIE_RULES
+from ihc_jax.search import TIE_RULES
+from ihc_jax.tuning import Split, as_gravities, predict_folds, predict_left_out
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,16 +7,33 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax._checks import as_scalar, check_choice, check_integer
-from ihc_jax._progress import progress_bar
-from ihc_jax.estimators._base import all_or_nothing, fitted_metric, precision
-from ihc_jax.estimators._chunks import empty_answer, read_chunk, stream_metric
+from ihc_jax.common import as_scalar, check_choice, check_integer, progress_bar
+from ihc_jax.estimators._storage import save
 from ihc_jax.metrics import Metric, MetricLike, resolve
-from ihc_jax.search._exact import EMPTY
-from ihc_jax.spheres._model import Spheres, build_spheres
-from ihc_jax.stream import _host, _unbounded
-from ihc_jax.stream._state import POLICIES, State, init
-from ihc_jax.votes._ties import TIE_RULES
+from ihc_jax.schema import (
+    all_or_nothing,
+    empty_answer,
+    fitted_metric,
+    precision,
+    read_chunk,
+    stream_metric,
+)
+from ihc_jax.search import EMPTY, TIE_RULES
+from ihc_jax.spheres import Spheres, build_spheres
+from ihc_jax.stream import (
+    POLICIES,
+    State,
+    as_window,
+    by_arrival,
+    extend,
+    from_window,
+    init,
+    layout,
+    recode_spheres,
+    recode_stream,
+    room_for,
+    run_stream,
+)
 
 
 class Learner:
@@ -79,8 +96,6 @@ class Learner:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to ``path``, atomically and without pickle. See :func:`ihc_jax.load`."""
-        from ihc_jax.estimators._storage import save
-
         save(self, path)
 
     def _learn(
@@ -106,23 +121,23 @@ class Learner:
                 metric = stream_metric(self, metric, rows)
 
             def run(state: State) -> tuple[State, Any]:
-                return _host.run(state, rows, codes, gravity, self.ties, bar)
+                return run_stream(state, rows, codes, gravity, self.ties, bar)
 
             if self.capacity is not None:
                 state = self._empty(self.capacity, rows, metric) if old is None else old
-                self._learned, answers = run(_host.recode(state, recoding, n_classes))
+                self._learned, answers = run(recode_stream(state, recoding, n_classes))
                 return answers
-            kept = None if old is None else _unbounded.recode(old, recoding, n_classes)
+            kept = None if old is None else recode_spheres(old, recoding, n_classes)
             if test:
-                window, answers = run(_unbounded.as_window(kept, rows, n_classes, metric))
-                self._learned = _unbounded.from_window(window, n_classes)
+                window, answers = run(as_window(kept, rows, n_classes, metric))
+                self._learned = from_window(window, n_classes)
                 return answers
             if kept is None:
                 spheres = build_spheres(metric, rows, codes, n_classes, bar)
                 # Copied only now, when the search's own copies have been freed.
                 self._learned = spheres._replace(centers=rows.copy())
             else:
-                self._learned = _unbounded.extend(kept, rows, codes, bar)
+                self._learned = extend(kept, rows, codes, bar)
             return None
 
     def _check_settings(self, old: State | Spheres | None) -> None:
@@ -131,7 +146,7 @@ class Learner:
         if self.capacity is not None:
             check_integer(self.capacity, "capacity")
         wanted = None if self.capacity is None else (self.capacity, self.retention)
-        if old is not None and wanted != _host.layout(self._state):
+        if old is not None and wanted != layout(self._state):
             raise ValueError(
                 "capacity and retention cannot change in mid-stream. Set them back, or call fit to "
                 "start afresh."
@@ -139,7 +154,7 @@ class Learner:
 
     def _empty(self, capacity: int, rows: NDArray[Any], metric: Any) -> State:
         settings = {"metric": metric, "retention": self.retention, "z": self.z, "dtype": rows.dtype}
-        return init(capacity, rows.shape[1], _host.room_for(1), **settings)
+        return init(capacity, rows.shape[1], room_for(1), **settings)
 
     def _fitted(self) -> State | Spheres:
         if not hasattr(self, "_learned"):  # scikit-learn's check is slow beside one query.
@@ -163,5 +178,5 @@ class Learner:
         """
         learned = self._fitted()
         if isinstance(learned, State):
-            return _host.by_arrival(learned)
+            return by_arrival(learned)
         return learned, np.arange(len(learned.labels))

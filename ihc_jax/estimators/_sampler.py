@@ -8,16 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, check_random_state
 
-from ihc_jax._checks import check_integer
-from ihc_jax.estimators._base import (
-    all_or_nothing,
-    encode_labels,
-    fitted_metric,
-    precision,
-    training_rows,
-)
+from ihc_jax.common import check_integer
 from ihc_jax.estimators._ihc import IHCClassifier
 from ihc_jax.metrics import MetricLike, resolve
+from ihc_jax.schema import all_or_nothing, encode_labels, fitted_metric, precision, training_rows
 
 #: A pass may end just after the policy has dropped rows. Those not kept are then shown again.
 _MOST_PASSES = 4

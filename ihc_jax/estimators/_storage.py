@@ -1,4 +1,4 @@
-"""Saving and loading an ``IHCClassifier``. The docstring of ``load`` defines the file format."""
+"""Writing and reading model files. The docstring of ``ihc_jax.load`` defines their format."""
 
 import dataclasses
 import json
@@ -7,22 +7,21 @@ import uuid
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from ihc_jax import __version__, metrics
-from ihc_jax.estimators._base import precision
-from ihc_jax.estimators._ihc import IHCClassifier
-from ihc_jax.metrics import Metric
-from ihc_jax.search._exact import EMPTY
+from ihc_jax.metrics import Metric, ready
+from ihc_jax.schema import precision
+from ihc_jax.search import EMPTY
 from ihc_jax.spheres import Spheres
-from ihc_jax.stream import _host
-from ihc_jax.stream._state import State, init
+from ihc_jax.stream import State, init, layout
 
 Arrays = dict[str, NDArray[Any]]
+Model = TypeVar("Model")
 
 #: Raise this when an older release could not read the files, and keep reading the older formats.
 FORMAT = 1
@@ -37,19 +36,40 @@ _MEMORY = {
     "columns": "centers",
     "labels": "labels",
     "radii": "radii",
-    "rivals": "rivals",
+    "enemies": "rivals",
     "hits": "hits",
     "trials": "trials",
     "order": "order",
     "positions": "positions",
     "class_sizes": "class_sizes",
 }
+#: The name in the file of each field of a metric or a retention policy.
+_FIELDS = {
+    "weights": "weights",
+    "p": "p",
+    "categorical": "categorical",
+    "metrics": "metrics",
+    "_prescale": "shrink",
+    "_inverse_spread": "stretch",
+    "_centre": "centre",
+    "_whitening": "whitening",
+    "_levels": "levels",
+    "_n_levels": "n_levels",
+    "_profiles": "profiles",
+    "z": "z",
+    "utilities": "utilities",
+    "surprises": "surprises",
+    "gap": "gap",
+    "trust": "trust",
+    "drift": "drift",
+    "lead": "lead",
+}
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
 def _fields(kind: Any) -> dict[str, str]:
-    """Return the names of a metric's fields, private ones too, under their names in the file."""
-    return {field.name.removeprefix("_"): field.name for field in dataclasses.fields(kind)}
+    """Return the names of a dataclass's fields, private ones too, under their names in the file."""
+    return {_FIELDS[field.name]: field.name for field in dataclasses.fields(kind)}
 
 
 def _encode(value: Any, arrays: Arrays) -> Any:
@@ -91,7 +111,7 @@ def _decode(value: Any, arrays: Arrays) -> Any:
 
 def _stream_arrays(state: State) -> Arrays:
     arrays = {name: getattr(state.memory, field) for field, name in _MEMORY.items()}
-    arrays |= {f"policy_{name}": array for name, array in vars(state.policy).items()}
+    arrays |= {f"policy_{_FIELDS[name]}": array for name, array in vars(state.policy).items()}
     return arrays | {"centers": state.memory.columns.T, "class_counts": state.class_counts}
 
 
@@ -111,7 +131,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "feature_names": _encode(names, arrays),
         "categories": model._categories,
         "rows_seen": model.n_samples_seen_,
-        "retention": (_host.layout(state) or (None, None))[1],
+        "retention": (layout(state) or (None, None))[1],
     }
     if state is None:
         arrays |= {name: getattr(spheres, name) for name in ("centers", "labels", "radii")}
@@ -182,14 +202,16 @@ def _restore_stream(header: dict[str, Any], arrays: Arrays, metric: Metric) -> S
     stored = memory.labels[memory.labels != EMPTY]
     _require(np.array_equal(np.sort(memory.order), blank.memory.order), "ranks")
     _require(np.array_equal(np.bincount(stored, minlength=room), memory.class_sizes), "labels")
-    policy = type(blank.policy)(**{name: found[f"policy_{name}"] for name in vars(blank.policy)})
+    policy = type(blank.policy)(
+        **{name: found[f"policy_{key}"] for key, name in _fields(blank.policy).items()}
+    )
     seen = np.array(divmod(header["rows_seen"], 2**32)[::-1], np.uint32)
     changes = {"memory": memory, "policy": policy, "class_counts": found["class_counts"]}
     return dataclasses.replace(blank, seen=seen, **changes)
 
 
-def _restore(header: dict[str, Any], arrays: Arrays) -> IHCClassifier:
-    model: Any = IHCClassifier(**{k: _decode(v, arrays) for k, v in header["parameters"].items()})
+def _restore(estimator: Any, header: dict[str, Any], arrays: Arrays) -> Any:
+    model = estimator(**{k: _decode(v, arrays) for k, v in header["parameters"].items()})
     classes, centers = _decode(header["classes"], arrays), arrays["centers"]
     model.classes_ = np.array(classes, object) if isinstance(classes, tuple) else classes
     model.n_features_in_, model.n_samples_seen_ = centers.shape[1], header["rows_seen"]
@@ -198,7 +220,7 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> IHCClassifier:
         model.feature_names_in_ = np.array(header["feature_names"], object)
     dtype, n = np.dtype(centers.dtype.name), len(centers)
     with precision(dtype):
-        metric = _decode(header["metric"], arrays)._ready(centers.shape[1], dtype)
+        metric = ready(_decode(header["metric"], arrays), centers.shape[1], dtype)
         if header["retention"] is not None:
             model._learned = _restore_stream(header, arrays, metric)
         else:
@@ -212,46 +234,11 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> IHCClassifier:
     return model
 
 
-def load(path: str | os.PathLike[str]) -> IHCClassifier:
-    """Read a model that :meth:`IHCClassifier.save` wrote. It goes on as if it had never stopped.
-
-    Loading runs no code from the file. A truncated, foreign or newer file raises ``ValueError``.
-
-    Notes
-    -----
-    Format 1 is a NumPy ``.npz`` archive with these entries. Later releases will read it.
-
-    ``header``
-        JSON, as bytes: ``kind`` (``"ihc_jax.IHCClassifier"``), ``format``, ``written_by``, the
-        constructor's ``parameters``, the fitted ``metric``, ``classes``, ``feature_names``, each
-        column's ``categories``, ``rows_seen``, and ``retention`` (null if the memory is unbounded).
-        An array in it is ``{"array": entry}``. A metric is ``{"metric": name, "fields": {...}}``,
-        with the name of its class in :mod:`ihc_jax.metrics`.
-    ``centers``, ``labels``, ``radii``
-        One row for each slot. A label is a position in ``classes``, or -1 for an empty slot.
-
-    A bounded memory adds:
-
-    ``hits``, ``trials``, ``rivals``, ``order``, ``positions``
-        For each slot: its record; the slot that sets its radius, or -1; its rank, with empty slots
-        first and the newest row last; and the low and high 32 bits of its place in the stream.
-    ``class_counts``, ``class_sizes``
-        For each class, the rows seen and the rows stored, padded with zeros.
-    ``policy_*``
-        ``z`` for ``"radius"``. For ``"utility"``, each slot's ``utilities`` and ``surprises``, and
-        the running ``gap``, ``trust``, ``drift`` and ``lead``.
-
-    Examples
-    --------
-    >>> import tempfile, ihc_jax as ihc
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     ihc.IHCClassifier().fit([[0], [10]], ["a", "b"]).save(f"{folder}/model.npz")
-    ...     ihc.load(f"{folder}/model.npz").radii_.tolist()
-    [5.0, 5.0]
-    """
+def restore(estimator: type[Model], path: str | os.PathLike[str]) -> Model:
+    """Return the model of this class that ``path`` holds."""
     header, arrays = _read(Path(path))
     try:
-        return _restore(header, arrays)
+        return _restore(estimator, header, arrays)
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(
             f"{path} is damaged, or was changed after it was saved ({error!r}). Restore it, or "

@@ -8,16 +8,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax._checks import as_scalar, check_integer
-from ihc_jax.estimators._axes import Standardiser, canonical_order, learn_axes
-from ihc_jax.estimators._base import (
-    all_or_nothing,
-    encode_labels,
-    precision,
-    query_rows,
-    training_rows,
-)
+from ihc_jax.common import as_scalar, check_integer
 from ihc_jax.metrics import Euclidean
+from ihc_jax.schema import all_or_nothing, encode_labels, precision, query_rows, training_rows
+from ihc_jax.tuning import Standardiser, canonical_order, fit_nca
 
 
 class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -91,9 +85,7 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             standardise = Standardiser.of(rows)
             start = (standardise.factor > 0).astype(float)
             with precision(rows.dtype):
-                axes, self.n_iter_ = learn_axes(
-                    standardise(rows), codes, start, penalty, steps, most
-                )
+                axes, self.n_iter_ = fit_nca(standardise(rows), codes, start, penalty, steps, most)
             self.feature_importances_ = np.abs(axes).astype(rows.dtype)
             self.weights_ = (np.abs(axes) * standardise.factor).astype(rows.dtype)
         return self

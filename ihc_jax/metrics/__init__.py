@@ -1,14 +1,25 @@
 """Distances. Wherever ``metric=`` is taken, it may be a name, one of these or a JAX function."""
 
 from ihc_jax.metrics._angles import Correlation, Cosine, Spearman
-from ihc_jax.metrics._base import Metric
+from ihc_jax.metrics._base import LowerBound as LowerBound, Metric, symmetric as symmetric
 from ihc_jax.metrics._bounded import Hamming, Hassanat
+from ihc_jax.metrics._choice import each_of as each_of, one_of as one_of
+from ihc_jax.metrics._internal import (
+    allows_nan as allows_nan,
+    lower_bound as lower_bound,
+    measure as measure,
+    ready as ready,
+    takes_categories as takes_categories,
+    with_columns as with_columns,
+)
 from ihc_jax.metrics._mixed import HEOM, Gower
 from ihc_jax.metrics._norms import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
-from ihc_jax.metrics._resolve import NAMES, MetricLike, resolve
+from ihc_jax.metrics._pairs import UNROLLED as UNROLLED, Pair as Pair, Pairs as Pairs, Tile as Tile
+from ihc_jax.metrics._resolve import NAMES, PAPER_METRICS as PAPER_METRICS, MetricLike, resolve
 from ihc_jax.metrics._standardised import Mahalanobis, SEuclidean
+from ihc_jax.metrics._statistics import Scaled as Scaled
 from ihc_jax.metrics._sum import WeightedSum
-from ihc_jax.metrics._value_difference import HVDM, VDM
+from ihc_jax.metrics._value_difference import HVDM, VDM, ClassConditional as ClassConditional
 
 __all__ = [
     "HEOM",

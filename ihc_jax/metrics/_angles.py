@@ -5,8 +5,9 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ihc_jax.metrics._base import Screen, Weighted, pytree, weigh
-from ihc_jax.metrics._floats import binade, root_of_weights
+from ihc_jax.common import binade, pytree
+from ihc_jax.metrics._base import LowerBound, Weighted, weigh
+from ihc_jax.metrics._floats import root_of_weights
 from ihc_jax.metrics._pairs import Pairs
 from ihc_jax.metrics._rows import differ, each, mapped
 from ihc_jax.metrics._screens import by_inner_product
@@ -59,19 +60,19 @@ class _Angle(Weighted):
     def _measure(self, pairs: Pairs) -> Array:
         return _versine(mapped(pairs, self._direction), self._shares())
 
-    def _screen(self, sample: Array) -> Screen:
+    def _lower_bound(self, sample: Array) -> LowerBound:
         """Bound the chord between unit vectors, whose square is twice the distance."""
         shares, width = self._shares(), sample.shape[1]
-        stretch = None if shares is None else jnp.asarray(root_of_weights(shares, 2))[None]
+        scales = None if shares is None else jnp.asarray(root_of_weights(shares, 2))[None]
         slack = 2 * (width + 8) * math.sqrt(width) * float(jnp.finfo(sample.dtype).eps)
 
         def unit(rows: Array) -> Array:
-            rows = _near_one(weigh(self._direction(rows), stretch))
+            rows = _near_one(weigh(self._direction(rows), scales))
             return rows * lax.rsqrt(jnp.maximum(_square(rows, None), 0.5))[:, None]
 
         chord = by_inner_product(unit(sample), None)
-        return Screen(
-            lambda rows: chord.sketch(unit(rows)),
+        return LowerBound(
+            lambda rows: chord.encode(unit(rows)),
             lambda *both: jnp.square(jnp.maximum(chord.bound(*both) * chord.unit - slack, 0)),
             0.5,
         )

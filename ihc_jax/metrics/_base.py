@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,37 +11,16 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from ihc_jax._checks import AnyArray, as_array, as_matrices, traced
+from ihc_jax.common import AnyArray, as_array, as_matrices, parts_of, pytree, traced
 from ihc_jax.metrics._pairs import Pair, Pairs, Tile
 
-T = TypeVar("T")
 
-
-@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
-def pytree(cls: type[T]) -> type[T]:
-    """Make ``cls`` a frozen dataclass that JAX can pass through its transformations."""
-    frozen: Any = dataclasses.dataclass(frozen=True)(cls)
-    static = [f.name for f in dataclasses.fields(frozen) if f.metadata.get("static")]
-    dynamic = [f.name for f in dataclasses.fields(frozen) if f.name not in static]
-
-    def flatten(self: T) -> tuple[list[Any], tuple[Any, ...]]:
-        return [getattr(self, n) for n in dynamic], tuple(getattr(self, n) for n in static)
-
-    def unflatten(settings: tuple[Any, ...], leaves: Any) -> T:
-        return frozen(**dict(zip([*static, *dynamic], [*settings, *leaves], strict=True)))
-
-    # Not register_dataclass: in JAX 0.10 it makes classes with like fields compare equal, and jit
-    # then now and again runs one metric's compiled code for another.
-    jax.tree_util.register_pytree_node(frozen, flatten, unflatten)
-    return frozen
-
-
-class Screen(NamedTuple):
+class LowerBound(NamedTuple):
     """A fast stand-in for a metric that never exceeds it, and so may shortlist rows."""
 
     #: Rows to a pytree of arrays, each with the rows along its first axis.
-    sketch: Callable[[Array], Any]
-    #: The queries' sketch, transposed, and the rows' sketch to ``(rows, queries)`` lower bounds.
+    encode: Callable[[Array], Any]
+    #: The queries' code, transposed, and the rows' code to ``(rows, queries)`` lower bounds.
     bound: Callable[[Any, Any], Array]
     #: What a bound of 1 is worth as a distance.
     unit: Array | float
@@ -116,7 +95,7 @@ class Metric(abc.ABC):
         ready._check(n_features)
         return ready
 
-    def _screen(self, sample: Array) -> Screen | None:
+    def _lower_bound(self, sample: Array) -> LowerBound | None:
         """Return lower bounds that suit rows like ``sample``, or ``None`` if there are none.
 
         The default is the distance less the most that another order of summation can change it.
@@ -124,10 +103,12 @@ class Metric(abc.ABC):
         return by_measuring(self._measure, sample)
 
 
-def by_measuring(measure: Callable[[Pairs], Array], sample: Array) -> Screen:
+def by_measuring(measure: Callable[[Pairs], Array], sample: Array) -> LowerBound:
     """Bound a sum of terms that are never negative by the sum itself, less its rounding errors."""
-    shrink = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
-    return Screen(lambda rows: rows, lambda queries, rows: measure(Tile(queries, rows)), shrink)
+    rescale = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
+    return LowerBound(
+        lambda rows: rows, lambda queries, rows: measure(Tile(queries, rows)), rescale
+    )
 
 
 @pytree
@@ -190,14 +171,8 @@ class Function(Metric):
             )
         return self
 
-    def _screen(self, sample: Array) -> None:
+    def _lower_bound(self, sample: Array) -> None:
         """Give no bounds: nothing is known of this function's rounding errors."""
-
-
-def parts_of(tree: Any, kind: type) -> list[Any]:
-    """Return the outermost nodes of one type in a pytree, such as the members of a metric."""
-    nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, kind))
-    return [node for node in nodes if isinstance(node, kind)]
 
 
 def symmetric(metric: Metric) -> bool:

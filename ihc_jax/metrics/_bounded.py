@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from ihc_jax.metrics._base import Weighted, pytree, weigh
+from ihc_jax.common import pytree
+from ihc_jax.metrics._base import Weighted, weigh
 from ihc_jax.metrics._pairs import Pairs
 
 

@@ -4,14 +4,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 
-def binade(size: Array) -> Array:
-    """Round ``size`` down to a power of two whose reciprocal is a normal number too."""
-    info = jnp.finfo(size.dtype)
-    bits = lax.bitcast_convert_type(size, jnp.dtype(f"int{info.bits}"))
-    power = lax.bitcast_convert_type(bits & -(1 << info.nmant), size.dtype)
-    return jnp.clip(power, info.tiny, 1 / info.tiny)
-
-
 def power(x: Array, exponent: float) -> Array:
     """Raise ``x``, which is not negative, to a positive power, with a finite gradient at 0.
 

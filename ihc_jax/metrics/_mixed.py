@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from ihc_jax._checks import AnyArray
-from ihc_jax.metrics._base import Weighted, pytree, weigh
+from ihc_jax.common import AnyArray, pytree
+from ihc_jax.metrics._base import Weighted, weigh
 from ihc_jax.metrics._norms import Euclidean
 from ihc_jax.metrics._pairs import Pairs, Term
 from ihc_jax.metrics._rows import mapped
@@ -19,9 +19,9 @@ from ihc_jax.metrics._statistics import (
     Matrix,
     Scaled,
     extent,
-    shrinking,
+    inverse_spreads,
+    prescales,
     statistic,
-    stretching,
     training_matrix,
 )
 
@@ -71,8 +71,8 @@ class Tabular(Scaled, Weighted):
 class Heterogeneous(Tabular):
     """A metric that divides each numeric difference by its column's spread, and defines NaN."""
 
-    #: One over each shrunk column's spread. It is 0 for a column that the 0/1 rule compares.
-    _stretch: AnyArray | None = statistic()
+    #: One over each prescaled column's spread. It is 0 for a column that the 0/1 rule compares.
+    _inverse_spread: AnyArray | None = statistic()
 
     @property
     def _allows_nan(self) -> bool:
@@ -80,20 +80,22 @@ class Heterogeneous(Tabular):
 
     def _with_spreads(self, rows: Matrix, spread: Callable[[Matrix], float]) -> Self:
         categorical = self._positions(rows.shape[1])
-        shrink = shrinking(rows)
-        stretch = stretching(rows * shrink, spread)
-        stretch[list(categorical)] = 0
-        return dataclasses.replace(self, categorical=categorical, _shrink=shrink, _stretch=stretch)
+        prescale = prescales(rows)
+        inverse_spread = inverse_spreads(rows * prescale, spread)
+        inverse_spread[list(categorical)] = 0
+        return dataclasses.replace(
+            self, categorical=categorical, _prescale=prescale, _inverse_spread=inverse_spread
+        )
 
 
 def _known(a: Array, b: Array) -> Array:
     return ~jnp.isnan(a - b)
 
 
-def _gap(a: Array, b: Array, stretch: Array, unknown: Array | float) -> Array:
+def _gap(a: Array, b: Array, inverse_spread: Array, unknown: Array | float) -> Array:
     """Return one feature's scaled difference, or ``unknown`` if either value is missing."""
     size = jnp.abs(jnp.where(_known(a, b), a - b, 0))
-    gap = jnp.where(stretch > 0, size * stretch, (size > 0).astype(size.dtype))
+    gap = jnp.where(inverse_spread > 0, size * inverse_spread, (size > 0).astype(size.dtype))
     return jnp.where(_known(a, b), gap, unknown)
 
 
@@ -118,9 +120,9 @@ class _Gaps(NamedTuple):
         return self.pairs.max(self._of_gaps(term), cast(Any, self.settings), *per_feature)
 
 
-def norm_of_gaps(pairs: Pairs, stretch: Any, unknown: Any, weights: Array | None) -> Array:
+def norm_of_gaps(pairs: Pairs, inverse_spread: Any, unknown: Any, weights: Array | None) -> Array:
     """Return the Euclidean norm of the features' gaps. The settings are per feature."""
-    return Euclidean(weights=weights)._measure(cast(Pairs, _Gaps(pairs, (stretch, unknown))))
+    return Euclidean(weights=weights)._measure(cast(Pairs, _Gaps(pairs, (inverse_spread, unknown))))
 
 
 @pytree
@@ -154,11 +156,11 @@ class Gower(Heterogeneous):
         return self._with_spreads(training_matrix(self, X), extent)
 
     def _measure(self, pairs: Pairs) -> Array:
-        def term(a: Array, b: Array, stretch: Array, weight: Array | None) -> Array:
-            return weigh(jnp.minimum(_gap(a, b, stretch, 0), 1), weight)
+        def term(a: Array, b: Array, inverse_spread: Array, weight: Array | None) -> Array:
+            return weigh(jnp.minimum(_gap(a, b, inverse_spread, 0), 1), weight)
 
-        pairs = mapped(pairs, self._shrunk)
-        total = pairs.sum(term, self._stretch, self.weights)
+        pairs = mapped(pairs, self._prescaled)
+        total = pairs.sum(term, self._inverse_spread, self.weights)
         shared = pairs.sum(lambda a, b, w: weigh(_known(a, b).astype(a.dtype), w), self.weights)
         return jnp.where(shared > 0, total / jnp.where(shared > 0, shared, 1), 1)
 
@@ -177,5 +179,7 @@ class HEOM(Heterogeneous):
         return self._with_spreads(training_matrix(self, X), extent)
 
     def _measure(self, pairs: Pairs) -> Array:
-        unknown = jnp.ones_like(jnp.asarray(self._stretch))
-        return norm_of_gaps(mapped(pairs, self._shrunk), self._stretch, unknown, self.weights)
+        unknown = jnp.ones_like(jnp.asarray(self._inverse_spread))
+        return norm_of_gaps(
+            mapped(pairs, self._prescaled), self._inverse_spread, unknown, self.weights
+        )

@@ -8,8 +8,9 @@ import numbers
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ihc_jax.metrics._base import Screen, Weighted, pytree, weigh
-from ihc_jax.metrics._floats import binade, power, root, root_of_weights
+from ihc_jax.common import binade, pytree
+from ihc_jax.metrics._base import LowerBound, Weighted, weigh
+from ihc_jax.metrics._floats import power, root, root_of_weights
 from ihc_jax.metrics._pairs import Pairs
 from ihc_jax.metrics._screens import by_inner_product, by_quantising, by_rough_root
 
@@ -24,23 +25,23 @@ def _norm(pairs: Pairs, p: float, weights: Array | None) -> Array:
         return pairs.sum(_gap, weights)
     if p == math.inf:
         return pairs.max(_gap, weights)
-    stretch = root_of_weights(weights, p)
+    scales = root_of_weights(weights, p)
     # A norm is homogeneous, so treating the scale as a constant leaves its gradient right.
-    largest = lax.stop_gradient(pairs.max(_gap, stretch))
+    largest = lax.stop_gradient(pairs.max(_gap, scales))
     # Dividing by a power of two is exact, which keeps equal distances equal. It leaves gaps in
     # [0, 4), whose powers are safe for a small p only.
     scale = binade(largest)
-    shrink = 1 / scale
-    peak = jnp.where(largest > 0, largest * shrink, 1) if p > 16 else None
+    rescale = 1 / scale
+    peak = jnp.where(largest > 0, largest * rescale, 1) if p > 16 else None
     level = None if peak is None else 1 / peak
 
     def term(a: Array, b: Array, weight: Array | None) -> Array:
-        gap = weigh(_gap(a, b, weight) * shrink, level)
+        gap = weigh(_gap(a, b, weight) * rescale, level)
         if p > 2**16:  # The largest gap is 1 only to a rounding step, which such a p blows up.
             gap = jnp.where(gap > 1 - 4 * jnp.finfo(gap.dtype).eps, 1, gap)
         return power(gap, p)
 
-    distance = weigh(root(pairs.sum(term, stretch), p), peak) * scale
+    distance = weigh(root(pairs.sum(term, scales), p), peak) * scale
     return jnp.where(largest == jnp.inf, jnp.inf, distance)
 
 
@@ -54,7 +55,7 @@ class _Norm(Weighted):
     def _measure(self, pairs: Pairs) -> Array:
         return _norm(pairs, self._order(pairs.n_features), self.weights)
 
-    def _screen(self, sample: Array) -> Screen | None:
+    def _lower_bound(self, sample: Array) -> LowerBound | None:
         p = self._order(sample.shape[1])
         if p == 2:
             return by_inner_product(sample, root_of_weights(self.weights, p))
@@ -62,9 +63,9 @@ class _Norm(Weighted):
             return by_rough_root(sample, root_of_weights(self.weights, p), p)
         if p == 1 and sample.shape[1] > 16:
             return by_quantising(sample, self.weights)
-        screen = super()._screen(sample) if p >= 1 else None
+        lower = super()._lower_bound(sample) if p >= 1 else None
         # One feature alone sets a Chebyshev distance, so on a grid of values many are equal.
-        return screen and screen._replace(crowded=p == math.inf)
+        return lower and lower._replace(crowded=p == math.inf)
 
 
 @pytree

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ihc_jax.metrics._base import Screen
+from ihc_jax.metrics._base import LowerBound
 from ihc_jax.metrics._pairs import Pair, Pairs, Tile
 
 #: A function of a ``(rows, features)`` matrix whose result for one row depends on no other.
@@ -35,6 +35,6 @@ def differ(pairs: Pairs) -> Array:
     return lax.stop_gradient(pairs.max(lambda a, b: jnp.abs(a - b))) > 0
 
 
-def screen_of_images(function: RowMap, screen: Screen) -> Screen:
-    """Turn a screen for mapped rows into one for the rows themselves."""
-    return screen._replace(sketch=lambda rows: screen.sketch(function(rows)))
+def bound_of_images(function: RowMap, lower: LowerBound) -> LowerBound:
+    """Turn a lower bound for mapped rows into one for the rows themselves."""
+    return lower._replace(encode=lambda rows: lower.encode(function(rows)))

@@ -9,11 +9,12 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ihc_jax.metrics._base import Screen, weigh
-from ihc_jax.metrics._floats import binade, power
+from ihc_jax.common import binade
+from ihc_jax.metrics._base import LowerBound, weigh
+from ihc_jax.metrics._floats import power
 from ihc_jax.metrics._pairs import Tile
 
-Sketch = tuple[Array, Array]
+Code = tuple[Array, Array]
 
 
 def _middle(sample: Array) -> Array:
@@ -25,70 +26,70 @@ def _middle(sample: Array) -> Array:
 
 
 def _normaliser(
-    sample: Array, stretch: Array | None, edge: float
+    sample: Array, scales: Array | None, edge: float
 ) -> tuple[Callable[[Array], Array], Array]:
     """Return a map of rows into ``[-edge, edge]``, typical ones near 1, and its unit of length."""
     centre = _middle(sample)
     scale = binade(jnp.max(_middle(jnp.abs(sample))))
-    shrink = 1 / scale
+    rescale = 1 / scale
     # Weights above 1 could overflow after the clip, so the largest is carried by the unit.
     heaviest = factors = None
-    if stretch is not None:
-        heaviest = binade(2 * jnp.max(stretch))
-        factors = (stretch / heaviest)[None]
+    if scales is not None:
+        heaviest = binade(2 * jnp.max(scales))
+        factors = (scales / heaviest)[None]
 
     def normalise(rows: Array) -> Array:
-        return weigh(jnp.clip(rows * shrink - (centre * shrink)[None], -edge, edge), factors)
+        return weigh(jnp.clip(rows * rescale - (centre * rescale)[None], -edge, edge), factors)
 
     return normalise, weigh(scale, heaviest)
 
 
-def by_inner_product(sample: Array, stretch: Array | None) -> Screen:
+def by_inner_product(sample: Array, scales: Array | None) -> LowerBound:
     """Bound the Euclidean distance by expanding it as ``|x|^2 + |y|^2 - 2 x.y``.
 
     In D features, rounding moves that by less than ``(2 D + 16) eps (|x|^2 + |y|^2)``, centring
     included, so each squared norm gives up that share in advance.
     """
     info, width = jnp.finfo(sample.dtype), sample.shape[1]
-    normalise, unit = _normaliser(sample, stretch, 2.0 ** (info.maxexp // 2 - 16))
+    normalise, unit = _normaliser(sample, scales, 2.0 ** (info.maxexp // 2 - 16))
     keep, flushed = 1 - (2 * width + 16) * float(info.eps), 4 * width * float(info.tiny)
 
-    def sketch(rows: Array) -> Sketch:
+    def encode(rows: Array) -> Code:
         rows = normalise(rows)
         return rows, jnp.sum(rows * rows, axis=1) * keep - flushed
 
-    def bound(queries: Sketch, rows: Sketch) -> Array:
+    def bound(queries: Code, rows: Code) -> Array:
         square = Tile(-2 * queries[0], rows[0]).dot() + (queries[1][None] + rows[1][:, None])
         return jnp.sqrt(jnp.where(square > 0, square, 0))
 
-    return Screen(sketch, bound, unit)
+    return LowerBound(encode, bound, unit)
 
 
-def by_rough_root(sample: Array, stretch: Array | None, p: float) -> Screen:
+def by_rough_root(sample: Array, scales: Array | None, p: float) -> LowerBound:
     """Bound a Minkowski distance in few features, where the p-th root is most of its cost.
 
     A float's bits, read as an integer, are nearly its logarithm. Dividing them by p gives a root
     that is at most 6.2% too large, and 7% is taken off.
     """
-    normalise, unit = _normaliser(sample, stretch, 2.0 ** (120 / p - 2))
+    normalise, unit = _normaliser(sample, scales, 2.0 ** (120 / p - 2))
     one = 127 << 23  # The bits of 1.0.
 
-    def sketch(rows: Array) -> Sketch:
+    def encode(rows: Array) -> Code:
         rows = normalise(rows).astype(jnp.float32)
         # What rounding the coordinates can add, and what a sum flushed to zero reads as.
         return rows, jnp.sum(jnp.abs(rows), axis=1) * 2.0**-21 + 2.0 ** (-126 / p)
 
-    def bound(queries: Sketch, rows: Sketch) -> Array:
+    def bound(queries: Code, rows: Code) -> Array:
         total = Tile(queries[0], rows[0]).sum(lambda a, b: power(jnp.abs(a - b), p))
         bits = lax.bitcast_convert_type(total, jnp.int32).astype(jnp.float32)
         bits = (bits * (1 / p) + one * (1 - 1 / p)).astype(jnp.int32)
         rough = lax.bitcast_convert_type(bits, jnp.float32)
         return (rough - queries[1][None] - rows[1][:, None]).astype(sample.dtype)
 
-    return Screen(sketch, bound, unit * 0.93, crowded=True)
+    return LowerBound(encode, bound, unit * 0.93, crowded=True)
 
 
-def by_quantising(sample: Array, weights: Array | None) -> Screen:
+def by_quantising(sample: Array, weights: Array | None) -> LowerBound:
     """Bound the Manhattan distance in 16-bit integers, which fill twice the vector lanes.
 
     Rounding a row moves its distances by at most the sum of its rounding errors, which is taken
@@ -103,7 +104,7 @@ def by_quantising(sample: Array, weights: Array | None) -> Screen:
     step = jnp.clip(_middle(jnp.sum(jnp.abs(centred(sample)), axis=1)) / 2**15, tiny, 1 / tiny)
     edge = 2**14 - 1
 
-    def sketch(rows: Array) -> Sketch:
+    def encode(rows: Array) -> Code:
         exact = jnp.clip(jnp.nan_to_num(centred(rows) * (1 / step)), -edge, edge)
         levels = jnp.round(exact)
         # The second term covers the floating-point errors in `exact` and in the distance itself.
@@ -116,8 +117,8 @@ def by_quantising(sample: Array, weights: Array | None) -> Screen:
     def saturating_add(a: Array, b: Array) -> Array:
         return jnp.minimum(a, ~b) + b
 
-    def bound(queries: Sketch, rows: Sketch) -> Array:
+    def bound(queries: Code, rows: Code) -> Array:
         total = Tile(queries[0], rows[0]).fold(saturating_add, gap).astype(sample.dtype)
         return total - queries[1][None] - rows[1][:, None]
 
-    return Screen(sketch, bound, step)
+    return LowerBound(encode, bound, step)

@@ -8,19 +8,19 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from ihc_jax._checks import AnyArray
-from ihc_jax.metrics._base import Screen, Weighted, pytree, weigh
+from ihc_jax.common import AnyArray, pytree
+from ihc_jax.metrics._base import LowerBound, Weighted, weigh
 from ihc_jax.metrics._norms import Euclidean
 from ihc_jax.metrics._pairs import Pair, Pairs
-from ihc_jax.metrics._rows import differ, each, mapped, screen_of_images
+from ihc_jax.metrics._rows import bound_of_images, differ, each, mapped
 from ihc_jax.metrics._screens import by_inner_product
 from ihc_jax.metrics._statistics import (
     Matrix,
     Scaled,
     deviation,
-    shrinking,
+    inverse_spreads,
+    prescales,
     statistic,
-    stretching,
     training_matrix,
 )
 
@@ -39,46 +39,48 @@ class SEuclidean(Scaled, Weighted):
     2.0
     """
 
-    _stretch: AnyArray | None = statistic()
+    _inverse_spread: AnyArray | None = statistic()
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Return the metric with the variances of these rows."""
         rows = training_matrix(self, X)
-        shrink = shrinking(rows)
+        prescale = prescales(rows)
         return dataclasses.replace(
-            self, _shrink=shrink, _stretch=stretching(rows * shrink, deviation)
+            self, _prescale=prescale, _inverse_spread=inverse_spreads(rows * prescale, deviation)
         )
 
     def _euclidean(self) -> Euclidean:
-        return Euclidean(weights=weigh(jnp.square(jnp.asarray(self._stretch)), self.weights))
+        return Euclidean(weights=weigh(jnp.square(jnp.asarray(self._inverse_spread)), self.weights))
 
     def _measure(self, pairs: Pairs) -> Array:
-        return self._euclidean()._measure(mapped(pairs, self._shrunk))
+        return self._euclidean()._measure(mapped(pairs, self._prescaled))
 
-    def _screen(self, sample: Array) -> Screen | None:
-        screen = self._euclidean()._screen(self._shrunk(sample))
-        return screen and screen_of_images(self._shrunk, screen)
+    def _lower_bound(self, sample: Array) -> LowerBound | None:
+        lower = self._euclidean()._lower_bound(self._prescaled(sample))
+        return lower and bound_of_images(self._prescaled, lower)
 
 
-def _whitening(centred: Matrix, shrink: Matrix, eps: float) -> Matrix:
+def _whitening(centred: Matrix, prescale: Matrix, eps: float) -> Matrix:
     """Return a square ``W`` such that ``W @ W.T`` is the pseudo-inverse of the covariance.
 
     The rank is judged on standardised columns, so that a small unit is not taken for no variance.
     """
-    stretch = stretching(centred, deviation)
-    whitening, varies = np.zeros((len(stretch), len(stretch))), stretch > 0
+    inverse_spread = inverse_spreads(centred, deviation)
+    whitening, varies = np.zeros((len(inverse_spread), len(inverse_spread))), inverse_spread > 0
     if not varies.any():
         return whitening
-    stretch = stretch[varies]
-    standard = centred[:, varies] * stretch / np.sqrt(len(centred) - 1)
+    inverse_spread = inverse_spread[varies]
+    standard = centred[:, varies] * inverse_spread / np.sqrt(len(centred) - 1)
     _, spreads, axes = np.linalg.svd(np.linalg.qr(standard, mode="r"), full_matrices=False)
-    kept = spreads > spreads[0] * np.clip(4 * eps * stretch.max(), 3e-8, 1e-3)
+    kept = spreads > spreads[0] * np.clip(4 * eps * inverse_spread.max(), 3e-8, 1e-3)
     axes = axes[kept]
-    if len(axes) < len(stretch):  # Project onto the rows' span at right angles in their own units.
-        log_units = -np.log2(stretch) - np.log2(shrink[varies])
+    if len(axes) < len(
+        inverse_spread
+    ):  # Project onto the rows' span at right angles in their own units.
+        log_units = -np.log2(inverse_spread) - np.log2(prescale[varies])
         units = np.exp2(np.maximum(log_units - log_units.max(), -20))
         axes = np.linalg.pinv((axes * units).T) * units
-    whitening[varies, : len(axes)] = stretch[:, None] * axes.T / spreads[kept]
+    whitening[varies, : len(axes)] = inverse_spread[:, None] * axes.T / spreads[kept]
     return whitening
 
 
@@ -110,55 +112,55 @@ class Mahalanobis(Scaled):
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Return the metric with the covariance of these rows."""
         rows = training_matrix(self, X)
-        shrink = shrinking(rows)
-        shrunk = rows * shrink
-        centre = np.median(shrunk, axis=0)
-        centred = shrunk - centre
-        whitening = _whitening(centred - centred.mean(axis=0), shrink, np.finfo(rows.dtype).eps)
-        return dataclasses.replace(self, _shrink=shrink, _centre=centre, _whitening=whitening)
+        prescale = prescales(rows)
+        prescaled = rows * prescale
+        centre = np.median(prescaled, axis=0)
+        centred = prescaled - centre
+        whitening = _whitening(centred - centred.mean(axis=0), prescale, np.finfo(rows.dtype).eps)
+        return dataclasses.replace(self, _prescale=prescale, _centre=centre, _whitening=whitening)
 
     def _whiten(self, vectors: Array) -> Array:
         whitening = jnp.asarray(self._whitening)
         white = jnp.dot(vectors, whitening, precision=lax.Precision.HIGHEST)
         return jnp.where(jnp.isnan(white), jnp.inf, white)
 
-    def _centred(self, shrunk: Array) -> Array:
-        return shrunk - jnp.asarray(self._centre)[None]
+    def _centred(self, prescaled: Array) -> Array:
+        return prescaled - jnp.asarray(self._centre)[None]
 
     def _measure(self, pairs: Pairs) -> Array:
-        shrunk = mapped(pairs, self._shrunk)
+        prescaled = mapped(pairs, self._prescaled)
 
         def by_differences() -> Array:
-            return shrunk.apply(lambda x, y: _length(self._whiten(x - y)))
+            return prescaled.apply(lambda x, y: _length(self._whiten(x - y)))
 
         if isinstance(pairs, Pair) or pairs.n_features <= 8:
             return by_differences()
         # Whitening rows is far cheaper than whitening differences, but cancels for a pair that is
         # much closer together than to the centre. Among many features few tiles have such a pair.
-        white = mapped(shrunk, lambda rows: self._whiten(self._centred(rows)))
-        distinct, (out, back) = differ(shrunk), each(white, _length)
+        white = mapped(prescaled, lambda rows: self._whiten(self._centred(rows)))
+        distinct, (out, back) = differ(prescaled), each(white, _length)
         distances = jnp.where(distinct, Euclidean()._measure(white), 0)
         sound = jnp.all(~distinct | (16 * distances > out + back))
         return lax.cond(sound, lambda: distances, by_differences)
 
-    def _screen(self, sample: Array) -> Screen:
+    def _lower_bound(self, sample: Array) -> LowerBound:
         slack = (2 * sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
         gains = _length(jnp.asarray(self._whitening)) * slack
 
         def image(rows: Array) -> tuple[Array, Array]:
             """Return the whitened rows, and how far rounding may have moved each."""
-            centred = self._centred(self._shrunk(rows))
+            centred = self._centred(self._prescaled(rows))
             white = jnp.nan_to_num(self._whiten(centred))
             return white, jnp.sum(jnp.abs(centred) * gains[None], axis=1)
 
         inner = by_inner_product(image(sample)[0], None)
 
-        def sketch(rows: Array) -> tuple[Array, Array]:
+        def encode(rows: Array) -> tuple[Array, Array]:
             white, error = image(rows)
-            return inner.sketch(white), error
+            return inner.encode(white), error
 
         def bound(queries: tuple[Array, Array], rows: tuple[Array, Array]) -> Array:
             length = inner.bound(queries[0], rows[0]) * inner.unit
             return jnp.fmax(length - queries[1][None] - rows[1][:, None], 0)
 
-        return Screen(sketch, bound, 1 - slack)
+        return LowerBound(encode, bound, 1 - slack)

@@ -10,8 +10,8 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from ihc_jax._checks import AnyArray, as_array, as_finite, traced
-from ihc_jax.metrics._base import Metric, pytree
+from ihc_jax.common import AnyArray, as_array, as_finite, pytree, traced
+from ihc_jax.metrics._base import Metric
 
 Matrix = NDArray[Any]
 
@@ -27,23 +27,23 @@ class Scaled(Metric):
 
     #: For each column, a power of two that brings it near 1. Multiplying by it is exact, and then
     #: neither a spread nor its reciprocal can overflow.
-    _shrink: AnyArray | None = statistic()
+    _prescale: AnyArray | None = statistic()
 
     @property
     def _fitted(self) -> bool:
-        return self._shrink is not None
+        return self._prescale is not None
 
     def _check(self, n_features: int) -> None:
-        if self._shrink is not None and len(self._shrink) != n_features:
+        if self._prescale is not None and len(self._prescale) != n_features:
             raise ValueError(
-                f"The metric was fitted to {len(self._shrink)} features but the rows have "
+                f"The metric was fitted to {len(self._prescale)} features but the rows have "
                 f"{n_features}. Fit it to rows with the same columns."
             )
         super()._check(n_features)
 
-    def _shrunk(self, rows: Array) -> Array:
+    def _prescaled(self, rows: Array) -> Array:
         edge = jnp.finfo(rows.dtype).max / 4
-        return jnp.clip(rows * jnp.asarray(self._shrink)[None], -edge, edge)
+        return jnp.clip(rows * jnp.asarray(self._prescale)[None], -edge, edge)
 
 
 def training_matrix(metric: Metric, X: ArrayLike) -> Matrix:
@@ -62,8 +62,8 @@ def training_matrix(metric: Metric, X: ArrayLike) -> Matrix:
     return as_finite(np.asarray(rows), dtype, "X", allow_nan=metric._allows_nan)
 
 
-def shrinking(rows: Matrix) -> Matrix:
-    """Return ``Scaled._shrink`` for these rows."""
+def prescales(rows: Matrix) -> Matrix:
+    """Return ``Scaled._prescale`` for these rows."""
     _, exponent = np.frexp(np.fmax.reduce(np.abs(rows), axis=0, initial=0))
     most = -np.finfo(rows.dtype).minexp
     return np.ldexp(1.0, np.clip(-exponent, -most, most))
@@ -78,7 +78,7 @@ def deviation(values: Matrix) -> float:
     return float(np.std(np.sort(values) - values.min(), ddof=1))
 
 
-def stretching(shrunk: Matrix, spread: Callable[[Matrix], float]) -> Matrix:
+def inverse_spreads(prescaled: Matrix, spread: Callable[[Matrix], float]) -> Matrix:
     """Return one over the spread of each column's known values, or 0 if they are all equal."""
-    known = (column[~np.isnan(column)] for column in shrunk.T)
+    known = (column[~np.isnan(column)] for column in prescaled.T)
     return np.array([1 / spread(v) if len(v) and extent(v) > 0 else 0.0 for v in known])

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from ihc_jax.metrics._base import Metric, Screen, Weighted, pytree
+from ihc_jax.common import pytree
+from ihc_jax.metrics._base import LowerBound, Metric, Weighted
 from ihc_jax.metrics._pairs import Pairs
 from ihc_jax.metrics._resolve import resolve
 
@@ -89,14 +90,14 @@ class WeightedSum(Weighted):
     def _measure(self, pairs: Pairs) -> Array:
         return self._total([metric._measure(pairs) for metric in self.metrics])
 
-    def _screen(self, sample: Array) -> Screen | None:
-        screens = [metric._screen(sample) for metric in self.metrics]
-        if not all(screens):
+    def _lower_bound(self, sample: Array) -> LowerBound | None:
+        bounds = [metric._lower_bound(sample) for metric in self.metrics]
+        if not all(bounds):
             return None
 
         def bound(queries: Any, rows: Any) -> Array:
-            parts = zip(screens, queries, rows, strict=True)
+            parts = zip(bounds, queries, rows, strict=True)
             return self._total([jnp.maximum(s.bound(q, r), 0) * s.unit for s, q, r in parts])
 
-        shrink = 1 - 4 * len(screens) * float(jnp.finfo(sample.dtype).eps)
-        return Screen(lambda rows: [screen.sketch(rows) for screen in screens], bound, shrink)
+        rescale = 1 - 4 * len(bounds) * float(jnp.finfo(sample.dtype).eps)
+        return LowerBound(lambda rows: [lower.encode(rows) for lower in bounds], bound, rescale)

@@ -10,12 +10,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from ihc_jax._checks import AnyArray
-from ihc_jax.metrics._base import Screen, by_measuring, pytree, weigh
+from ihc_jax.common import AnyArray, pytree
+from ihc_jax.metrics._base import LowerBound, by_measuring, weigh
 from ihc_jax.metrics._mixed import Heterogeneous, Tabular, norm_of_gaps
 from ihc_jax.metrics._pairs import Pairs
-from ihc_jax.metrics._rows import mapped, screen_of_images
-from ihc_jax.metrics._statistics import Matrix, deviation, shrinking, statistic, training_matrix
+from ihc_jax.metrics._rows import bound_of_images, mapped
+from ihc_jax.metrics._statistics import Matrix, deviation, prescales, statistic, training_matrix
 
 #: The smallest table, and the most distinct values that a numeric column keeps apart.
 _LEVELS = 32
@@ -47,22 +47,22 @@ def _intervals(values: Matrix, n_classes: int) -> Matrix:
 
 
 @pytree
-class Profiled(Tabular):
+class ClassConditional(Tabular):
     """A metric that replaces a value by its profile: the classes' shares among rows that have it.
 
     Zeros added at the end of any axis but the columns' change nothing, so tables can be stacked.
     """
 
-    _levels: AnyArray | None = statistic()  # (columns, levels): ascending, and shrunk
+    _levels: AnyArray | None = statistic()  # (columns, levels): ascending, and prescaled
     _n_levels: AnyArray | None = statistic()  # (columns,)
     _profiles: AnyArray | None = statistic()  # (columns, levels, classes)
 
     def _with_profiles(self, rows: Matrix, y: ArrayLike | None, columns: Any) -> Self:
         codes = _class_codes(y, len(rows)) if len(columns) else np.zeros(1, int)
-        n_classes, shrink, tables = int(codes.max()) + 1, np.asarray(self._shrink), []
+        n_classes, prescale, tables = int(codes.max()) + 1, np.asarray(self._prescale), []
         for column in columns:
             known = ~np.isnan(rows[:, column])
-            values = rows[known, column] * shrink[column]
+            values = rows[known, column] * prescale[column]
             ends = (
                 np.unique(values) if column in self.categorical else _intervals(values, n_classes)
             )
@@ -77,7 +77,7 @@ class Profiled(Tabular):
             levels[i, : len(ends)], profiles[i, : len(ends)] = ends, shares
         return dataclasses.replace(self, _levels=levels, _n_levels=n_levels, _profiles=profiles)
 
-    def _look_up(self, shrunk: Array, columns: Any) -> Array:
+    def _look_up(self, prescaled: Array, columns: Any) -> Array:
         """Return the profiles of these columns' values side by side, and NaN for a missing one."""
 
         def one(values: Array, exact: Array, levels: Array, n: Array, profiles: Array) -> Array:
@@ -88,11 +88,11 @@ class Profiled(Tabular):
             found = jnp.where(unseen[:, None], 0, profiles[cell])
             return jnp.where(jnp.isnan(values)[:, None], jnp.nan, found)
 
-        values = lax.stop_gradient(shrunk[:, np.array(columns, np.int32)].T)
+        values = lax.stop_gradient(prescaled[:, np.array(columns, np.int32)].T)
         exact = np.isin(columns, self.categorical)
         tables = (jnp.asarray(a) for a in (self._levels, self._n_levels, self._profiles))
         return jax.vmap(one, out_axes=1)(values, jnp.asarray(exact), *tables).reshape(
-            len(shrunk), -1
+            len(prescaled), -1
         )
 
     @property
@@ -110,14 +110,12 @@ class Profiled(Tabular):
     def _measure(self, pairs: Pairs) -> Array:
         return self._between_images(mapped(pairs, self._image))
 
-    def _screen(self, sample: Array) -> Screen:
-        return screen_of_images(
-            self._image, by_measuring(self._between_images, self._image(sample))
-        )
+    def _lower_bound(self, sample: Array) -> LowerBound:
+        return bound_of_images(self._image, by_measuring(self._between_images, self._image(sample)))
 
 
 @pytree
-class VDM(Profiled):
+class VDM(ClassConditional):
     r"""Stanfill and Waltz's value difference metric, in its usual symmetric form.
 
     .. math:: \sum_k w_k \sum_c \left(P(c \mid x_k) - P(c \mid y_k)\right)^2
@@ -142,12 +140,12 @@ class VDM(Profiled):
         """Return the metric with the classes' shares in these rows."""
         rows = training_matrix(self, X)
         scaled = dataclasses.replace(
-            self, categorical=self._positions(rows.shape[1]), _shrink=shrinking(rows)
+            self, categorical=self._positions(rows.shape[1]), _prescale=prescales(rows)
         )
         return scaled._with_profiles(rows, y, range(rows.shape[1]))
 
     def _image(self, rows: Array) -> Array:
-        return self._look_up(self._shrunk(rows), range(rows.shape[1]))
+        return self._look_up(self._prescaled(rows), range(rows.shape[1]))
 
     def _between_images(self, pairs: Pairs) -> Array:
         weights = None if self.weights is None else jnp.repeat(self.weights, self._n_classes)
@@ -155,7 +153,7 @@ class VDM(Profiled):
 
 
 @pytree
-class HVDM(Profiled, Heterogeneous):
+class HVDM(ClassConditional, Heterogeneous):
     r"""Wilson and Martinez's heterogeneous VDM, :math:`\sqrt{\sum_k w_k d_k^2}`.
 
     A number's gap :math:`d_k` is :math:`|x_k - y_k|` over four sample standard deviations, or 0 or
@@ -170,23 +168,27 @@ class HVDM(Profiled, Heterogeneous):
         return scaled._with_profiles(rows, y, scaled.categorical)
 
     def _numeric(self) -> Matrix:
-        return np.delete(np.arange(len(jnp.asarray(self._shrink)), dtype=np.int32), self._coded())
+        return np.delete(np.arange(len(jnp.asarray(self._prescale)), dtype=np.int32), self._coded())
 
     def _coded(self) -> Matrix:
         return np.array(self.categorical, np.int32)
 
     def _image(self, rows: Array) -> Array:
-        shrunk = self._shrunk(rows)
+        prescaled = self._prescaled(rows)
         if not self.categorical:
-            return shrunk
-        return jnp.hstack([shrunk[:, self._numeric()], self._look_up(shrunk, self.categorical)])
+            return prescaled
+        return jnp.hstack(
+            [prescaled[:, self._numeric()], self._look_up(prescaled, self.categorical)]
+        )
 
     def _between_images(self, pairs: Pairs) -> Array:
         numeric, coded = self._numeric(), np.repeat(self._coded(), self._n_classes)
-        stretch = jnp.asarray(self._stretch)[numeric]
-        stretch = jnp.concatenate([stretch, jnp.ones(len(coded), stretch.dtype)])
+        inverse_spread = jnp.asarray(self._inverse_spread)[numeric]
+        inverse_spread = jnp.concatenate(
+            [inverse_spread, jnp.ones(len(coded), inverse_spread.dtype)]
+        )
         source = np.concatenate([numeric, coded])
         # A missing category is NaN in all its classes' shares, and counts in the first alone.
-        unknown = jnp.asarray(np.diff(source, prepend=-1) != 0, stretch.dtype)
+        unknown = jnp.asarray(np.diff(source, prepend=-1) != 0, inverse_spread.dtype)
         weights = None if self.weights is None else jnp.asarray(self.weights)[source]
-        return norm_of_gaps(pairs, stretch, unknown, weights)
+        return norm_of_gaps(pairs, inverse_spread, unknown, weights)

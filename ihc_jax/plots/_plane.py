@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from numpy.typing import ArrayLike, NDArray
 
-from ihc_jax._checks import check_integer
+from ihc_jax.common import check_integer
 from ihc_jax.metrics import MetricLike
 from ihc_jax.plots._style import COLORS, MARKERS
 from ihc_jax.search import pairwise

@@ -5,9 +5,8 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from ihc_jax.metrics._base import parts_of
-from ihc_jax.metrics._pairs import UNROLLED
-from ihc_jax.metrics._value_difference import Profiled
+from ihc_jax.common import parts_of
+from ihc_jax.metrics import UNROLLED, ClassConditional
 from ihc_jax.search._exact import Rows
 from ihc_jax.search._sweep import SHORTLIST_FROM
 
@@ -34,7 +33,7 @@ def effort_for(shared: Any, items: Any, queries: int | None) -> Effort:
     # features or shortlists. A profiled metric may measure far more features than a row has.
     shapes = [rows.points.shape for rows in parts_of(shared, Rows) or parts_of(items, Rows)]
     small = all(shape[-2] < SHORTLIST_FROM and shape[-1] <= UNROLLED for shape in shapes)
-    return "some" if small and not parts_of((shared, items), Profiled) else "full"
+    return "some" if small and not parts_of((shared, items), ClassConditional) else "full"
 
 
 def sweep_options(effort: Effort) -> dict[str, Any]:

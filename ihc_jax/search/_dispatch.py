@@ -12,8 +12,8 @@ import numpy as np
 from jax import lax
 from jax.sharding import PartitionSpec
 
-from ihc_jax._checks import traced
-from ihc_jax.search._blocks import ACCELERATOR, CPU, Tiling, length, pad, round_up
+from ihc_jax.common import length, pad, round_up, traced
+from ihc_jax.search._blocks import ACCELERATOR, CPU, Tiling
 from ihc_jax.search._compiling import Effort, effort_for, sweep_options
 
 #: ``kernel(shared, items, tiling, **static)``: a result for each item, as a pytree. The items are

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ihc_jax.metrics import Metric
-from ihc_jax.metrics._pairs import Pair, Tile
-from ihc_jax.search._blocks import Tiling, even_share, join, split
+from ihc_jax.common import join, split
+from ihc_jax.metrics import Metric, Pair, Tile, measure
+from ihc_jax.search._blocks import Tiling, even_share
 
 #: The group of a row that is only padding or an empty slot.
 EMPTY = -1
@@ -60,7 +60,7 @@ def hide(distances: Array, seen: Array) -> Array:
 
 def reduce_one(metric: Metric, rows: Rows, query: Rows, reduce: Reducer) -> Any:
     """Reduce a single query's distances, computed pair by pair."""
-    distances = jax.vmap(lambda row: metric._measure(Pair(query.points, row)))(rows.points)
+    distances = jax.vmap(lambda row: measure(metric, Pair(query.points, row)))(rows.points)
     seen = visible(rows.groups, query.groups)
     return reduce(Candidates(hide(distances, seen), seen, rows.data), query.data)
 
@@ -79,15 +79,15 @@ def reduce_block(metric: Metric, rows: Rows, block: Rows, reduce: Reducer, tilin
     queries = block.points.T
     query_groups = None if block.groups is None else block.groups[None]
 
-    def measure(points: Array, groups: Array) -> Array:
-        return hide(metric._measure(Tile(queries, points)), visible(groups[:, None], query_groups))
+    def evaluate(points: Array, groups: Array) -> Array:
+        return hide(measure(metric, Tile(queries, points)), visible(groups[:, None], query_groups))
 
     def skip(points: Array, groups: Array) -> Array:
         return jnp.full((height, m), jnp.inf, points.dtype)
 
     # The conditional also keeps XLA from fusing the tile's slicing into the kernel.
     tiles = lax.map(
-        jax.checkpoint(lambda tile: lax.cond(tile[0], measure, skip, *tile[1:])),
+        jax.checkpoint(lambda tile: lax.cond(tile[0], evaluate, skip, *tile[1:])),
         (visible_tiles(groups, block.groups), points, groups),
     )
 

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ihc_jax.metrics import Metric
-from ihc_jax.metrics._pairs import Tile
-from ihc_jax.search._blocks import Tiling, even_share, split
+from ihc_jax.common import split
+from ihc_jax.metrics import Metric, Tile, measure
+from ihc_jax.search._blocks import Tiling, even_share
 from ihc_jax.search._exact import EMPTY, Rows, hide, visible
 
 
@@ -26,8 +26,8 @@ def mutual_gaps(metric: Metric, rows: Rows, tiling: Tiling) -> Array:
     def seen(down: Array, across: Array) -> Array:
         return visible(down[:, None], across[None]) & (across != EMPTY)[None]
 
-    def measure(down: Rows, across: Rows) -> Array:
-        distances = metric._measure(Tile(across.points, down.points))
+    def evaluate(down: Rows, across: Rows) -> Array:
+        distances = measure(metric, Tile(across.points, down.points))
         distances = hide(distances, seen(down.groups, across.groups))
         return jnp.stack([distances.min(axis=1), distances.min(axis=0)])
 
@@ -37,7 +37,7 @@ def mutual_gaps(metric: Metric, rows: Rows, tiling: Tiling) -> Array:
     def one(pair: tuple[Array, Array, Array]) -> Array:
         wanted, i, j = pair
         return lax.cond(
-            wanted, measure, skip, Rows(points[i], groups[i]), Rows(points[j].T, groups[j])
+            wanted, evaluate, skip, Rows(points[i], groups[i]), Rows(points[j].T, groups[j])
         )
 
     # Two tiles are skipped if they hold one group between them.

@@ -9,20 +9,20 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from ihc_jax._checks import AnyArray, as_matrices, check_defined, check_integer, traced
-from ihc_jax.metrics import Metric, MetricLike, resolve
-from ihc_jax.search._blocks import Tiling, bucket, pad
+from ihc_jax.common import AnyArray, as_matrices, check_defined, check_integer, pad, traced
+from ihc_jax.metrics import Metric, MetricLike, allows_nan, ready, resolve
+from ihc_jax.search._blocks import Tiling, bucket
 from ihc_jax.search._dispatch import dispatch, in_one_piece
 from ihc_jax.search._exact import EMPTY, Candidates, Rows, smallest
-from ihc_jax.search._shortlist import Horizon
+from ihc_jax.search._shortlist import PruningBound
 from ihc_jax.search._sweep import sweep
 
 
 def prepare(metric: MetricLike, p: float, **named: Any) -> tuple[Metric, list[AnyArray]]:
     """Check a pure function's matrices, and make its metric ready for them."""
     resolved = resolve(metric, p)
-    matrices = as_matrices(allow_nan=resolved._allows_nan, **named)
-    return resolved._ready(matrices[0].shape[1], matrices[0].dtype), matrices
+    matrices = as_matrices(allow_nan=allows_nan(resolved), **named)
+    return ready(resolved, matrices[0].shape[1], matrices[0].dtype), matrices
 
 
 def stored(points: AnyArray, groups: AnyArray, data: Any = None) -> Rows:
@@ -81,13 +81,13 @@ def pairwise(
     >>> ihc.pairwise([[0, 0], [3, 4]]).tolist()
     [[0.0, 5.0], [5.0, 0.0]]
     """
-    ready, (queries, rows) = prepare(metric, p, X=X, Y=X if Y is None else Y)
+    prepared, (queries, rows) = prepare(metric, p, X=X, Y=X if Y is None else Y)
     n, m = len(queries), len(rows)
     if n == 0 or m == 0:
         return jnp.zeros((n, m), rows.dtype)
     if not traced(jax.device_put(np.float32(0))):  # A trace may be lowered for another machine.
         _refuse_if_too_large(n, m, rows.dtype)
-    shared = ready, Rows(rows, np.zeros(m, np.int32))
+    shared = prepared, Rows(rows, np.zeros(m, np.int32))
     result: Array = in_one_piece(_all_distances, shared, Rows(queries))
     return result
 
@@ -98,7 +98,7 @@ def _k_nearest(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling, *, k:
     def select(candidates: Candidates, _: None) -> tuple[Array, Array]:
         return smallest(candidates.distances, candidates.data, k, candidates.visible)
 
-    return sweep(*shared, queries, select, tiling, Horizon(k, lambda found: found[0][-1]))
+    return sweep(*shared, queries, select, tiling, PruningBound(k, lambda found: found[0][-1]))
 
 
 def nearest(
@@ -133,7 +133,7 @@ def nearest(
     >>> distances.tolist(), indices.tolist()
     ([[4.0, 5.0]], [[1, 2]])
     """
-    ready, (rows, points) = prepare(metric, p, X=X, queries=X if queries is None else queries)
+    prepared, (rows, points) = prepare(metric, p, X=X, queries=X if queries is None else queries)
     k = check_integer(k, "k")
     if k > len(rows) - (queries is None):
         left_out = ", and each query leaves its own out" if queries is None else ""
@@ -142,6 +142,6 @@ def nearest(
         return jnp.zeros((0, k), rows.dtype), jnp.zeros((0, k), jnp.int32)
     index = np.arange(len(rows), dtype=np.int32)
     asked = Rows(points, index if queries is None else None)
-    distances, indices = dispatch(_k_nearest, (ready, stored(rows, index, index)), asked, k=k)
+    distances, indices = dispatch(_k_nearest, (prepared, stored(rows, index, index)), asked, k=k)
     check_defined(distances)
     return jax.device_put(distances), jax.device_put(indices)

@@ -13,9 +13,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ihc_jax.metrics import Metric
-from ihc_jax.metrics._base import Screen
-from ihc_jax.search._blocks import Tiling, even_share, join, map_blocks, pad, split
+from ihc_jax.common import join, pad, split
+from ihc_jax.metrics import LowerBound, Metric
+from ihc_jax.search._blocks import Tiling, even_share, map_blocks
 from ihc_jax.search._exact import (
     EMPTY,
     Reducer,
@@ -27,10 +27,10 @@ from ihc_jax.search._exact import (
 )
 
 
-class Horizon(NamedTuple):
+class PruningBound(NamedTuple):
     """A reducer's promise that distant rows cannot change its result.
 
-    A row is beyond the horizon if ``shrink * distance - pull`` exceeds ``limit(result)``.
+    A row is beyond the pruning if ``shrink * distance - pull`` exceeds ``limit(result)``.
     """
 
     k: int  #: How many rows usually lie within it.
@@ -44,20 +44,20 @@ class Horizon(NamedTuple):
         return self.k + 3 + min(self.k - 1, 12)  # The farther out, the more rows tie.
 
 
-def _cell_bounds(screen: Screen, tiles: Rows, block: Rows) -> tuple[Array, Array]:
+def _cell_bounds(lower: LowerBound, tiles: Rows, block: Rows) -> tuple[Array, Array]:
     """Bound the scores in each cell, as ``(sections, height, queries)``, and at each height.
 
     ``tiles`` is ``(sections, tiles, height, ...)``, with each row's pull as its data. A cell is
     the rows at one height in all tiles of a section, so that its minimum is taken elementwise.
     """
-    queries = jax.tree.map(jnp.transpose, screen.sketch(block.points))
+    queries = jax.tree.map(jnp.transpose, lower.encode(block.points))
     depth, height = tiles.groups.shape[1:]
     dtype = block.points.dtype
     wanted = visible_tiles(tiles.groups, block.groups)
 
     start = jnp.full((height, len(block.points)), jnp.inf, dtype)
 
-    def lower(old: Array, new: Array) -> Array:
+    def least(old: Array, new: Array) -> Array:
         # Subtracting covers flushed subnormals, and spares LLVM's slow masked store.
         return jnp.where(old < new, old, new) - jnp.finfo(dtype).tiny
 
@@ -66,18 +66,18 @@ def _cell_bounds(screen: Screen, tiles: Rows, block: Rows) -> tuple[Array, Array
             t = jnp.arange(depth)
             first = jnp.min(jnp.where(wanted[s] & (t > after), t, depth))
             tile = jax.tree.map(lambda a: a[s, first], tiles)
-            return first, tile._replace(points=screen.sketch(tile.points))
+            return first, tile._replace(points=lower.encode(tile.points))
 
         # As in Tile.fold, each step fetches the next step's operands.
         def step(carry: tuple[Array, Array, Rows]) -> tuple[Array, Array, Rows]:
             best, t, tile = carry
-            scores = screen.bound(queries, tile.points) - tile.data[:, None]
+            scores = lower.bound(queries, tile.points) - tile.data[:, None]
             if block.groups is not None:
                 scores = jnp.where(tile.groups[:, None] == block.groups[None], jnp.inf, scores)
-            return lower(best, scores), *fetch(t)
+            return least(best, scores), *fetch(t)
 
         best = lax.while_loop(lambda carry: carry[1] < depth, step, (start, *fetch(-1)))[0]
-        return lower(lows, best), best
+        return least(lows, best), best
 
     lows, bounds = lax.scan(section, start, jnp.arange(len(wanted)))
     return bounds, lows
@@ -96,27 +96,27 @@ def _best_cells(bounds: Array, lows: Array, count: int) -> tuple[Array, Array]:
 
 def reduce_shortlists(
     metric: Metric,
-    screen: Screen,
+    lower: LowerBound,
     rows: Rows,
     queries: Rows,
     reduce: Reducer,
-    horizon: Horizon,
+    pruning: PruningBound,
     tiling: Tiling,
 ) -> Any:
     """Reduce each query's shortlist, or all rows where the shortlist cannot be proved enough."""
     (n, width), height = rows.points.shape, tiling.rows
-    info, unit = jnp.finfo(rows.points.dtype), screen.unit * horizon.shrink
+    info, unit = jnp.finfo(rows.points.dtype), lower.unit * pruning.shrink
     # More sections mean more bounds to write and read, and fewer rows in a cell to measure.
     sections = min(32, 2 ** round(math.log2(n / height * (0.5 + width / 64)) / 2))
     depth = math.ceil(n / (sections * height))
     size = sections * depth * height
     padded = Rows(pad(rows.points, size), pad(rows.groups, size, EMPTY), pad(rows.data, size))
-    pull = 0 if horizon.pull is None else jnp.maximum(pad(horizon.pull, size) / unit, -info.max)
+    pull = 0 if pruning.pull is None else jnp.maximum(pad(pruning.pull, size) / unit, -info.max)
     pull = jnp.where(padded.groups == EMPTY, jnp.array(-jnp.inf, info.dtype), pull)
     sound = jnp.all(pull < jnp.inf) & (unit <= 1 / info.tiny)  # Else that division overflowed.
     tiles = lax.stop_gradient(split(split(padded._replace(data=pull), height), depth))
 
-    def measure(query: Rows, cells: Array) -> Any:
+    def evaluate(query: Rows, cells: Array) -> Any:
         firsts = cells // height * (depth * height) + cells % height
         chosen = (firsts[:, None] + height * jnp.arange(depth, dtype=jnp.int32)[None]).ravel()
         listed = jax.tree.map(lambda a: a.at[chosen].get(mode="clip"), padded)
@@ -128,18 +128,18 @@ def reduce_shortlists(
             return reduce_block(metric, rows, queries, reduce, tiling)
         m = len(queries.points)
         cells, beyond = map_blocks(
-            lambda block: _best_cells(*_cell_bounds(screen, tiles, block), counts[0]),
+            lambda block: _best_cells(*_cell_bounds(lower, tiles, block), counts[0]),
             lax.stop_gradient(queries._replace(data=None)),
             even_share(m, tiling.queries, 8),
         )
         batch = even_share(m, max(1, tiling.strip // 8 // (counts[0] * depth * width)))
-        results = map_blocks(lambda block: jax.vmap(measure)(*block), (queries, cells), batch)
-        proved = sound & (beyond * unit > jax.vmap(horizon.limit)(results) + info.tiny)
+        results = map_blocks(lambda block: jax.vmap(evaluate)(*block), (queries, cells), batch)
+        proved = sound & (beyond * unit > jax.vmap(pruning.limit)(results) + info.tiny)
         most = tiling.queries // (4 if counts[1:] else 32)
         return _redo(lambda b: attempt(b, counts[1:]), queries, results, ~proved, min(m, most))
 
-    longer = (horizon.cells + 28,) if screen.crowded and horizon.cells <= 32 else ()
-    return attempt(queries, (horizon.cells, *longer))
+    longer = (pruning.cells + 28,) if lower.crowded and pruning.cells <= 32 else ()
+    return attempt(queries, (pruning.cells, *longer))
 
 
 def _redo(

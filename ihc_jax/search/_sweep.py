@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ihc_jax.metrics import Metric
+from ihc_jax.metrics import Metric, lower_bound
 from ihc_jax.search._blocks import CPU, Tiling, map_blocks
 from ihc_jax.search._exact import EMPTY, Reducer, Rows, block_size, reduce_block, reduce_one
-from ihc_jax.search._shortlist import Horizon, reduce_shortlists
+from ihc_jax.search._shortlist import PruningBound, reduce_shortlists
 
-#: Rows from which a metric's screen takes its centre and scale.
+#: Rows from which a metric's lower bound takes its centre and scale.
 _SAMPLE = 27
 #: Stored rows from which a shortlist saves time on a CPU.
 SHORTLIST_FROM = 16 * CPU.rows
@@ -23,7 +23,7 @@ def sweep(
     queries: Rows,
     reduce: Reducer,
     tiling: Tiling,
-    horizon: Horizon | None = None,
+    pruning: PruningBound | None = None,
 ) -> Any:
     """Return ``reduce(candidates, query.data)`` for each query, stacked, in linear memory.
 
@@ -39,7 +39,7 @@ def sweep(
         Written for one query.
     tiling
         The platform's, as ``dispatch`` passes it to a kernel.
-    horizon
+    pruning
         If given, ``reduce`` may be shown a shortlist in place of all rows.
     """
     (n, width), m = rows.points.shape, len(queries.points)
@@ -51,12 +51,12 @@ def sweep(
         return pair_by_pair(queries)
     if m < 8:  # Too few to fill the vector lanes.
         return map_blocks(pair_by_pair, queries, 1)
-    if horizon and m >= 32 and n >= SHORTLIST_FROM * tiling.rows // CPU.rows and horizon.cells < 64:
+    if pruning and m >= 32 and n >= SHORTLIST_FROM * tiling.rows // CPU.rows and pruning.cells < 64:
         present = jnp.sum(rows.groups != EMPTY, dtype=jnp.int32)
         sample = rows.points[jnp.arange(_SAMPLE, dtype=jnp.int32) * (present // _SAMPLE)]
-        screen = lax.stop_gradient(metric)._screen(lax.stop_gradient(sample))
-        if screen:
-            return reduce_shortlists(metric, screen, rows, queries, reduce, horizon, tiling)
+        lower = lower_bound(lax.stop_gradient(metric), lax.stop_gradient(sample))
+        if lower:
+            return reduce_shortlists(metric, lower, rows, queries, reduce, pruning, tiling)
     return map_blocks(
         lambda block: reduce_block(metric, rows, block, reduce, tiling),
         queries,

@@ -5,11 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 from numpy.typing import ArrayLike
 
-from ihc_jax._checks import (
-    as_codes,
-)
+from ihc_jax.common import as_codes
 from ihc_jax.metrics import MetricLike
-from ihc_jax.search._neighbours import prepare
+from ihc_jax.search import prepare
 from ihc_jax.spheres._model import Spheres, build_spheres, find_winners
 
 
@@ -42,10 +40,10 @@ def fit_spheres(
     >>> ihc.fit_spheres([[0], [10], [11]], [0, 1, 2]).radii.tolist()
     [5.0, 0.5, 0.5]
     """
-    ready, (centers,) = prepare(metric, p, X=X)
+    prepared, (centers,) = prepare(metric, p, X=X)
     if len(centers) == 0:
         raise ValueError("X has no rows. Give at least one.")
-    spheres = build_spheres(ready, centers.copy(), *as_codes(y, len(centers), n_classes))
+    spheres = build_spheres(prepared, centers.copy(), *as_codes(y, len(centers), n_classes))
     result: Spheres = jax.device_put(spheres)
     return result
 

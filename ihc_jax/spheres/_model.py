@@ -6,20 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ihc_jax._checks import (
-    AnyArray,
-    as_scalar,
-    check_choice,
-    check_defined,
-    namespace,
-    traced,
-)
+from ihc_jax.common import AnyArray, as_scalar, check_choice, check_defined, namespace, traced
 from ihc_jax.metrics import Metric
-from ihc_jax.search._dispatch import Progress, dispatch
-from ihc_jax.search._exact import Rows
-from ihc_jax.search._neighbours import stored
+from ihc_jax.search import TIE_RULES, Progress, Rows, dispatch, stored
 from ihc_jax.spheres import _rule
-from ihc_jax.votes._ties import TIE_RULES
 
 
 class Spheres(NamedTuple):
@@ -75,7 +65,7 @@ def find_radii(
     order, own = by_class(centers, labels)
     rows = own if against is None else by_class(*against)[1]
     queries = jax.tree.map(lambda a: a[: len(centers)], own)
-    radii = dispatch(_rule.half_gaps, (metric, rows), queries, progress=progress)
+    radii = dispatch(_rule.radii_kernel, (metric, rows), queries, progress=progress)
     check_defined(radii)
     return radii[xp.argsort(order)]
 
@@ -110,7 +100,7 @@ def consult_spheres(
     labels, order = xp.asarray(spheres.labels), xp.asarray(spheres.order)
     with np.errstate(over="ignore"):
         pull = _rule.pull(radii, accuracy, as_scalar(gravity, "gravity", queries.dtype))
-    rows = stored(centers, labels, _rule.Ballot(pull, labels, order))
+    rows = stored(centers, labels, _rule.SphereData(pull, labels, order))
     return dispatch(kernel, (spheres.metric, rows, spheres.class_counts), Rows(queries), **static)
 
 

@@ -6,18 +6,26 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ihc_jax._checks import AnyArray, namespace
-from ihc_jax.metrics import Metric
-from ihc_jax.metrics._base import symmetric
-from ihc_jax.search._blocks import Tiling
-from ihc_jax.search._exact import EMPTY, Candidates, Rows
-from ihc_jax.search._mutual import mutual_gaps
-from ihc_jax.search._shortlist import Horizon
-from ihc_jax.search._sweep import SHORTLIST_FROM, sweep
-from ihc_jax.votes._ties import TIE_RULES, band, break_tie, commonest, tied_for_best
+from ihc_jax.common import AnyArray, namespace
+from ihc_jax.metrics import Metric, symmetric
+from ihc_jax.search import (
+    EMPTY,
+    SHORTLIST_FROM,
+    TIE_RULES,
+    Candidates,
+    PruningBound,
+    Rows,
+    Tiling,
+    band,
+    break_tie,
+    commonest,
+    mutual_gaps,
+    sweep,
+    tied_for_best,
+)
 
 
-class Ballot(NamedTuple):
+class SphereData(NamedTuple):
     """What Eq. 2 needs to know of each stored row."""
 
     pull: Array  # (n,): g * a * rho
@@ -29,7 +37,7 @@ class Decision(NamedTuple):
     """The sphere that wins a query."""
 
     label: Array
-    order: Array  #: Its ``Ballot.order``.
+    order: Array  #: Its ``SphereData.order``.
     distance: Array
     limit: Array  #: No score whose band lies above this could have tied.
 
@@ -42,12 +50,12 @@ def pull(radii: AnyArray, accuracy: AnyArray, gravity: AnyArray) -> AnyArray:
 
 
 def decide(candidates: Candidates, class_counts: Array, ties: str) -> Decision:
-    """Apply Eq. 2 to one query, whose candidates carry a ``Ballot``."""
-    distances, visible, ballot = candidates
-    tied, limit = tied_for_best(distances, ballot.pull, visible)
-    order = break_tie(tied, ballot.labels, ballot.order, class_counts, ties)
-    winner = visible & (ballot.order == order)
-    label = jnp.max(jnp.where(winner, ballot.labels, -1))
+    """Apply Eq. 2 to one query, whose candidates carry a ``SphereData``."""
+    distances, visible, data = candidates
+    tied, limit = tied_for_best(distances, data.pull, visible)
+    order = break_tie(tied, data.labels, data.order, class_counts, ties)
+    winner = visible & (data.order == order)
+    label = jnp.max(jnp.where(winner, data.labels, -1))
     return Decision(label, order, jnp.min(jnp.where(winner, distances, jnp.inf)), limit)
 
 
@@ -58,9 +66,9 @@ def labels_by_gravity(
     class_counts: Array,
     rule: Array | int,
 ) -> tuple[Array, Array]:
-    """Return one query's class and limit at each gravity. Its ballot has the pulls at gravity 1.
+    """Return one query's class and limit at each gravity, given the pulls at gravity 1.
 
-    ``by_order`` gives the class of each ``Ballot.order``. ``rule`` is a position in ``TIE_RULES``.
+    ``by_order`` gives the class of each ``SphereData.order``. ``rule`` is a position in ``TIE_RULES``.
     """
     distances, visible, (unit_pull, labels, order) = candidates
 
@@ -82,12 +90,12 @@ def labels_by_gravity(
 def decisions(
     shared: tuple[Metric, Rows, Array], queries: Rows, tiling: Tiling, *, ties: str
 ) -> Any:
-    """Kernel: each query's ``Decision``, given rows that carry a ``Ballot``, and class counts."""
+    """Kernel: each query's ``Decision``, given rows with ``SphereData``, and class counts."""
     metric, rows, class_counts = shared
-    slack = 2 * band(rows.points.dtype)  # One band, and as much again for rounding in the screen.
+    slack = 2 * band(rows.points.dtype)  # One band, and as much for rounding in the bound.
     reach = rows.data.pull + slack * jnp.abs(rows.data.pull)
-    horizon = Horizon(1, lambda decision: decision.limit, reach, 1 - slack)
-    return sweep(metric, rows, queries, lambda c, _: decide(c, class_counts, ties), tiling, horizon)
+    pruning = PruningBound(1, lambda decision: decision.limit, reach, 1 - slack)
+    return sweep(metric, rows, queries, lambda c, _: decide(c, class_counts, ties), tiling, pruning)
 
 
 def class_scores(shared: tuple[Metric, Rows, Array], queries: Rows, tiling: Tiling) -> Any:
@@ -95,27 +103,25 @@ def class_scores(shared: tuple[Metric, Rows, Array], queries: Rows, tiling: Tili
     metric, rows, class_counts = shared
 
     def by_class(candidates: Candidates, _: None) -> tuple[Array, Array]:
-        distances, visible, ballot = candidates
-        tied, _limit = tied_for_best(distances, ballot.pull, visible)
+        distances, visible, data = candidates
+        tied, _limit = tied_for_best(distances, data.pull, visible)
         best = jnp.full(len(class_counts), jnp.inf, distances.dtype)
-        level = jnp.zeros(len(class_counts), bool)
-        return best.at[ballot.labels].min(distances - ballot.pull), level.at[ballot.labels].max(
-            tied
-        )
+        is_tied = jnp.zeros(len(class_counts), bool)
+        return best.at[data.labels].min(distances - data.pull), is_tied.at[data.labels].max(tied)
 
     return sweep(metric, rows, queries, by_class, tiling)
 
 
-def half_gaps(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
+def radii_kernel(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
     """Kernel, Eq. 1: half of each query's distance to the nearest row of another group."""
-    horizon = Horizon(1, lambda gap: gap)
-    return sweep(*shared, queries, lambda c, _: jnp.min(c.distances), tiling, horizon) / 2
+    pruning = PruningBound(1, lambda gap: gap)
+    return sweep(*shared, queries, lambda c, _: jnp.min(c.distances), tiling, pruning) / 2
 
 
-def own_half_gaps(metric: Metric, rows: Rows, tiling: Tiling) -> Array:
+def own_radii(metric: Metric, rows: Rows, tiling: Tiling) -> Array:
     """Eq. 1 for all of ``rows`` at once, inside a kernel. They are in class order."""
     if len(rows.points) < SHORTLIST_FROM and symmetric(metric):
         return mutual_gaps(metric, rows, tiling) / 2
     # Padding joins the last class as a query, so that its block can still skip that class.
     groups = jnp.where(rows.groups == EMPTY, rows.groups.max(), rows.groups)
-    return half_gaps((metric, rows), Rows(rows.points, groups), tiling)
+    return radii_kernel((metric, rows), Rows(rows.points, groups), tiling)

@@ -24,6 +24,20 @@ before the memory has first been full.
 :class:`ihc_jax.IHCClassifier` with a ``capacity`` wraps these functions.
 """
 
-from ihc_jax.stream._state import Info, State, indices, init, spheres, update
+from ihc_jax.stream._host import (
+    by_arrival as by_arrival,
+    classify_row as classify_row,
+    layout as layout,
+    recode_stream as recode_stream,
+    room_for as room_for,
+    run_stream as run_stream,
+)
+from ihc_jax.stream._state import POLICIES as POLICIES, Info, State, indices, init, spheres, update
+from ihc_jax.stream._unbounded import (
+    as_window as as_window,
+    extend as extend,
+    from_window as from_window,
+    recode_spheres as recode_spheres,
+)
 
 __all__ = ["Info", "State", "indices", "init", "spheres", "update"]

@@ -8,11 +8,10 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
-from ihc_jax._checks import check_defined
+from ihc_jax.common import check_defined
 from ihc_jax.metrics import Metric
-from ihc_jax.search._dispatch import Progress
-from ihc_jax.search._exact import EMPTY
-from ihc_jax.spheres._model import Spheres
+from ihc_jax.search import EMPTY, Progress
+from ihc_jax.spheres import Spheres
 from ihc_jax.stream._memory import Memory, Rule, consult
 from ihc_jax.stream._packing import call_packed
 from ihc_jax.stream._state import POLICIES, State, indices, spheres, step
@@ -36,7 +35,7 @@ def _run_block(state: State, rows: Array, codes: Array, count: Array) -> tuple[S
     return state, answers, jnp.minimum(least, state.memory.radii.min())
 
 
-def run(
+def run_stream(
     state: State,
     rows: NDArray[Any],
     codes: Codes,
@@ -61,11 +60,11 @@ def run(
 
 def _answer(memory: Memory, settings: tuple[Metric, Array, Array], x: Array, *, ties: str) -> Any:
     metric, gravity, class_counts = settings
-    view = consult(memory, Rule(metric, gravity, ties, class_counts), x)
-    return memory.labels[view.winner], view.distances[view.winner]
+    match = consult(memory, Rule(metric, gravity, ties, class_counts), x)
+    return memory.labels[match.winner], match.distances[match.winner]
 
 
-def answer(state: State, x: NDArray[Any], gravity: NDArray[Any], ties: str) -> Codes:
+def classify_row(state: State, x: NDArray[Any], gravity: NDArray[Any], ties: str) -> Codes:
     """Classify one row as the next step would, which spares it the set-up of a batch."""
     settings = state.metric, gravity, state.class_counts
     code, distance = call_packed(_answer, state.memory, settings, x, ties=ties)
@@ -98,7 +97,7 @@ def room_for(n_classes: int) -> int:
     return max(_FEWEST_CLASSES, 1 << (n_classes - 1).bit_length())
 
 
-def recode(state: State, recoding: Codes, n_classes: int) -> State:
+def recode_stream(state: State, recoding: Codes, n_classes: int) -> State:
     """Give class ``c`` the code ``recoding[c]``, and make room for ``n_classes``."""
     if len(recoding) == n_classes:
         return state

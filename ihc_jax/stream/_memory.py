@@ -10,17 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ihc_jax._checks import AnyArray
-from ihc_jax.metrics import Metric
-from ihc_jax.metrics._base import symmetric
-from ihc_jax.metrics._pairs import Tile
-from ihc_jax.search._exact import EMPTY, Candidates, hide
-from ihc_jax.spheres import _rule
-from ihc_jax.votes._ties import tied_for_best
+from ihc_jax.common import AnyArray
+from ihc_jax.metrics import Metric, Tile, measure, symmetric
+from ihc_jax.search import EMPTY, Candidates, hide, tied_for_best
+from ihc_jax.spheres import SphereData, decide, pull
 
 #: In place of a slot, where there is none.
 NOWHERE = -1
-#: In place of a rival that has left, until the next nearest is found.
+#: In place of an enemy that has left, until the next nearest is found.
 _GONE = -2
 #: A record is halved at this many trials, long before adding to a float32 would stall.
 _MOST_TRIALS = 2**16
@@ -32,7 +29,7 @@ class Memory(NamedTuple):
     columns: AnyArray  # (features, slots)
     labels: AnyArray  # (slots,) int32, EMPTY where there is no row
     radii: AnyArray  # (slots,)
-    rivals: AnyArray  # (slots,) int32: the slot of the nearest row of another class
+    enemies: AnyArray  # (slots,) int32: the slot of the nearest row of another class
     hits: AnyArray  # (slots,)
     trials: AnyArray  # (slots,)
     order: AnyArray  # (slots,) int32, a permutation: the empty slots, then oldest to newest
@@ -49,7 +46,7 @@ class Rule(NamedTuple):
     class_counts: Array
 
 
-class Row(NamedTuple):
+class Arrival(NamedTuple):
     """A row on its way in."""
 
     x: Array
@@ -57,7 +54,7 @@ class Row(NamedTuple):
     position: Array  # (2,) uint32
 
 
-class View(NamedTuple):
+class Match(NamedTuple):
     """How the memory sees one point."""
 
     distances: Array  # (slots,): infinity for an empty slot
@@ -72,7 +69,7 @@ def empty(capacity: int, n_features: int, max_classes: int, dtype: Any) -> Memor
         columns=np.zeros((n_features, capacity), dtype),
         labels=np.full(capacity, EMPTY, np.int32),
         radii=np.full(capacity, np.inf, dtype),
-        rivals=np.full(capacity, NOWHERE, np.int32),
+        enemies=np.full(capacity, NOWHERE, np.int32),
         hits=np.ones(capacity, dtype),
         trials=np.ones(capacity, dtype),
         order=np.arange(capacity, dtype=np.int32),
@@ -105,66 +102,71 @@ def oldest(memory: Memory) -> Array:
 def _measure(metric: Metric, columns: Array, x: Array, *, inbound: bool = False) -> Array:
     """Return the distance from ``x`` to each slot, or from each slot to ``x``."""
     if inbound or symmetric(metric):
-        return metric._measure(Tile(columns, x[None]))[0]
-    return metric._measure(Tile(x[:, None], columns.T))[:, 0]
+        return measure(metric, Tile(columns, x[None]))[0]
+    return measure(metric, Tile(x[:, None], columns.T))[:, 0]
 
 
-def consult(memory: Memory, rule: Rule, x: Array) -> View:
+def consult(memory: Memory, rule: Rule, x: Array) -> Match:
     """Apply Eq. 2 to one point."""
     present = memory.labels != EMPTY
     inbound = distances = hide(_measure(rule.metric, memory.columns, x), present)
     if not symmetric(rule.metric):
         inbound = hide(_measure(rule.metric, memory.columns, x, inbound=True), present)
-    pull = _rule.pull(memory.radii, memory.hits / memory.trials, rule.gravity)
-    tied, _ = tied_for_best(distances, pull, present)
+    pulls = pull(memory.radii, memory.hits / memory.trials, rule.gravity)
+    tied, _ = tied_for_best(distances, pulls, present)
 
     def settle() -> Array:
-        candidates = Candidates(distances, present, _rule.Ballot(pull, memory.labels, memory.order))
-        return find(memory.order == _rule.decide(candidates, rule.class_counts, rule.ties).order)
+        candidates = Candidates(distances, present, SphereData(pulls, memory.labels, memory.order))
+        return find(memory.order == decide(candidates, rule.class_counts, rule.ties).order)
 
     several = tied.sum(dtype=jnp.int32) > 1
     winner = lax.cond(several, settle, lambda: jnp.maximum(find(tied), 0))
-    return View(distances, inbound, distances - pull, winner)
+    return Match(distances, inbound, distances - pulls, winner)
 
 
-def nearest_rival(labels: Array, label: Array, distances: Array) -> tuple[Array, Array]:
+def nearest_enemy(labels: Array, label: Array, distances: Array) -> tuple[Array, Array]:
     """Return a row's radius by Eq. 1, and the slot that sets it, given its ``distances``."""
     gap, slot = least(hide(distances, (labels != EMPTY) & (labels != label)))
     return gap / 2, jnp.where(gap < jnp.inf, slot, NOWHERE)
 
 
 def _mend(memory: Memory, metric: Metric) -> Memory:
-    """Regrow each sphere whose rival has left. A row is the rival of one other on average."""
+    """Regrow each sphere whose enemy has left. A row is the enemy of one other on average."""
 
     def regrow(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        slot, radii, rivals = carry
+        slot, radii, enemies = carry
         distances = _measure(metric, memory.columns, memory.columns[:, slot])
-        radius, rival = nearest_rival(memory.labels, memory.labels[slot], distances)
-        rivals = rivals.at[slot].set(rival)
-        return find(rivals == _GONE), radii.at[slot].set(radius), rivals
+        radius, enemy = nearest_enemy(memory.labels, memory.labels[slot], distances)
+        enemies = enemies.at[slot].set(enemy)
+        return find(enemies == _GONE), radii.at[slot].set(radius), enemies
 
-    start = find(memory.rivals == _GONE), memory.radii, memory.rivals
-    _, radii, rivals = lax.while_loop(lambda carry: carry[0] != NOWHERE, regrow, start)
-    return memory._replace(radii=radii, rivals=rivals)
+    start = find(memory.enemies == _GONE), memory.radii, memory.enemies
+    _, radii, enemies = lax.while_loop(lambda carry: carry[0] != NOWHERE, regrow, start)
+    return memory._replace(radii=radii, enemies=enemies)
 
 
-def pressed(memory: Memory, row: Row, view: View) -> tuple[Array, Array]:
+def pressed(memory: Memory, row: Arrival, match: Match) -> tuple[Array, Array]:
     """Return the radii as they would be beside ``row``, and mark those that it would set."""
-    rivals = (memory.labels != EMPTY) & (memory.labels != row.y)
-    halves = view.inbound / 2
-    closer = rivals & (halves <= memory.radii)
+    enemies = (memory.labels != EMPTY) & (memory.labels != row.y)
+    halves = match.inbound / 2
+    closer = enemies & (halves <= memory.radii)
     return jnp.where(closer, halves, memory.radii), closer
 
 
 def store(
-    memory: Memory, metric: Metric, row: Row, view: View, slot: Array, accuracy: Array | float = 1
+    memory: Memory,
+    metric: Metric,
+    row: Arrival,
+    match: Match,
+    slot: Array,
+    accuracy: Array | float = 1,
 ) -> Memory:
     """Put ``row`` in ``slot``, in place of any row there, with ``accuracy`` out of one trial."""
     here = slots(memory) == slot
-    radii, closer = pressed(memory, row, view)
-    rivals = jnp.where(closer, slot, jnp.where(memory.rivals == slot, _GONE, memory.rivals))
+    radii, closer = pressed(memory, row, match)
+    enemies = jnp.where(closer, slot, jnp.where(memory.enemies == slot, _GONE, memory.enemies))
     labels = jnp.where(here, row.y, memory.labels)
-    radius, rival = nearest_rival(labels, row.y, view.distances)
+    radius, enemy = nearest_enemy(labels, row.y, match.distances)
     classes = jnp.arange(len(memory.class_sizes), dtype=jnp.int32)
     gained, lost = ((classes == c).astype(jnp.int32) for c in (row.y, memory.labels[slot]))
     later = (memory.order > memory.order[slot]).astype(jnp.int32)
@@ -172,7 +174,7 @@ def store(
         columns=memory.columns.at[:, slot].set(row.x),
         labels=labels,
         radii=jnp.where(here, radius, radii),
-        rivals=jnp.where(here, rival, rivals),
+        enemies=jnp.where(here, enemy, enemies),
         hits=jnp.where(here, accuracy, memory.hits),
         trials=jnp.where(here, 1, memory.trials),
         order=jnp.where(here, len(labels) - 1, memory.order - later),
@@ -187,11 +189,11 @@ def _vacate(memory: Memory, leaving: Array) -> Memory:
     kept = (labels != EMPTY).astype(jnp.int32)
     kept_so_far = jnp.cumsum(jnp.zeros_like(kept).at[memory.order].set(kept), dtype=jnp.int32)
     before, n_empty = kept_so_far[memory.order] - kept, len(kept) - kept_so_far[-1]
-    bereft = (memory.rivals != NOWHERE) & leaving[memory.rivals]
+    bereft = (memory.enemies != NOWHERE) & leaving[memory.enemies]
     return memory._replace(
         labels=labels,
         radii=jnp.where(leaving, jnp.inf, memory.radii),
-        rivals=jnp.where(leaving, NOWHERE, jnp.where(bereft, _GONE, memory.rivals)),
+        enemies=jnp.where(leaving, NOWHERE, jnp.where(bereft, _GONE, memory.enemies)),
         order=jnp.where(labels != EMPTY, n_empty + before, memory.order - before),
         class_sizes=jnp.zeros_like(memory.class_sizes).at[labels].add(kept),
     )

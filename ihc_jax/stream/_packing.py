@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ihc_jax._checks import AnyArray
-from ihc_jax.search._compiling import cpu_options
+from ihc_jax.common import AnyArray
+from ihc_jax.search import cpu_options
 
 #: The shape and dtype of each leaf of a pytree.
 Layout = tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ihc_jax._checks import AnyArray, as_scalar, traced
-from ihc_jax.metrics._base import pytree
-from ihc_jax.search._exact import EMPTY
+from ihc_jax.common import AnyArray, as_scalar, pytree, traced
+from ihc_jax.search import EMPTY
 from ihc_jax.stream import _memory
-from ihc_jax.stream._memory import NOWHERE, Memory, Row, Rule, View, find
+from ihc_jax.stream._memory import NOWHERE, Arrival, Match, Memory, Rule, find
 
 
 class Change(NamedTuple):
@@ -30,9 +29,9 @@ class Policy(abc.ABC):
 
     @abc.abstractmethod
     def learn(
-        self, memory: Memory, rule: Rule, row: Row, view: View
+        self, memory: Memory, rule: Rule, row: Arrival, match: Match
     ) -> tuple[Self, Memory, Change]:
-        """Take in ``row``, which ``memory`` has just classified as ``view`` shows."""
+        """Take in ``row``, which ``memory`` has just classified as ``match`` shows."""
 
 
 @pytree
@@ -44,10 +43,10 @@ class Window(Policy):
         return cls()
 
     def learn(
-        self, memory: Memory, rule: Rule, row: Row, view: View
+        self, memory: Memory, rule: Rule, row: Arrival, match: Match
     ) -> tuple[Self, Memory, Change]:
         slot = _memory.oldest(memory)
-        memory = _memory.store(memory, rule.metric, row, view, slot)
+        memory = _memory.store(memory, rule.metric, row, match, slot)
         return self, memory, Change(slot, jnp.zeros(len(memory.labels), bool))
 
 
@@ -71,17 +70,17 @@ class Radius(Policy):
         return cls(number)
 
     def learn(
-        self, memory: Memory, rule: Rule, row: Row, view: View
+        self, memory: Memory, rule: Rule, row: Arrival, match: Match
     ) -> tuple[Self, Memory, Change]:
         spare = _memory.oldest(memory)
         full = memory.labels[spare] != EMPTY
-        slot = jnp.where(full, self._widest(memory, row, view), spare)
+        slot = jnp.where(full, self._widest(memory, row, match), spare)
         admitted = slot != NOWHERE
         x = jnp.where(admitted, memory.columns[:, slot], row.x)  # The forgotten row, if full.
         y = jnp.where(admitted, memory.labels[slot], row.y)
 
         def admit(memory: Memory) -> Memory:
-            return _memory.store(memory, rule.metric, row, view, slot)
+            return _memory.store(memory, rule.metric, row, match, slot)
 
         memory = lax.cond(admitted, admit, lambda memory: memory, memory)
         winner = _memory.consult(memory, rule, x).winner
@@ -95,13 +94,13 @@ class Radius(Policy):
         return self, memory, Change(slot, dropped)
 
     @staticmethod
-    def _widest(memory: Memory, row: Row, view: View) -> Array:
+    def _widest(memory: Memory, row: Arrival, match: Match) -> Array:
         """Return the slot of the widest sphere of the fullest class, or ``NOWHERE`` for ``row``."""
         sizes = memory.class_sizes.at[row.y].add(1)
         own = sizes[row.y] == sizes.max()
         givers = jnp.where(own, memory.labels == row.y, sizes[memory.labels] == sizes.max())
-        radii, _ = _memory.pressed(memory, row, view)
+        radii, _ = _memory.pressed(memory, row, match)
         widest = jnp.max(jnp.where(givers, radii, -jnp.inf))
         newest = jnp.max(jnp.where(givers & (radii == widest), memory.order, -1))
-        radius, _ = _memory.nearest_rival(memory.labels, row.y, view.distances)
+        radius, _ = _memory.nearest_enemy(memory.labels, row.y, match.distances)
         return jnp.where(own & (radius >= widest), NOWHERE, find(memory.order == newest))

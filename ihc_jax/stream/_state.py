@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from ihc_jax._checks import (
+from ihc_jax.common import (
     AnyArray,
     as_array,
     as_codes,
@@ -19,17 +19,16 @@ from ihc_jax._checks import (
     check_defined,
     check_integer,
     namespace,
+    pytree,
     traced,
 )
-from ihc_jax.metrics import Metric, MetricLike, resolve
-from ihc_jax.metrics._base import pytree
-from ihc_jax.search._exact import EMPTY
+from ihc_jax.metrics import Metric, MetricLike, allows_nan, ready, resolve
+from ihc_jax.search import EMPTY, TIE_RULES
 from ihc_jax.spheres import Spheres
 from ihc_jax.stream import _memory
-from ihc_jax.stream._memory import NOWHERE, Memory, Row, Rule
+from ihc_jax.stream._memory import NOWHERE, Arrival, Memory, Rule
 from ihc_jax.stream._policies import Policy, Radius, Window
 from ihc_jax.stream._utility import Utility
-from ihc_jax.votes._ties import TIE_RULES
 
 POLICIES: dict[str, type[Policy]] = {"utility": Utility, "radius": Radius, "window": Window}
 
@@ -163,7 +162,7 @@ def init(
         policy=POLICIES[retention].start(capacity, dtype, z),
         class_counts=np.zeros(max_classes, np.int32),
         seen=np.zeros(2, np.uint32),
-        metric=resolve(metric, p)._ready(n_features, dtype),
+        metric=ready(resolve(metric, p), n_features, dtype),
         gravity=as_scalar(gravity, "gravity", dtype),
         ties=ties,
     )
@@ -175,18 +174,18 @@ def step(state: State, x: Array, y: Array) -> tuple[State, Info]:
     """Classify a checked row, and then learn it."""
     before = state.memory
     rule = Rule(state.metric, state.gravity, state.ties, state.class_counts)
-    view = _memory.consult(before, rule, x)
+    match = _memory.consult(before, rule, x)
 
     counts = state.class_counts.at[y].add(1)
     counts = jnp.where(counts[y] >= _MOST_SEEN, (counts + 1) // 2, counts)
-    rule, row = rule._replace(class_counts=counts), Row(x, y, state.seen)
-    policy, memory, (slot, dropped) = state.policy.learn(before, rule, row, view)
+    rule, row = rule._replace(class_counts=counts), Arrival(x, y, state.seen)
+    policy, memory, (slot, dropped) = state.policy.learn(before, rule, row, match)
 
     low = state.seen[0] + 1
     seen = jnp.stack([low, state.seen[1] + (low == 0).astype(jnp.uint32)])
     admitted = slot != NOWHERE
     evicted = admitted & (before.labels[slot] != EMPTY)
-    answer = before.labels[view.winner], view.distances[view.winner]
+    answer = before.labels[match.winner], match.distances[match.winner]
     state = dataclasses.replace(state, memory=memory, policy=policy, class_counts=counts, seen=seen)
     return state, Info(*answer, admitted, slot, evicted, dropped)
 
@@ -227,7 +226,7 @@ def update(state: State, x: ArrayLike, y: ArrayLike) -> tuple[State, Info]:
             f"update takes one row of {len(columns)} features and one class code, but x has shape "
             f"{point.shape} and y has shape {code.shape}. Use jax.lax.scan for many rows."
         )
-    point = as_finite(point[None], columns.dtype, "x", allow_nan=state.metric._allows_nan)[0]
+    point = as_finite(point[None], columns.dtype, "x", allow_nan=allows_nan(state.metric))[0]
     state, info = step(state, point, as_codes(code[None], 1, len(state.class_counts))[0][0])
     check_defined(info.distance)
     check_defined(state.memory.radii)

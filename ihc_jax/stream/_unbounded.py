@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ihc_jax.metrics import Metric
-from ihc_jax.search._dispatch import Progress
-from ihc_jax.spheres._model import Spheres, find_radii
+from ihc_jax.search import Progress
+from ihc_jax.spheres import Spheres, find_radii
 from ihc_jax.stream._host import Codes, by_arrival, recoded_counts, recoded_labels, room_for
 from ihc_jax.stream._state import State, init
 
 
-def recode(old: Spheres, recoding: Codes, n_classes: int) -> Spheres:
+def recode_spheres(old: Spheres, recoding: Codes, n_classes: int) -> Spheres:
     """Give class ``c`` the code ``recoding[c]``, among ``n_classes``."""
     counts = recoded_counts(old.class_counts, recoding, n_classes)
     return old._replace(labels=recoded_labels(old.labels, recoding), class_counts=counts)
@@ -36,7 +36,7 @@ def as_window(old: Spheres | None, rows: NDArray[Any], n_classes: int, metric: M
     size = max(256, 1 << (n + len(rows) - 1).bit_length())
     settings: dict[str, Any] = {"metric": metric, "retention": "window", "dtype": rows.dtype}
     state = jax.tree.map(np.array, init(size, rows.shape[1], room_for(n_classes), **settings))
-    if old is not None:  # No row will leave, so none needs to know its rival.
+    if old is not None:  # No row will leave, so none needs to know its enemy.
         memory, newest = state.memory, slice(size - n, size)
         memory.columns[:, newest] = old.centers.T
         memory.labels[newest], memory.radii[newest] = old.labels, old.radii

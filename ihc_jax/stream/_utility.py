@@ -6,23 +6,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ihc_jax._checks import AnyArray
-from ihc_jax.metrics._base import pytree
-from ihc_jax.search._exact import EMPTY
+from ihc_jax.common import AnyArray, pytree
+from ihc_jax.search import EMPTY
 from ihc_jax.stream import _memory
-from ihc_jax.stream._memory import Memory, Row, Rule, View
+from ihc_jax.stream._memory import Arrival, Match, Memory, Rule
 from ihc_jax.stream._policies import Change, Policy
 
-# One setting for every stream, from a search over real, generated and shuffled ones.
-_WIDTH = 2.4  # Of the soft vote, in typical gaps between the best two scores.
-_GAP_RATE, _TRUST_RATE, _DRIFT_RATE = 0.01, 0.002, 0.02  # Of the running means.
-_FADING = 0.02  # Of utilities, for each memory's worth of rows.
-_FADING_IN_DRIFT, _CALM = 300.0, 0.002  # Added to that for each unit of drift above calm.
-_WELCOME, _CURIOSITY, _TRUST = 0.15, 0.1, 0.8  # The terms of a new row's utility.
-_DOUBT = 0.8  # The accuracy that a new row loses if it is a complete surprise.
-_SCARCITY = 0.03  # A row's bonus if its class holds just an even share of the slots.
-_NEWEST, _HEAD_START, _ALARM = 0.2, 0.05, 3.0  # The race between the newest rows and all.
-_SPARED, _RARE = 0.25, 0.25  # An alarm spares the newest rows, and classes far below even shares.
+# The constants are one setting for every stream, from a search over real, generated and shuffled
+# streams.
+
+#: The width of the soft vote, in typical gaps between the best two scores.
+_VOTE_WIDTH = 2.4
+#: The rates of the three running means.
+_GAP_RATE, _TRUST_RATE, _DRIFT_RATE = 0.01, 0.002, 0.02
+
+#: Drift is detected by a CUSUM of how far this share of the newest rows outvotes the whole memory.
+_RECENT_SHARE, _CUSUM_SLACK, _CUSUM_THRESHOLD = 0.2, 0.05, 3.0
 
 #: Utilities only rank rows, so single precision serves at any precision of the data.
 _REAL = np.float32
@@ -55,20 +54,20 @@ class Utility(Policy):
         utilities, surprises, gap, *rest = (np.zeros(shape, _REAL) for shape in shapes)
         return cls(utilities, surprises, np.full_like(gap, 0.1), *rest)
 
-    def _weigh(self, memory: Memory, view: View) -> tuple[Array, Array]:
+    def _weigh(self, memory: Memory, match: Match) -> tuple[Array, Array]:
         """Return the vote of each sphere but the winner, whose vote is 1, and the new gap."""
-        others = (_memory.slots(memory) != view.winner) & (memory.labels != EMPTY)
-        behind = jnp.where(others, view.scores - view.scores[view.winner], jnp.inf)
+        others = (_memory.slots(memory) != match.winner) & (memory.labels != EMPTY)
+        behind = jnp.where(others, match.scores - match.scores[match.winner], jnp.inf)
         second = jnp.maximum(jnp.min(behind), 0)
-        scale = view.distances[view.winner] + second
+        scale = match.distances[match.winner] + second
         share = (second / scale).astype(_REAL)
         gap = jnp.where(jnp.isfinite(share), _towards(self.gap, share, _GAP_RATE), self.gap)
-        widths = (behind * (1 / (_WIDTH * gap.astype(scale.dtype) * scale))).astype(_REAL)
+        widths = (behind * (1 / (_VOTE_WIDTH * gap.astype(scale.dtype) * scale))).astype(_REAL)
         widths = jnp.where(behind <= 0, 0, jnp.where(widths < 1e3, widths, 1e3))
         return jnp.where(others, (1 / (1 + widths)) ** 8, 0), gap
 
     def learn(
-        self, memory: Memory, rule: Rule, row: Row, view: View
+        self, memory: Memory, rule: Rule, row: Arrival, match: Match
     ) -> tuple[Self, Memory, Change]:
         capacity, slots = len(memory.labels), _memory.slots(memory)
         present, right = memory.labels != EMPTY, (memory.labels == row.y).astype(_REAL)
@@ -76,13 +75,13 @@ class Utility(Policy):
         age = (capacity - 1 - memory.order).astype(_REAL) * per_row
 
         # The winner is summed apart, as taking it from the total would cancel the others' votes.
-        others, gap = self._weigh(memory, view)
-        weights = jnp.where(slots == view.winner, 1, others)
-        recent = jnp.where(age < _NEWEST, weights, 0)
+        others, gap = self._weigh(memory, match)
+        weights = jnp.where(slots == match.winner, 1, others)
+        recent = jnp.where(age < _RECENT_SHARE, weights, 0)
         rest, rest_right = others.sum(), (others * right).sum()
-        vote = (rest_right + right[view.winner]) / (rest + 1)
+        vote = (rest_right + right[match.winner]) / (rest + 1)
         gains = others * (right - vote) / (rest + 1 - others)
-        gains = jnp.where(slots == view.winner, vote - rest_right / (rest + _TINY), gains)
+        gains = jnp.where(slots == match.winner, vote - rest_right / (rest + _TINY), gains)
 
         surprising = gains * self.surprises
         trust = _towards(
@@ -90,39 +89,48 @@ class Utility(Policy):
         )
         drift = _towards(self.drift, (gains * (0.5 - age)).sum(), _DRIFT_RATE)
         recent_vote = (recent * right).sum() / (recent.sum() + _TINY)
-        lead = jnp.maximum(self.lead + recent_vote - vote - _HEAD_START, 0)
+        lead = jnp.maximum(self.lead + recent_vote - vote - _CUSUM_SLACK, 0)
         lead = jnp.where((row.position[0] >= capacity) | (row.position[1] > 0), lead, 0)
 
-        fading = _FADING + _FADING_IN_DRIFT * jnp.maximum(drift - _CALM, 0)
+        # Utilities decay by this much for each memory's worth of rows, and faster under drift.
+        base_decay, decay_per_drift, drift_floor = 0.02, 300.0, 0.002
+        fading = base_decay + decay_per_drift * jnp.maximum(drift - drift_floor, 0)
         utilities = self.utilities * (1 / (1 + fading * per_row)) + gains
         share = capacity / (rule.class_counts > 0).sum().astype(_REAL)
         # What a class would be left with, counting the new row. Its last row is all but safe.
         left = memory.class_sizes.at[row.y].add(1).astype(_REAL) - 0.99
-        bonuses = _SCARCITY * share / left
+        even_share_bonus = 0.03
+        bonuses = even_share_bonus * share / left
         worth = jnp.where(present, utilities + bonuses.take(memory.labels, mode="clip"), -1e30)
         _, slot = _memory.least(worth)
 
-        surprise = jnp.where(present[view.winner], 1 - vote, 0)
-        welcome = _WELCOME + surprise * (_CURIOSITY + _TRUST * trust[0] / (trust[1] + 1e-4))
+        surprise = jnp.where(present[match.winner], 1 - vote, 0)
+        # A surprising row starts with more utility if such rows have been helping, and less if not.
+        base_utility, surprise_weight, trust_weight = 0.15, 0.1, 0.8
+        initial = base_utility + surprise * (
+            surprise_weight + trust_weight * trust[0] / (trust[1] + 1e-4)
+        )
         policy = type(self)(
-            utilities=utilities.at[slot].set(welcome),
+            utilities=utilities.at[slot].set(initial),
             surprises=(self.surprises * (1 - per_row)).at[slot].set(surprise),
             gap=gap,
             trust=trust,
             drift=drift,
-            lead=jnp.where(lead > _ALARM, 0, lead),
+            lead=jnp.where(lead > _CUSUM_THRESHOLD, 0, lead),
         )
         dtype = row.x.dtype
         memory = _memory.credit(memory, weights.astype(dtype), row.y)
-        accuracy = (1 - _DOUBT * surprise).astype(dtype)
-        memory = _memory.store(memory, rule.metric, row, view, slot, accuracy)
-        memory, dropped = _memory.drop(memory, rule.metric, lead > _ALARM, _outdated)
+        surprise_penalty = 0.8
+        accuracy = (1 - surprise_penalty * surprise).astype(dtype)
+        memory = _memory.store(memory, rule.metric, row, match, slot, accuracy)
+        memory, dropped = _memory.drop(memory, rule.metric, lead > _CUSUM_THRESHOLD, _outdated)
         return policy, memory, Change(slot, dropped)
 
 
 def _outdated(memory: Memory) -> Array:
     """Mark all but the newest rows and those of rare classes."""
     sizes = memory.class_sizes.astype(_REAL)
-    common = sizes >= _RARE * sizes.sum() / (sizes > 0).sum().astype(_REAL)
-    old = (len(memory.order) - 1 - memory.order).astype(_REAL) >= _SPARED * sizes.sum()
+    rare_share, kept_share = 0.25, 0.25  # Of an even share of the rows, and of all rows.
+    common = sizes >= rare_share * sizes.sum() / (sizes > 0).sum().astype(_REAL)
+    old = (len(memory.order) - 1 - memory.order).astype(_REAL) >= kept_share * sizes.sum()
     return old & common[memory.labels] & (memory.labels != EMPTY)

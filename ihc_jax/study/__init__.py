@@ -13,10 +13,20 @@ from ihc_jax.study._figures import plot_averages, plot_ranking, plot_scores
 from ihc_jax.study._folds import folds
 from ihc_jax.study._means import means, rank
 from ihc_jax.study._preparation import Preparer
-from ihc_jax.study._recommend import recommend
-from ihc_jax.study._recommendation import Recommendation
+from ihc_jax.study._recommend import (
+    MAX_ROWS as MAX_ROWS,
+    carry_out as carry_out,
+    plan as plan,
+    recommend,
+)
+from ihc_jax.study._recommendation import (
+    Recommendation,
+    conclusions as conclusions,
+    ranking_table as ranking_table,
+)
 from ihc_jax.study._run import run
-from ihc_jax.study._statistics import corrected_t, signed_rank
+from ihc_jax.study._scores import SCORES as SCORES, score as score
+from ihc_jax.study._statistics import DECIMALS as DECIMALS, corrected_t, signed_rank
 
 __all__ = [
     "GRAVITIES",

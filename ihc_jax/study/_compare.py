@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax._progress import progress_bar
-from ihc_jax.estimators._folds import as_splits
+from ihc_jax.common import progress_bar
+from ihc_jax.schema import as_splits
 from ihc_jax.study._engine import (
     GRAVITIES,
     Metrics,

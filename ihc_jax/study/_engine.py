@@ -9,18 +9,22 @@ import pandas as pd
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import BaseEstimator
 
-from ihc_jax._checks import as_finite, check_choice
-from ihc_jax.estimators._base import encode_labels, precision, training_rows
-from ihc_jax.estimators._categories import as_columns
-from ihc_jax.estimators._folds import Split, predict_folds
-from ihc_jax.estimators._grid import as_gravities
-from ihc_jax.metrics import Gower, Metric, MetricLike, resolve
-from ihc_jax.metrics._resolve import PAPER_METRICS
-from ihc_jax.search._dispatch import Progress
+from ihc_jax.common import as_finite, check_choice
+from ihc_jax.metrics import (
+    PAPER_METRICS,
+    Gower,
+    Metric,
+    MetricLike,
+    resolve,
+    takes_categories,
+    with_columns,
+)
+from ihc_jax.schema import as_columns, encode_labels, precision, training_rows
+from ihc_jax.search import TIE_RULES, Progress
 from ihc_jax.study._preparation import Preparation, count_levels
 from ihc_jax.study._scaling import SCALINGS
 from ihc_jax.study._scores import SCORES, score
-from ihc_jax.votes._ties import TIE_RULES
+from ihc_jax.tuning import Split, as_gravities, predict_folds
 
 #: The paper's five metrics, in its order.
 METRICS = PAPER_METRICS
@@ -76,12 +80,14 @@ def checked_data(X: Any, y: ArrayLike, metrics: dict[str, Metric], dtype: DTypeL
     """Validate a table, and tell the metrics that take categories which columns hold them."""
     reader, listed = BaseEstimator(), [*metrics.values()]
     if isinstance(X, pd.DataFrame):  # Each fold is made fit for the metrics that need numbers.
-        listed = [metric for metric in listed if metric._takes_categories] or [Gower()]
+        listed = [metric for metric in listed if takes_categories(metric)] or [Gower()]
     rows, labels = training_rows(reader, X, y, dtype, listed)
     levels = count_levels(reader, X)
     coded = [column for column, count in enumerate(levels) if count]
     names = getattr(reader, "feature_names_in_", [""] * len(levels))
-    told = {k: m._for_table(coded, names) if m._takes_categories else m for k, m in metrics.items()}
+    told = {
+        k: with_columns(m, coded, names) if takes_categories(m) else m for k, m in metrics.items()
+    }
     return Data(rows, encode_labels(labels)[1], levels, told)
 
 
@@ -113,7 +119,7 @@ def score_folds(
         return prepare(train), as_finite(prepare(test), rows.dtype, "A scaled test fold")
 
     values = np.empty((len(metrics), len(gravities), len(splits), len(SCORES)))
-    mixed = np.array([metric._takes_categories for metric in metrics.values()])
+    mixed = np.array([takes_categories(metric) for metric in metrics.values()])
     for parts, chosen in (prepared, ~mixed), (raw, mixed):
         if not (members := list(itertools.compress(metrics.values(), chosen))):
             continue

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ihc_jax import datasets, plots
-from ihc_jax._checks import as_scalar
+from ihc_jax.common import as_scalar
 from ihc_jax.study._means import by_fold, means
 from ihc_jax.study._statistics import DECIMALS
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ihc_jax._checks import check_integer
-from ihc_jax.estimators._folds import Split
+from ihc_jax.common import check_integer
+from ihc_jax.tuning import Split
 
 
 def _scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ihc_jax._checks import check_choice
+from ihc_jax.common import check_choice
 from ihc_jax.study._scores import SCORES
 from ihc_jax.study._statistics import DECIMALS, corrected_t, holm
 

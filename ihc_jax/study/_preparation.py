@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax._checks import check_choice
-from ihc_jax.estimators._base import all_or_nothing, query_rows, training_rows
+from ihc_jax.common import check_choice
 from ihc_jax.metrics import Gower
+from ihc_jax.schema import all_or_nothing, categories_of, query_rows, training_rows
 from ihc_jax.study._scaling import SCALINGS, Scaling
 
 
@@ -20,7 +20,7 @@ def count_levels(reader: BaseEstimator, X: Any) -> list[int]:
 
     A column of the category dtype counts all that it declares, so any of its rows give one width.
     """
-    found = getattr(reader, "_categories", None) or [None] * reader.n_features_in_
+    found = categories_of(reader)
     dtypes = X.dtypes if isinstance(X, pd.DataFrame) else [None] * len(found)
     return [
         0 if seen is None else max(len(getattr(dtype, "categories", seen)), 1)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ihc_jax._checks import check_choice, check_integer
-from ihc_jax._progress import progress_bar
-from ihc_jax.estimators._folds import Split
+from ihc_jax.common import check_choice, check_integer, progress_bar
+from ihc_jax.metrics import takes_categories
+from ihc_jax.search import TIE_RULES
 from ihc_jax.study._engine import (
     GRAVITIES,
     Data,
@@ -25,7 +25,7 @@ from ihc_jax.study._recommendation import Recommendation
 from ihc_jax.study._scaling import SCALINGS
 from ihc_jax.study._scores import SCORES
 from ihc_jax.study._statistics import DECIMALS, corrected_t
-from ihc_jax.votes._ties import TIE_RULES
+from ihc_jax.tuning import Split
 
 #: The largest table that is taken: its rows, and its inputs once categories are encoded.
 MAX_ROWS, MAX_INPUTS = 100_000, 10_000
@@ -50,7 +50,7 @@ class Plan(NamedTuple):
 def _affordable(data: Data) -> float:
     """Return how many folds fit the budget. Finding a least distance costs about 20 inputs."""
     widths = [
-        2 * len(data.levels) if metric._takes_categories else count_inputs(data.levels)
+        2 * len(data.levels) if takes_categories(metric) else count_inputs(data.levels)
         for metric in data.metrics.values()
     ]
     return _BUDGET / (len(data.rows) ** 2 * sum(width + 20 for width in widths))

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ihc_jax.metrics import resolve
+from ihc_jax.metrics import resolve, takes_categories
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -55,7 +55,7 @@ class Recommendation:
         scale, ties = self.settings["scale"], self.settings["ties"]
         options = f"metric={self.metric!r}, gravity={self.gravity!r}"
         model = f"ihc.IHCClassifier({options}{'' if ties == 'vote' else f', ties={ties!r}'})"
-        if resolve(self.metric)._takes_categories:
+        if takes_categories(resolve(self.metric)):
             return f"model = {model}.fit(X, y)"
         return (
             "from sklearn.pipeline import make_pipeline\n"

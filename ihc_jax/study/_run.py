@@ -9,9 +9,8 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from ihc_jax import datasets as bundled
-from ihc_jax._checks import check_integer
-from ihc_jax._progress import progress_bar
-from ihc_jax.search._dispatch import Progress, in_threads, usable_threads
+from ihc_jax.common import check_integer, progress_bar
+from ihc_jax.search import Progress, in_threads, usable_threads
 from ihc_jax.study._engine import (
     GRAVITIES,
     METRICS,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special, stats
 
-from ihc_jax._checks import as_array, as_scalar, check_choice
+from ihc_jax.common import as_array, as_scalar, check_choice
 
 _ALTERNATIVES = ("two-sided", "greater", "less")
 #: Differences between scores are compared at this many decimals, so that rounding ranks nothing.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ihc_jax._checks import check_choice, check_integer
+from ihc_jax.common import check_choice, check_integer
 from ihc_jax.tables._cells import BLANKS, as_category, as_input, as_labels, decimal_marks
 from ihc_jax.tables._findings import cautions
 from ihc_jax.tables._layout import find_table, name_columns

@@ -12,48 +12,44 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from ihc_jax._checks import AnyArray, check_defined
-from ihc_jax.estimators._folds import predict_folds
-from ihc_jax.metrics import Metric, WeightedSum
-from ihc_jax.metrics._choice import each_of
-from ihc_jax.search._blocks import Tiling
-from ihc_jax.search._dispatch import dispatch
-from ihc_jax.search._exact import Candidates, Rows, smallest
-from ihc_jax.search._neighbours import stored
-from ihc_jax.search._sweep import sweep
-from ihc_jax.spheres import _rule
-from ihc_jax.votes._ties import TIE_RULES
+from ihc_jax.common import AnyArray, check_defined
+from ihc_jax.metrics import Metric, WeightedSum, each_of, ready
+from ihc_jax.search import TIE_RULES, Candidates, Rows, Tiling, dispatch, smallest, stored, sweep
+from ihc_jax.spheres import SphereData, labels_by_gravity, pull
+from ihc_jax.tuning._folds import predict_folds
 
 #: Single-row folds whose indices are held at one time.
 _FOLDS = 64
 
 
-class Limits(NamedTuple):
+class Enemies(NamedTuple):
     """What limits each row's sphere."""
 
     radius: AnyArray
-    rival: AnyArray  #: The row that sets the radius.
+    enemy: AnyArray  #: The row that sets the radius.
     next_radius: AnyArray  #: The radius without that row.
 
     def without(self, row: Array) -> Array:
         """Return the radii when ``row`` is left out."""
-        return jnp.where(self.rival == row, self.next_radius, self.radius)
+        return jnp.where(self.enemy == row, self.next_radius, self.radius)
 
 
-def _limits(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
-    """Kernel: each query's ``Limits``, among rows whose data is their index."""
+def _two_nearest_enemies(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
+    """Kernel: each query's ``Enemies``, among rows whose data is their index."""
 
-    def two_nearest(candidates: Candidates, _: None) -> Limits:
+    def two_nearest(candidates: Candidates, _: None) -> Enemies:
         gaps, rows = smallest(candidates.distances, candidates.data, 2, candidates.visible)
-        return Limits(gaps[0] / 2, rows[0], gaps[1] / 2)
+        return Enemies(gaps[0] / 2, rows[0], gaps[1] / 2)
 
     return sweep(*shared, queries, two_nearest, tiling)
 
 
-def limits(metric: Metric, rows: AnyArray, codes: NDArray[np.int32]) -> Limits:
+def nearest_enemies(metric: Metric, rows: AnyArray, codes: NDArray[np.int32]) -> Enemies:
     """Find each row's two nearest rows of other classes."""
     index = np.arange(len(rows), dtype=np.int32)
-    found: Limits = dispatch(_limits, (metric, stored(rows, codes, index)), Rows(rows, codes))
+    found: Enemies = dispatch(
+        _two_nearest_enemies, (metric, stored(rows, codes, index)), Rows(rows, codes)
+    )
     check_defined(found.radius)
     return found
 
@@ -68,9 +64,9 @@ def _winners(
         (row, label), (index, labels, spheres) = query, candidates.data
         radii, counts = spheres.without(row), class_counts.at[label].add(-1)
 
-        ballot = _rule.Ballot(_rule.pull(radii, 1, 1), labels, index)
-        return _rule.labels_by_gravity(
-            candidates._replace(data=ballot), gravities, labels, counts, TIE_RULES.index(ties)
+        data = SphereData(pull(radii, 1, 1), labels, index)
+        return labels_by_gravity(
+            candidates._replace(data=data), gravities, labels, counts, TIE_RULES.index(ties)
         )
 
     return sweep(metric, rows, queries, decide, tiling)
@@ -105,10 +101,10 @@ def predict_left_out(
     """Predict each row from all the others, as codes of shape (metrics, gravities, rows)."""
     index, counts = np.arange(len(rows), dtype=np.int32), np.bincount(codes).astype(np.int32)
     fixed = [i for i, metric in enumerate(metrics) if _learns_nothing(metric, rows, codes)]
-    ready = each_of([metrics[i]._ready(rows.shape[1], rows.dtype) for i in fixed])
+    prepared = each_of([ready(metrics[i], rows.shape[1], rows.dtype) for i in fixed])
     found = {}
-    for i, metric in zip(fixed, ready, strict=True):
-        others = stored(rows, index, (index, codes, limits(metric, rows, codes)))
+    for i, metric in zip(fixed, prepared, strict=True):
+        others = stored(rows, index, (index, codes, nearest_enemies(metric, rows, codes)))
         asked = Rows(rows, index, (index, codes))
         winners, least = dispatch(_winners, (metric, others, counts, gravities), asked, ties=ties)
         check_defined(least)

@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.covariance import ledoit_wolf
 
-from ihc_jax.estimators._axes import Standardiser, learn_axes
 from ihc_jax.metrics import Euclidean, Manhattan, Metric
+from ihc_jax.tuning._nca import Standardiser, fit_nca
 
 #: The principal components that a learned matrix acts on. Its cost grows with their square.
 _COMPONENTS = 64
@@ -36,7 +35,7 @@ class _Ranks(NamedTuple):
 
 
 #: Called on rows, it returns them mapped.
-View = _Linear | _Ranks
+Projection = _Linear | _Ranks
 
 
 def _principal(rows: NDArray[Any]) -> _Linear:
@@ -46,33 +45,49 @@ def _principal(rows: NDArray[Any]) -> _Linear:
     return _Linear(standardise, directions[:_COMPONENTS].T)
 
 
-def _whitened(rows: NDArray[Any], codes: NDArray[np.int32], _: int | None) -> tuple[View, Metric]:
+def ledoit_wolf(centred: NDArray[Any]) -> NDArray[Any]:
+    """Return the covariance, shrunk towards a multiple of the identity (Ledoit and Wolf, 2004)."""
+    n, width = centred.shape
+    covariance = centred.T @ centred / n
+    target = np.eye(width) * np.trace(covariance) / width
+    noise = (np.mean(np.sum(centred**2, axis=1) ** 2) - np.sum(covariance**2)) / n
+    gap = np.sum((covariance - target) ** 2)
+    return np.asarray(covariance + (min(noise / gap, 1) if gap > 0 else 0) * (target - covariance))
+
+
+def _whitened(
+    rows: NDArray[Any], codes: NDArray[np.int32], _: int | None
+) -> tuple[Projection, Metric]:
     """Mahalanobis distance, with the shrunk covariance of rows about their own class's mean."""
-    view = _principal(rows)
-    spread = view(rows).astype(float)
+    projection = _principal(rows)
+    spread = projection(rows).astype(float)
     for label in np.unique(codes):
         spread[codes == label] -= spread[codes == label].mean(axis=0)
-    variances, directions = np.linalg.eigh(ledoit_wolf(spread, assume_centered=True)[0])
-    matrix = view.matrix @ directions / np.sqrt(variances + 1e-3)
-    return view._replace(matrix=matrix), Euclidean()
+    variances, directions = np.linalg.eigh(ledoit_wolf(spread))
+    matrix = projection.matrix @ directions / np.sqrt(variances + 1e-3)
+    return projection._replace(matrix=matrix), Euclidean()
 
 
-def _ranked(rows: NDArray[Any], codes: NDArray[np.int32], most: int | None) -> tuple[View, Metric]:
+def _ranked(
+    rows: NDArray[Any], codes: NDArray[np.int32], most: int | None
+) -> tuple[Projection, Metric]:
     """Manhattan distance between ranks within each column, with learned weights."""
-    view = _Ranks(np.sort(rows.T), np.ones(rows.shape[1]))
-    ranks = view(rows)
+    projection = _Ranks(np.sort(rows.T), np.ones(rows.shape[1]))
+    ranks = projection(rows)
     standardise = Standardiser.of(ranks)
-    weights, _ = learn_axes(standardise(ranks), codes, view.weights, 1.0, _STEPS, most)
-    return view._replace(weights=np.abs(weights) * standardise.factor), Manhattan()
+    weights, _ = fit_nca(standardise(ranks), codes, projection.weights, 1.0, _STEPS, most)
+    return projection._replace(weights=np.abs(weights) * standardise.factor), Manhattan()
 
 
 def _projected(
     rows: NDArray[Any], codes: NDArray[np.int32], most: int | None
-) -> tuple[View, Metric]:
+) -> tuple[Projection, Metric]:
     """Euclidean distance after a learned linear map: neighbourhood components analysis."""
-    view = _principal(rows)
-    axes, _ = learn_axes(view(rows), codes, np.eye(view.matrix.shape[1]), 3.0, _STEPS, most)
-    return view._replace(matrix=view.matrix @ axes), Euclidean()
+    projection = _principal(rows)
+    axes, _ = fit_nca(
+        projection(rows), codes, np.eye(projection.matrix.shape[1]), 3.0, _STEPS, most
+    )
+    return projection._replace(matrix=projection.matrix @ axes), Euclidean()
 
 
 #: Each takes rows, their codes and the most queries for a loss, and gives a map and its metric.

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ihc_jax.metrics._floats import binade
-from ihc_jax.votes._ties import band
+from ihc_jax.common import binade
+from ihc_jax.search import band
 
 WeightFunction = Callable[[Array], Array]
 

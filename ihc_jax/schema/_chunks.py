@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ihc_jax.estimators._base import encode_labels, needs_no_check, training_rows
-from ihc_jax.metrics import Metric
-from ihc_jax.metrics._base import parts_of
-from ihc_jax.metrics._statistics import Scaled
+from ihc_jax.common import parts_of
+from ihc_jax.metrics import Metric, Scaled, ready
+from ihc_jax.schema._validation import encode_labels, needs_no_check, training_rows
 
 
 class Chunk(NamedTuple):
@@ -63,13 +62,13 @@ def read_chunk(
 
 def stream_metric(estimator: Any, metric: Metric, rows: NDArray[Any]) -> Metric:
     """Make ``metric`` ready without fitting it, which would make the chunking matter."""
-    ready = metric._ready(rows.shape[1], rows.dtype)
-    if estimator._categories and parts_of(ready, Scaled):
+    prepared = ready(metric, rows.shape[1], rows.dtype)
+    if estimator._categories and parts_of(prepared, Scaled):
         raise ValueError(
             "X has categories, and the metric was fitted elsewhere, perhaps to other codes. "
             "Call fit on the first rows and partial_fit on the rest, or encode the columns."
         )
-    return ready
+    return prepared
 
 
 def empty_answer(classes: NDArray[Any]) -> Any:

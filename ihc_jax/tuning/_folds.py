@@ -8,48 +8,28 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from numpy.typing import ArrayLike, NDArray
-from sklearn.model_selection import check_cv
+from numpy.typing import DTypeLike, NDArray
 
-from ihc_jax._checks import check_defined
-from ihc_jax.metrics import Metric
-from ihc_jax.metrics._choice import one_of
-from ihc_jax.search._blocks import Tiling, pad, round_up
-from ihc_jax.search._dispatch import Progress, dispatch
-from ihc_jax.search._exact import EMPTY, Candidates, Rows
-from ihc_jax.search._sweep import SHORTLIST_FROM, sweep
-from ihc_jax.spheres import _rule
-from ihc_jax.votes._ties import TIE_RULES
+from ihc_jax.common import as_list, as_scalar, check_defined, pad, round_up
+from ihc_jax.metrics import Metric, one_of, ready
+from ihc_jax.search import (
+    EMPTY,
+    SHORTLIST_FROM,
+    TIE_RULES,
+    Candidates,
+    Progress,
+    Rows,
+    Tiling,
+    dispatch,
+    sweep,
+)
+from ihc_jax.spheres import SphereData, labels_by_gravity, own_radii, pull
 
 #: The row indices of a fold's training part and of its test part.
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 #: The scaled copies of the data that are held at one time.
 _BATCH_BYTES = 2**27
-
-
-def as_splits(cv: Any, X: Any, y: NDArray[Any], groups: ArrayLike | None) -> list[Split]:
-    """Return the checked splits of a splitter, a number of folds, or a list of index pairs."""
-    advice = "cv must be a splitter, a number of folds, or (train, test) pairs of row indices"
-
-    def indices(rows: ArrayLike) -> NDArray[Any]:
-        rows = np.asarray(rows)
-        return np.flatnonzero(rows) if rows.dtype == bool and rows.shape == y.shape else rows
-
-    try:
-        pairs = check_cv(cv, y, classifier=True).split(X, y, groups)
-        splits = [(indices(train), indices(test)) for train, test in pairs]
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{advice}: {error}") from error
-    if not splits:
-        raise ValueError(f"{advice}, but it has no splits.")
-    for fold, split in enumerate(splits):
-        for name, rows in zip(("train", "test"), split, strict=True):
-            if rows.ndim != 1 or len(rows) == 0 or rows.dtype.kind not in "iu":
-                raise ValueError(f"{advice}, but {name} of fold {fold} is empty or not integers.")
-            if rows.min() < 0 or rows.max() >= len(y):
-                raise ValueError(f"{advice}, but {name} of fold {fold} leaves 0 to {len(y) - 1}.")
-    return splits
 
 
 class _Fold(NamedTuple):
@@ -72,13 +52,13 @@ def _predict(
 
     def one_metric(metric: Metric, fold: _Fold) -> Any:
         train, class_counts, test = fold
-        radii = _rule.own_half_gaps(metric, train, tiling)
-        ballot = _rule.Ballot(_rule.pull(radii, 1, 1), *train[1:])
+        radii = own_radii(metric, train, tiling)
+        data = SphereData(pull(radii, 1, 1), *train[1:])
         by_order = jnp.zeros_like(train.groups).at[train.data].set(train.groups, mode="drop")
 
         def decide(candidates: Candidates, _: None) -> Any:
-            return _rule.labels_by_gravity(
-                candidates._replace(data=ballot), gravities, by_order, class_counts, rule
+            return labels_by_gravity(
+                candidates._replace(data=data), gravities, by_order, class_counts, rule
             )
 
         winners, limits = sweep(metric, train, Rows(test), decide, tiling)
@@ -134,7 +114,7 @@ def predict_folds(
             pad(order, n_train, n_train),
         )
         counts = np.bincount(labels, minlength=n_classes).astype(np.int32)
-        fitted = [m.fit(train, labels)._ready(train.shape[1], train.dtype) for m in metrics]
+        fitted = [ready(m.fit(train, labels), train.shape[1], train.dtype) for m in metrics]
         return fitted, _Fold(rows, counts, pad(test, n_test))
 
     batch = max(jax.device_count(), 2, _BATCH_BYTES // sum(a.nbytes for a in parts(splits[0])))
@@ -151,3 +131,11 @@ def predict_folds(
             winners.append(found)
         for found, (_, test) in zip(np.concatenate(winners, axis=1), chosen, strict=True):
             yield found[:, : len(test)].transpose(0, 2, 1)
+
+
+def as_gravities(gravities: Any, dtype: DTypeLike) -> NDArray[np.float64]:
+    """Return the gravities as they were given, having checked that ``dtype`` holds each."""
+    listed = as_list(gravities, "gravities")
+    for gravity in listed:
+        as_scalar(gravity, "Each gravity", dtype)
+    return np.array(listed, np.float64)

@@ -9,15 +9,9 @@ from jax import Array, lax
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from ihc_jax._checks import AnyArray
-from ihc_jax.metrics import Metric
-from ihc_jax.metrics._base import pytree
-from ihc_jax.metrics._pairs import Pairs, Tile
-from ihc_jax.search._blocks import Tiling, pad, split
-from ihc_jax.search._dispatch import dispatch
-from ihc_jax.search._exact import Rows
-from ihc_jax.search._neighbours import stored
-from ihc_jax.search._sweep import sweep
+from ihc_jax.common import AnyArray, pad, pytree, split
+from ihc_jax.metrics import Metric, Pairs, Tile
+from ihc_jax.search import Rows, Tiling, dispatch, stored, sweep
 
 #: Added to a row's chance of a right answer, so that no hopeless row can dominate the loss.
 FLOOR = 0.3
@@ -113,7 +107,7 @@ def _gradients(shared: tuple[Array, Rows], blocks: Rows, tiling: Tiling) -> Any:
         return lax.map(one_block, blocks)
 
 
-def learn_axes(
+def fit_nca(
     rows: AnyArray,
     codes: NDArray[np.int32],
     start: NDArray[Any],

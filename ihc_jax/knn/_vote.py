@@ -6,14 +6,20 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ihc_jax._checks import AnyArray
+from ihc_jax.common import AnyArray
+from ihc_jax.knn._weighting import WeightFunction, named_weights, own_weights
 from ihc_jax.metrics import Metric
-from ihc_jax.search._blocks import Tiling
-from ihc_jax.search._exact import Candidates, Rows, smallest
-from ihc_jax.search._shortlist import Horizon
-from ihc_jax.search._sweep import sweep
-from ihc_jax.votes._ties import band, plurality, tied_for_best
-from ihc_jax.votes._weighting import WeightFunction, named_weights, own_weights
+from ihc_jax.search import (
+    Candidates,
+    PruningBound,
+    Rows,
+    Tiling,
+    band,
+    plurality,
+    smallest,
+    sweep,
+    tied_for_best,
+)
 
 #: The values of k that are compiled for. Each serves those below it, and bisection the rest.
 _DEPTHS = (1, 5, 16, 48)
@@ -21,7 +27,7 @@ _DEPTHS = (1, 5, 16, 48)
 FEW_CLASSES = 32
 
 
-class Voters(NamedTuple):
+class VoterData(NamedTuple):
     """What k-NN needs to know of each stored row."""
 
     targets: AnyArray  # (n,) int32 classes, or (n, outputs) values
@@ -37,7 +43,7 @@ class Settings(NamedTuple):
     bandwidth: Any  #: 0 stands for the distance of the k-th row.
 
 
-class Plan(NamedTuple):
+class VoteRule(NamedTuple):
     """The choices that shape the compiled code."""
 
     depth: int | None  #: ``depth_for(k)``, or 0 if the k-th distance is not needed.
@@ -99,16 +105,16 @@ def _places(d: Array, visible: Array, kth: Array, k: Array, rank: Array | None) 
     return (inside | tied & (rank <= last)).astype(d.dtype)
 
 
-def _votes(candidates: Candidates, settings: Settings, plan: Plan) -> Outcome:
+def _votes(candidates: Candidates, settings: Settings, rule: VoteRule) -> Outcome:
     """Return, as the value, each candidate's vote. They are never all 0."""
     distances, visible, voters = candidates
     largest, zero = jnp.finfo(distances.dtype).max, jnp.zeros((), distances.dtype)
     d = jnp.clip(distances, -largest, largest)
-    kth = zero if plan.depth == 0 else _kth(d, settings.k, plan.depth)
-    if plan.everyone:
+    kth = zero if rule.depth == 0 else _kth(d, settings.k, rule.depth)
+    if rule.everyone:
         places = visible.astype(d.dtype)
     else:
-        places = _places(d, visible, kth, settings.k, None if plan.share else voters.rank)
+        places = _places(d, visible, kth, settings.k, None if rule.share else voters.rank)
 
     heard = visible & (voters.weights > 0)
     front, _ = tied_for_best(d, zero, heard)
@@ -116,42 +122,42 @@ def _votes(candidates: Candidates, settings: Settings, plan: Plan) -> Outcome:
     d = jnp.where(front, nearest, d)  # A steep weighting would magnify their rounding errors.
     width = jnp.where(settings.bandwidth > 0, settings.bandwidth, kth)
     voting = heard & (places > 0)
-    if plan.function is None:
+    if rule.function is None:
         weights = named_weights(settings.weighting, d, nearest, width)
     else:
-        weights = own_weights(plan.function, d, width, voting)
+        weights = own_weights(rule.function, d, width, voting)
     votes = jnp.where(voting, places * weights * voters.weights, 0)
 
     # If every vote vanishes, the nearest row that has a weight decides.
-    if not plan.share:
+    if not rule.share:
         front &= voters.rank == jnp.min(jnp.where(front, voters.rank, jnp.iinfo(jnp.int32).max))
     most = jnp.max(votes)
     votes = jnp.where(most > 0, votes, jnp.where(front, voters.weights, 0))
     reach = jnp.maximum(kth, nearest)
     least = jnp.min(distances)
-    if plan.function is not None:
+    if rule.function is not None:
         least = jnp.where(jnp.any(jnp.isnan(weights)) & (least > -jnp.inf), jnp.nan, least)
     return Outcome(votes, least, reach + 4 * band(d.dtype) * jnp.abs(reach))
 
 
-def _poll(
+def _vote(
     metric: Metric,
     rows: Rows,
     queries: Rows,
     tiling: Tiling,
     settings: Settings,
-    plan: Plan,
+    rule: VoteRule,
     combine: Callable[[Candidates, Array], Any],
 ) -> Any:
     """Return each query's ``Outcome``, with ``combine(candidates, votes)`` as its value."""
 
     def reduce(candidates: Candidates, _: None) -> Outcome:
-        outcome = _votes(candidates, settings, plan)
+        outcome = _votes(candidates, settings, rule)
         return outcome._replace(value=combine(candidates, outcome.value))
 
-    depth = None if plan.everyone else plan.depth
-    horizon = Horizon(depth, lambda outcome: outcome.limit) if depth else None
-    return sweep(metric, rows, queries, reduce, tiling, horizon)
+    depth = None if rule.everyone else rule.depth
+    pruning = PruningBound(depth, lambda outcome: outcome.limit) if depth else None
+    return sweep(metric, rows, queries, reduce, tiling, pruning)
 
 
 def _by_class(votes: Array, keys: Array, labels: Array, class_counts: Array) -> tuple[Array, Array]:
@@ -172,12 +178,12 @@ def _by_class(votes: Array, keys: Array, labels: Array, class_counts: Array) -> 
     return lax.fori_loop(0, jnp.sum(class_counts > 0, dtype=jnp.int32), one, (totals, least))
 
 
-def elections(
+def class_votes(
     shared: tuple[Metric, Rows, Settings, Array],
     queries: Rows,
     tiling: Tiling,
     *,
-    plan: Plan,
+    rule: VoteRule,
     shares: bool,
 ) -> Any:
     """Kernel: each query's winning class and, if asked, the classes' ``shares`` of the vote.
@@ -188,23 +194,23 @@ def elections(
 
     def count(candidates: Candidates, votes: Array) -> tuple[Array, Array | None]:
         # A level vote goes to the class with the nearer voter, or the one of lower rank.
-        keys = candidates.distances if plan.share else candidates.data.rank
+        keys = candidates.distances if rule.share else candidates.data.rank
         totals, best = _by_class(votes, keys, candidates.data.targets, class_counts)
         zero = jnp.zeros((), votes.dtype)
-        level, _ = tied_for_best(-totals, zero, totals > 0)
-        if plan.share:
-            ahead, _ = tied_for_best(best, zero, level)
+        is_tied, _ = tied_for_best(-totals, zero, totals > 0)
+        if rule.share:
+            ahead, _ = tied_for_best(best, zero, is_tied)
         else:
-            ahead = best == jnp.min(jnp.where(level, best, jnp.iinfo(jnp.int32).max))
-        totals = jnp.where(level, jnp.max(totals), totals)
+            ahead = best == jnp.min(jnp.where(is_tied, best, jnp.iinfo(jnp.int32).max))
+        totals = jnp.where(is_tied, jnp.max(totals), totals)
         winner = plurality(ahead.astype(jnp.int32), class_counts)
         return winner, totals / jnp.sum(totals) if shares else None
 
-    return _poll(metric, rows, queries, tiling, settings, plan, count)
+    return _vote(metric, rows, queries, tiling, settings, rule, count)
 
 
 def means(
-    shared: tuple[Metric, Rows, Settings], queries: Rows, tiling: Tiling, *, plan: Plan
+    shared: tuple[Metric, Rows, Settings], queries: Rows, tiling: Tiling, *, rule: VoteRule
 ) -> Any:
     """Kernel: the weighted mean of each query's neighbours' values."""
     metric, rows, settings = shared
@@ -213,4 +219,4 @@ def means(
         shares = votes / jnp.sum(votes)
         return jnp.dot(shares, candidates.data.targets, precision=lax.Precision.HIGHEST)
 
-    return _poll(metric, rows, queries, tiling, settings, plan, average)
+    return _vote(metric, rows, queries, tiling, settings, rule, average)

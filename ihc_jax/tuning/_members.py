@@ -1,4 +1,4 @@
-"""The members of an ensemble, in which every sphere votes, and the pooling of their opinions."""
+"""The members of an ensemble, in which every sphere votes, and the pooling of their votes."""
 
 from typing import Any, NamedTuple
 
@@ -9,22 +9,18 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from ihc_jax._checks import AnyArray, check_defined
-from ihc_jax.estimators._leave_one_out import Limits, limits
+from ihc_jax.common import AnyArray, check_defined
 from ihc_jax.metrics import Metric
-from ihc_jax.search._blocks import Tiling
-from ihc_jax.search._dispatch import dispatch
-from ihc_jax.search._exact import Candidates, Rows
-from ihc_jax.search._neighbours import stored
-from ihc_jax.search._sweep import sweep
-from ihc_jax.spheres import _rule
+from ihc_jax.search import Candidates, Rows, Tiling, dispatch, stored, sweep
+from ihc_jax.spheres import pull
+from ihc_jax.tuning._leave_one_out import Enemies, nearest_enemies
 
 #: Temperatures tried. The first is the spheres' median diameter, and each is half of the last.
 _TEMPERATURES = 6
 #: Added to each share of the vote, so that no member has a veto.
-_DOUBT = 0.01
+_SMOOTHING = 0.01
 #: How strongly the members' weights are drawn towards their mean.
-_EVENNESS = 20.0
+_WEIGHT_PENALTY = 20.0
 #: Stands for no row, in a query that leaves none out.
 _NOBODY = -2
 
@@ -34,7 +30,7 @@ def _shares(
 ) -> Any:
     """Kernel: each class's share of the vote, as (gravities, ``n`` halving temperatures, classes).
 
-    Rows carry their ``Limits`` and a one-hot class. A query carries the row that it leaves out.
+    Rows carry their ``Enemies`` and a one-hot class. A query carries the row that it leaves out.
     """
     metric, rows, gravities, temperature = shared
     largest = jnp.finfo(rows.points.dtype).max
@@ -43,7 +39,7 @@ def _shares(
         distances, visible, (spheres, classes) = candidates
 
         def at(gravity: Array) -> Array:
-            scores = distances - _rule.pull(spheres.without(left_out), 1, gravity)
+            scores = distances - pull(spheres.without(left_out), 1, gravity)
             scores = jnp.clip(scores, -largest, largest)
             odds = jnp.where(visible, jnp.exp((scores.min() - scores) / temperature), 0)
 
@@ -63,7 +59,7 @@ class Member(NamedTuple):
 
     metric: Metric
     centers: NDArray[Any]
-    spheres: Limits
+    spheres: Enemies
     gravity: Any
     temperature: Any
 
@@ -75,10 +71,10 @@ class Member(NamedTuple):
         check_defined(least)
         return np.asarray(shares)
 
-    def opinion(self, codes: NDArray[np.int32], queries: AnyArray) -> NDArray[Any]:
+    def log_probability(self, codes: NDArray[np.int32], queries: AnyArray) -> NDArray[Any]:
         """Return the logarithm of each class's share of the vote, for each query."""
         nobody = np.full(len(queries), _NOBODY, np.int32)
-        return np.log(self._count(codes, Rows(queries, None, nobody), 1)[:, 0, 0] + _DOUBT)
+        return np.log(self._count(codes, Rows(queries, None, nobody), 1)[:, 0, 0] + _SMOOTHING)
 
 
 def tune_member(
@@ -90,9 +86,9 @@ def tune_member(
 ) -> tuple[Member, NDArray[Any]]:
     """Choose a gravity and a temperature by the Brier score of the ``asked`` rows, each left out.
 
-    Their opinions under that choice are returned too.
+    Their log-probabilities under that choice are returned too.
     """
-    spheres, index = limits(metric, rows, codes), asked.astype(np.int32)
+    spheres, index = nearest_enemies(metric, rows, codes), asked.astype(np.int32)
     sizes = spheres.radius[np.isfinite(spheres.radius) & (spheres.radius > 0)]
     diameter = rows.dtype.type(2 * np.quantile(sizes, 0.5) if len(sizes) else 1)
     member = Member(metric, rows, spheres, gravities, diameter)
@@ -104,20 +100,25 @@ def tune_member(
     i, halvings = np.unravel_index(best.argmax(), best.shape)
     temperature = max(member.temperature / 2 ** int(halvings), np.finfo(rows.dtype).tiny)
     chosen = member._replace(gravity=gravities[i], temperature=temperature)
-    return chosen, np.log(shares[:, i, halvings] + _DOUBT)
+    return chosen, np.log(shares[:, i, halvings] + _SMOOTHING)
 
 
-def weigh_members(opinions: NDArray[Any], codes: NDArray[np.int32]) -> NDArray[np.float64]:
-    """Return the weights whose sum of ``opinions``, (members, rows, classes), is likeliest."""
-    opinions, truth = opinions.astype(float), codes[:, None] == np.arange(opinions.shape[-1])
+def weigh_members(log_probabilities: NDArray[Any], codes: NDArray[np.int32]) -> NDArray[np.float64]:
+    """Return the likeliest weights for ``log_probabilities`` of (members, rows, classes)."""
+    log_probabilities, truth = (
+        log_probabilities.astype(float),
+        codes[:, None] == np.arange(log_probabilities.shape[-1]),
+    )
 
     def objective(weights: NDArray[Any]) -> tuple[float, NDArray[Any]]:
-        pooled = log_softmax(np.einsum("m,mrc->rc", weights, opinions), axis=1)
+        pooled = log_softmax(np.einsum("m,mrc->rc", weights, log_probabilities), axis=1)
         uneven = weights - weights.mean()
-        slope = np.einsum("mrc,rc->m", opinions, np.exp(pooled) - truth)
-        return _EVENNESS * uneven @ uneven - pooled[truth].sum(), slope + 2 * _EVENNESS * uneven
+        slope = np.einsum("mrc,rc->m", log_probabilities, np.exp(pooled) - truth)
+        return _WEIGHT_PENALTY * uneven @ uneven - pooled[
+            truth
+        ].sum(), slope + 2 * _WEIGHT_PENALTY * uneven
 
     # The lower bound keeps the members' say when leaving a row out only misleads, as in tiny sets.
-    even = np.full(len(opinions), 1 / len(opinions))
+    even = np.full(len(log_probabilities), 1 / len(log_probabilities))
     bounds = [(weight / 100, None) for weight in even]
     return np.asarray(minimize(objective, even, jac=True, method="L-BFGS-B", bounds=bounds).x)

@@ -2,7 +2,6 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
-from types import ModuleType
 from typing import Any
 
 import jax
@@ -10,27 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import DTypeLike
 
-#: A NumPy array on the host, or a JAX array or tracer. Code that takes one serves both.
-AnyArray = Any
-
-
-def traced(*trees: Any) -> bool:
-    """Tell whether values are out of reach: under a transformation, or on other hosts."""
-    if all(type(tree) is np.ndarray for tree in trees):  # The common case, and worth sparing.
-        return False
-    for leaf in jax.tree.leaves(trees):
-        if isinstance(leaf, jax.core.Tracer):
-            return True
-        if isinstance(leaf, jax.Array) and not (
-            leaf.is_fully_addressable or leaf.is_fully_replicated
-        ):
-            return True
-    return False
-
-
-def namespace(*trees: Any) -> ModuleType:
-    """Return NumPy where values are at hand, since it compiles nothing, and ``jax.numpy`` else."""
-    return jnp if traced(*trees) else np
+from ihc_jax.common._arrays import AnyArray, namespace, traced
 
 
 def as_array(values: Any, name: str) -> AnyArray:

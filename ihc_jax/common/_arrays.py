@@ -1,0 +1,85 @@
+"""Arrays on the host or under a JAX transformation: telling which, and changing their length."""
+
+import math
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+#: A NumPy array on the host, or a JAX array or tracer. Code that takes one serves both.
+AnyArray = Any
+
+
+def traced(*trees: Any) -> bool:
+    """Tell whether values are out of reach: under a transformation, or on other hosts."""
+    if all(type(tree) is np.ndarray for tree in trees):  # The common case, and worth sparing.
+        return False
+    for leaf in jax.tree.leaves(trees):
+        if isinstance(leaf, jax.core.Tracer):
+            return True
+        if isinstance(leaf, jax.Array) and not (
+            leaf.is_fully_addressable or leaf.is_fully_replicated
+        ):
+            return True
+    return False
+
+
+def namespace(*trees: Any) -> ModuleType:
+    """Return NumPy where values are at hand, since it compiles nothing, and ``jax.numpy`` else."""
+    return jnp if traced(*trees) else np
+
+
+def length(tree: Any) -> int:
+    """Return the size of the first axis, which all arrays in ``tree`` share."""
+    return len(jax.tree.leaves(tree)[0])
+
+
+def round_up(n: int, multiple: int) -> int:
+    return -(-n // multiple) * multiple
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> AnyArray:
+    """Return an empty array that starts on a cache line, which JAX on a CPU uses without a copy."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def pad(tree: Any, size: int, fill: float | None = None) -> Any:
+    """Lengthen the first axis of each array to ``size``, with ``fill`` or else its last row."""
+
+    def lengthen(array: AnyArray) -> AnyArray:
+        if len(array) == size:
+            return array
+        shape = (size, *array.shape[1:])
+        if traced(array):
+            filler = array[-1:] if fill is None else jnp.asarray(fill, array.dtype)
+            return jnp.concatenate([array, jnp.broadcast_to(filler, shape)[len(array) :]])
+        longer = _aligned(shape, array.dtype)
+        longer[: len(array)], longer[len(array) :] = array, array[-1] if fill is None else fill
+        return longer
+
+    return jax.tree.map(lengthen, tree)
+
+
+def split(tree: Any, size: int, fill: float | None = None) -> Any:
+    """Reshape each array from ``(n, ...)`` to ``(blocks, size, ...)``, padding the last block."""
+    padded = pad(tree, round_up(length(tree), size), fill)
+    return jax.tree.map(lambda a: a.reshape(len(a) // size, size, *a.shape[1:]), padded)
+
+
+def join(tree: Any, n: int) -> Any:
+    """Undo ``split``, keeping ``n`` rows."""
+    return jax.tree.map(lambda a: a.reshape(a.shape[0] * a.shape[1], *a.shape[2:])[:n], tree)
+
+
+def binade(size: Array) -> Array:
+    """Round ``size`` down to a power of two whose reciprocal is a normal number too."""
+    info = jnp.finfo(size.dtype)
+    bits = lax.bitcast_convert_type(size, jnp.dtype(f"int{info.bits}"))
+    power = lax.bitcast_convert_type(bits & -(1 << info.nmant), size.dtype)
+    return jnp.clip(power, info.tiny, 1 / info.tiny)

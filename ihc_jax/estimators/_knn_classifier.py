@@ -1,0 +1,120 @@
+"""The k-NN classifier."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_sample_weight
+
+from ihc_jax.estimators._base import break_ties
+from ihc_jax.estimators._knn import NeighborsBase, as_weights
+from ihc_jax.knn import FEW_CLASSES, WeightFunction, class_votes
+from ihc_jax.metrics import MetricLike, resolve
+from ihc_jax.schema import all_or_nothing, encode_labels, training_rows
+
+
+class KNNClassifier(ClassifierMixin, NeighborsBase):
+    r"""A weighted vote of the ``n_neighbors`` nearest rows, or of all rows.
+
+    A neighbour's vote is its weight at distance :math:`d` times its sample and class weights. If
+    every vote is 0, the nearest row whose own weights are not 0 decides. Features are not rescaled:
+    put a scaler before this in a ``Pipeline``.
+
+    Parameters
+    ----------
+    n_neighbors : int or None, default 5
+        ``None`` lets all rows vote, in linear memory.
+    metric : str, Metric or callable, default "euclidean"
+        A name in ``ihc_jax.metrics.NAMES``, a metric object, or a JAX function of two vectors.
+    p : float, default 2
+        The order of ``"minkowski"``.
+    weights : str or callable, default "uniform"
+        ``"uniform"`` is 1, ``"distance"`` is :math:`1/d` and ``"inverse_square"`` is :math:`1/d^2`;
+        under these two, neighbours at distance 0 take the whole vote. With :math:`u = d/h`,
+        ``"gaussian"`` is :math:`e^{-u^2/2}` and ``"exponential"`` is :math:`e^{-u}`.
+        ``"epanechnikov"`` is :math:`1 - u^2`, ``"triangular"`` is :math:`1 - u` and ``"tricube"``
+        is :math:`(1 - u^3)^3`, each 0 from :math:`u = 1`. A JAX function is called on one distance
+        at a time, divided by ``bandwidth`` if there is one.
+    bandwidth : float, optional
+        The :math:`h` above. By default it is each query's distance to its k-th nearest row, where k
+        is ``n_neighbors`` or, if all :math:`n` rows vote, :math:`\lceil\sqrt{n}\rceil`.
+    ties : {"vote", "first", "last"}, default "vote"
+        Under ``"vote"``, rows that tie for the k-th place, to rounding, share it. A level vote goes
+        to the class with the nearer voter, then with more training rows, then to the first in
+        ``classes_``. The other two rules settle both in favour of the earliest or latest row.
+    class_weight : dict or "balanced", optional
+        Multiplies each class's votes. ``"balanced"`` is inverse to the class's number of rows.
+    dtype : {"float32", "float64"}, optional
+        The precision. By default float32 for float32 data and on a TPU, and float64 otherwise.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    metric_ : Metric
+        The metric, fitted to the training rows.
+    n_samples_fit_ : int
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> model = ihc.KNNClassifier(3, weights="distance").fit([[0], [5], [7]], ["a", "b", "b"])
+    >>> model.predict([[1]]).tolist(), model.predict_proba([[1]]).round(2).tolist()
+    (['a'], [[0.71, 0.29]])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | None = 5,
+        *,
+        metric: MetricLike = "euclidean",
+        p: float = 2,
+        weights: str | WeightFunction = "uniform",
+        bandwidth: float | None = None,
+        ties: str = "vote",
+        class_weight: Mapping[Any, float] | str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__(
+            n_neighbors,
+            metric=metric,
+            p=p,
+            weights=weights,
+            bandwidth=bandwidth,
+            ties=ties,
+            dtype=dtype,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Store the rows. A row of weight 0 keeps its place among the neighbours, with no vote."""
+        with all_or_nothing(self):
+            rows, labels = training_rows(self, X, y, self.dtype, [resolve(self.metric, self.p)])
+            self.classes_, codes = encode_labels(labels)
+            weights = as_weights(sample_weight, "sample_weight", len(rows))
+            if self.class_weight is not None:
+                by_class = compute_sample_weight(self.class_weight, labels)
+                weights = weights * as_weights(by_class, "class_weight", len(rows))
+                weights = as_weights(weights, "sample_weight times class_weight", len(rows))
+            self._store(rows, codes, weights, codes)
+        return self
+
+    def _winners(self, X: ArrayLike, shares: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+        queries = self._queries(X)
+        counts = np.bincount(self._targets, minlength=FEW_CLASSES).astype(np.int32)
+        # Where they take little memory the shares are always found, so that one compilation serves.
+        return self._vote(class_votes, queries, counts, shares=shares or len(counts) == FEW_CLASSES)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return the class with most votes, for each row of ``X``."""
+        winners, _ = self._winners(X, shares=False)
+        return np.asarray(self.classes_[winners])
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+        """Return each class's share of the votes, of shape (n, classes).
+
+        In a level vote the winner is raised by a rounding step, so this agrees with ``predict``.
+        """
+        winners, shares = self._winners(X, shares=True)
+        return break_ties(shares[:, : len(self.classes_)].copy(), winners)

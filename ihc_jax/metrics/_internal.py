@@ -1,0 +1,39 @@
+"""What other packages may ask of a metric. These members are not for users."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jax import Array
+
+from ihc_jax.metrics._base import LowerBound, Metric
+from ihc_jax.metrics._pairs import Pairs
+
+
+def measure(metric: Metric, pairs: Pairs) -> Array:
+    """Compute the distances under a ``ready`` metric."""
+    return metric._measure(pairs)
+
+
+def lower_bound(metric: Metric, sample: Array) -> LowerBound | None:
+    """Return a fast bound that suits rows like ``sample``, if the metric has one."""
+    return metric._lower_bound(sample)
+
+
+def ready(metric: Metric, n_features: int, dtype: Any) -> Metric:
+    """Return the metric, checked, with its own copy of its real parameters in ``dtype``."""
+    return metric._ready(n_features, dtype)
+
+
+def with_columns(metric: Metric, categorical: Sequence[int], names: Sequence[str]) -> Metric:
+    """Return the metric, told which columns of a table hold categories, and all their names."""
+    return metric._for_table(categorical, names)
+
+
+def allows_nan(metric: Metric) -> bool:
+    """Tell whether the metric defines the distance to a missing value."""
+    return metric._allows_nan
+
+
+def takes_categories(metric: Metric) -> bool:
+    """Tell whether a column may hold codes that are compared only for equality."""
+    return metric._takes_categories

@@ -1,0 +1,16 @@
+"""What learns from distances: cross-validation, leave-one-out, NCA and ensemble members."""
+
+from ihc_jax.tuning._folds import (
+    Split as Split,
+    as_gravities as as_gravities,
+    predict_folds as predict_folds,
+)
+from ihc_jax.tuning._leave_one_out import predict_left_out as predict_left_out
+from ihc_jax.tuning._members import tune_member as tune_member, weigh_members as weigh_members
+from ihc_jax.tuning._nca import (
+    Standardiser as Standardiser,
+    canonical_order as canonical_order,
+    fit_nca as fit_nca,
+    spread_over as spread_over,
+)
+from ihc_jax.tuning._projections import LEARNERS as LEARNERS
