@@ -13,8 +13,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 import ihc_jax as ihc
-from benchmarks.harness import race, save, timed
-from benchmarks.neighbours import clouds
+from benchmarks.harness import clouds, race, save, timed
 
 #: (series, rows, features, queries)
 SIZES = [

@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import importlib.metadata
 import json
+import os
 import platform
 import re
 import time
@@ -12,12 +13,27 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
+from numpy.typing import NDArray
 
 from ihc_jax.search import n_workers
 
 RESULTS = Path(__file__).parent / "results"
 
-_PACKAGES = ("ihc_jax", "jax", "numpy", "scipy", "scikit-learn", "faiss-cpu", "river", "torch")
+#: The environment of a new process that is to compile for itself.
+UNCACHED = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
+
+_PACKAGES = (
+    "ihc_jax",
+    "jax",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "scikit-learn-intelex",
+    "faiss-cpu",
+    "river",
+    "torch",
+)
 
 
 def timed(function: Callable[[], Any]) -> tuple[float, Any]:
@@ -80,3 +96,15 @@ def save(topic: str, **tables: list[dict[str, Any]]) -> Path:
     path = RESULTS / f"{topic}{suffix}.json"
     path.write_text("{\n" + ",\n".join(parts) + "\n}\n")
     return path
+
+
+def clouds(
+    features: int, classes: int, rows: int = 20_000, queries: int = 4_000
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Draw overlapping Gaussian classes, and return rows, their labels and queries."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, classes, rows + queries)
+    centres = rng.normal(size=(classes, features)) * 2 / np.sqrt(features)
+    X = rng.standard_normal((rows + queries, features), np.float32)
+    X += centres.astype(np.float32)[y]
+    return X[:rows], y[:rows], X[rows:]

@@ -12,8 +12,7 @@ import jax
 from sklearn.neighbors import KNeighborsClassifier
 
 import ihc_jax as ihc
-from benchmarks.harness import race, save, timed
-from benchmarks.neighbours import clouds
+from benchmarks.harness import clouds, race, save, timed
 
 IMPORTS = "import jax, sklearn"
 IRIS = """

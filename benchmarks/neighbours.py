@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsClassifier
 
 import ihc_jax as ihc
-from benchmarks.harness import race, save, timed
+from benchmarks.harness import clouds, race, save, timed
 from benchmarks.peers import PEERS, P, enemy_search
 
 Data = tuple[NDArray, NDArray, NDArray]
@@ -27,16 +27,6 @@ METRICS = ("euclidean", "manhattan", "chebyshev", "canberra", "minkowski")
 SHAPES = {4: 2, 7: 26, 16: 5, 33: 10, 64: 2, 128: 26, 784: 10}
 #: The training rows of each real problem's customary split.
 SPLITS = {"letter": 16_000, "shuttle": 43_500}
-
-
-def clouds(features: int, classes: int, rows: int = 20_000, queries: int = 4_000) -> Data:
-    """Draw overlapping Gaussian classes, and return rows, their labels and queries."""
-    rng = np.random.default_rng(0)
-    y = rng.integers(0, classes, rows + queries)
-    centres = rng.normal(size=(classes, features)) * 2 / np.sqrt(features)
-    X = rng.standard_normal((rows + queries, features), np.float32)
-    X += centres.astype(np.float32)[y]
-    return X[:rows], y[:rows], X[rows:]
 
 
 def problem(name: str) -> Data:

@@ -32,3 +32,20 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield seen
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def paths(monkeypatch):
+    """The ways in which queries were answered on the host: by which filter, or by all rows."""
+    from ihc_jax.search import _scan, _search, _walk
+
+    taken = set()
+
+    def watch(kind, method, name):
+        original = getattr(kind, method)
+        monkeypatch.setattr(kind, method, lambda s, *a: taken.add(name(s)) or original(s, *a))
+
+    watch(_scan.ScanFilter, "__call__", lambda s: "exact scan" if s.scan.exact else "bounded scan")
+    watch(_walk.TreeFilter, "__call__", lambda s: "tree")
+    watch(_search._Search, "_against_all", lambda s: "all rows")
+    return taken

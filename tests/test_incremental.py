@@ -94,9 +94,9 @@ def test_unbounded_chunks_equal_fit_and_measure_only_new_pairs(monkeypatch):
     whole, pieces = model().fit(X, y), model().partial_fit(X[:10], y[:10])
     pairs, radii = [], ihc.stream._unbounded.find_radii
 
-    def counted(metric, centers, labels, against, *rest):
-        pairs.append(len(centers) * len(against[0]))
-        return radii(metric, centers, labels, against, *rest)
+    def counted(index, centers, *rest):
+        pairs.append(len(centers) * len(index.points))
+        return radii(index, centers, *rest)
 
     monkeypatch.setattr(ihc.stream._unbounded, "find_radii", counted)
     answers = pieces.test_then_train(X[10:50], y[10:50])

@@ -2,6 +2,7 @@
 
 import pickle
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,7 +13,6 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import ihc_jax as ihc
 from ihc_jax.knn import _vote
-from ihc_jax.search import _sweep
 
 
 @pytest.fixture
@@ -129,16 +129,14 @@ def test_the_regressor_shares_the_last_place(grid, rng):
     assert_allclose(found, votes @ values / votes.sum(axis=1, keepdims=True), atol=1e-12)
 
 
-def test_the_shortlist_is_used_and_changes_nothing(rng, monkeypatch):
-    calls, original = [], _sweep.reduce_shortlists
-    monkeypatch.setattr(_sweep, "reduce_shortlists", lambda *a: calls.append(1) or original(*a))
+def test_the_shortlist_is_used_and_changes_nothing(rng, paths):
     X, y = rng.normal(size=(5000, 5)).astype(np.float32), rng.integers(0, 3, 5000)
     X[:1500] = X[:1500].round()
     X[1500:1900] = 0  # More equal rows than any shortlist holds.
     queries = np.vstack([X[1480:1510], rng.normal(size=(70, 5)).astype(np.float32)])
     agrees(X, y, queries, 5, weights="distance")
     agrees(X, y, queries, 3)
-    assert calls
+    assert paths == {"bounded scan"}
     lone = np.arange(5000) == 4321  # The only row that can vote lies beyond the shortlist.
     assert np.all(ihc.KNNClassifier().fit(X, y, lone).predict(queries) == y[4321])
 
@@ -192,8 +190,8 @@ def test_sample_and_class_weights_multiply_votes():
 
 def test_the_kth_distance_by_bisection(rng, dtype):
     values = np.r_[rng.normal(size=30), 0, 0, 1e30, -1e30].astype(dtype)
-    found = jnp.vectorize(lambda k: _vote._kth(jnp.asarray(values), k, None))
-    assert_array_equal(found(np.arange(1, 35, dtype=np.int32)), np.sort(values))
+    found = jax.jit(jax.vmap(lambda v, k: _vote._kth(v, k, None), (None, 0)))
+    assert_array_equal(found(values, np.arange(1, 35, dtype=np.int32)), np.sort(values))
 
 
 def test_new_settings_and_sizes_reuse_compiled_code(smooth, compilations):

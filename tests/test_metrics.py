@@ -26,9 +26,12 @@ quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimizati
 @quick_jit
 def _probe(metric, queries, rows):
     lower = metric._lower_bound(rows[:27])
-    encode = jax.tree.map(jnp.transpose, lower.encode(queries))
-    bounds = lower.bound(encode, lower.encode(rows)) * lower.unit
+    code = jax.tree.map(jnp.transpose, lower.encode(queries))
+    bounds = lower.between(code, lower.encode(rows)).astype(rows.dtype) * lower.unit
     return metric._measure(Tile(queries.T, rows)).T, bounds.T
+
+
+_apply = quick_jit(lambda function, *arguments: function(*arguments))
 
 
 def tiled(metric, queries, rows):
@@ -36,6 +39,11 @@ def tiled(metric, queries, rows):
     distances, bounds = map(np.asarray, _probe(metric._ready(WIDTH, rows.dtype), queries, rows))
     assert distances.dtype == rows.dtype
     assert np.all(bounds <= distances)
+    with np.errstate(all="ignore"):  # On the host, NumPy encodes the rows.
+        lower = metric._ready(WIDTH, rows.dtype)._lower_bound(rows[:27])
+        codes = jax.tree.map(np.transpose, lower.encode(queries)), lower.encode(rows)
+        bounds = lower.finish(np.asarray(_apply(lower.bound, *codes))).astype(rows.dtype)
+        assert np.all(bounds.T * lower.unit <= distances)
     return distances
 
 

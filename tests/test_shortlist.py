@@ -1,4 +1,4 @@
-"""Screens never exceed the true distance, and a shortlist never changes an answer."""
+"""Lower bounds never exceed the true distance, and a shortlist never changes an answer."""
 
 import jax
 import numpy as np
@@ -8,7 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import ihc_jax as ihc
-from ihc_jax.metrics import Euclidean, Manhattan, Minkowski
+from ihc_jax.metrics import Chebyshev, Euclidean, Manhattan, Minkowski
+
+
+@jax.jit
+def between(bound, finish, code):
+    return finish(bound(jax.tree.map(lambda a: a.T, code), code))
 
 
 def hard_data(rng, n, width, dtype):
@@ -36,26 +41,31 @@ def hard_data(rng, n, width, dtype):
         (Euclidean, "euclidean", 2, 3),
         (Euclidean, "euclidean", 2, 200),
         (Manhattan, "manhattan", 1, 17),
+        (Manhattan, "manhattan", 1, 5),
+        (Chebyshev, "chebyshev", 1, 20),
+        (lambda weights: Minkowski(30, weights=weights), "minkowski", 30, 6),
         (lambda weights: Minkowski(3, weights=weights), "minkowski", 3, 4),
         (lambda weights: Minkowski(1.5, weights=weights), "minkowski", 1.5, 2),
     ],
 )
 @pytest.mark.parametrize("weighted", [False, True])
-def test_a_screen_is_a_lower_bound_and_a_close_one(make, name, p, width, weighted, dtype, rng):
+def test_a_lower_bound_holds_and_is_close(make, name, p, width, weighted, dtype, rng):
     weights = rng.uniform(0, 50, width) if weighted else None
     metric = make(weights=weights)._ready(width, dtype)
 
-    @jax.jit
     def bounds(X):
         lower = metric._lower_bound(X[:27])
-        encode = lower.encode(X)
-        return lower.bound(jax.tree.map(lambda a: a.T, encode), encode) * lower.unit
+        code = lower.encode(X)
+        return between(lower.bound, lower.finish, code).astype(dtype) * lower.unit
 
+    compiled = jax.jit(bounds)
     for i, X in enumerate(hard_data(rng, 64, width, dtype)):
-        true, low = reference.distances(X, X, name, p, 1 if weights is None else weights), bounds(X)
-        assert np.all(np.asarray(low) <= true * (1 + np.finfo(dtype).eps)), i
+        true = reference.distances(X, X, name, p, 1 if weights is None else weights)
+        with np.errstate(all="ignore"):  # Encoded by NumPy as on the host, and then by JAX.
+            both = np.array([bounds(X), compiled(X)])
+        assert np.all(both <= true * (1 + np.finfo(dtype).eps)), i
         if i == 0:
-            assert np.median(np.asarray(low)[true > 0] / true[true > 0]) > 0.9
+            assert np.median(both[:, true > 0] / true[true > 0]) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
 from ihc_jax.search._blocks import CPU
-from ihc_jax.search._exact import EMPTY, Rows
+from ihc_jax.search._candidates import EMPTY, Rows
 from ihc_jax.spheres import _rule
 
 

@@ -8,7 +8,7 @@ import reference_tuning
 
 import ihc_jax as ihc
 from ihc_jax.search._blocks import CPU
-from ihc_jax.search._exact import Rows
+from ihc_jax.search._candidates import Rows
 from ihc_jax.tuning import _nca
 
 

@@ -2,7 +2,9 @@
 
 from ihc_jax.common._arrays import (
     AnyArray as AnyArray,
+    aligned as aligned,
     binade as binade,
+    constant as constant,
     join as join,
     length as length,
     namespace as namespace,

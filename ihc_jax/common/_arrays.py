@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 
 #: A NumPy array on the host, or a JAX array or tracer. Code that takes one serves both.
 AnyArray = Any
@@ -15,7 +15,9 @@ AnyArray = Any
 
 def traced(*trees: Any) -> bool:
     """Tell whether values are out of reach: under a transformation, or on other hosts."""
-    if all(type(tree) is np.ndarray for tree in trees):  # The common case, and worth sparing.
+    if all(
+        isinstance(tree, np.ndarray | np.generic) for tree in trees
+    ):  # The common case, and worth sparing.
         return False
     for leaf in jax.tree.leaves(trees):
         if isinstance(leaf, jax.core.Tracer):
@@ -41,7 +43,7 @@ def round_up(n: int, multiple: int) -> int:
     return -(-n // multiple) * multiple
 
 
-def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> AnyArray:
+def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> AnyArray:
     """Return an empty array that starts on a cache line, which JAX on a CPU uses without a copy."""
     size = math.prod(shape) * dtype.itemsize
     raw = np.empty(size + 64, np.uint8)
@@ -59,7 +61,7 @@ def pad(tree: Any, size: int, fill: float | None = None) -> Any:
         if traced(array):
             filler = array[-1:] if fill is None else jnp.asarray(fill, array.dtype)
             return jnp.concatenate([array, jnp.broadcast_to(filler, shape)[len(array) :]])
-        longer = _aligned(shape, array.dtype)
+        longer = aligned(shape, array.dtype)
         longer[: len(array)], longer[len(array) :] = array, array[-1] if fill is None else fill
         return longer
 
@@ -77,9 +79,13 @@ def join(tree: Any, n: int) -> Any:
     return jax.tree.map(lambda a: a.reshape(a.shape[0] * a.shape[1], *a.shape[2:])[:n], tree)
 
 
-def binade(size: Array) -> Array:
+def binade(size: AnyArray) -> AnyArray:
     """Round ``size`` down to a power of two whose reciprocal is a normal number too."""
-    info = jnp.finfo(size.dtype)
-    bits = lax.bitcast_convert_type(size, jnp.dtype(f"int{info.bits}"))
-    power = lax.bitcast_convert_type(bits & -(1 << info.nmant), size.dtype)
-    return jnp.clip(power, info.tiny, 1 / info.tiny)
+    info, xp = jnp.finfo(size.dtype), namespace(size)
+    power = (size.view(f"int{info.bits}") & -(1 << info.nmant)).view(size.dtype)
+    return xp.minimum(xp.maximum(power, info.tiny), 1 / info.tiny)
+
+
+def constant(array: AnyArray) -> AnyArray:
+    """Return ``array``, which a gradient is not to pass through."""
+    return lax.stop_gradient(array) if traced(array) else array

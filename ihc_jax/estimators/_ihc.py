@@ -13,7 +13,7 @@ from ihc_jax.estimators._learner import Learner
 from ihc_jax.metrics import Metric, MetricLike
 from ihc_jax.schema import precision, query_rows
 from ihc_jax.search import TIE_RULES
-from ihc_jax.spheres import Decision, class_scores, consult_spheres, find_winners
+from ihc_jax.spheres import Decision, find_winners
 from ihc_jax.stream import classify_row
 
 if TYPE_CHECKING:
@@ -133,20 +133,17 @@ class IHCClassifier(Learner, ClassifierMixin, BaseEstimator):
         metric, dtype = self._kind()
         return query_rows(self, X, dtype, [metric])
 
-    def _winners(self, queries: NDArray[Any]) -> Decision:
+    def _winners(self, queries: NDArray[Any], *, scores: bool = False) -> Any:
+        spheres = self._by_arrival()[0]
         with precision(queries.dtype):
-            return find_winners(self._by_arrival()[0], queries, self.gravity, self.ties)
+            return find_winners(
+                spheres, queries, self.gravity, self.ties, self._index, scores=scores
+            )
 
     def _class_scores(self, queries: NDArray[Any]) -> tuple[Decision, NDArray[Any]]:
-        """Return the winners, and each class's best score with tied classes levelled."""
-        winners = self._winners(queries)
-        with precision(queries.dtype):
-            scores, tied = consult_spheres(
-                class_scores, self._by_arrival()[0], queries, self.gravity
-            )
-        scores, tied = scores[:, : len(self.classes_)], tied[:, : len(self.classes_)]
-        tied[np.arange(len(tied)), winners.label] = True
-        return winners, np.where(tied, scores.min(axis=1, keepdims=True), scores)
+        """Return the winners, and each class's best score. Tied classes all get the least."""
+        winners, scores = self._winners(queries, scores=True)
+        return winners, scores[:, : len(self.classes_)]
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class of the sphere with the least score, for each row of ``X``."""

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax.common import AnyArray, as_array, as_scalar, check_choice, check_defined, check_integer
+from ihc_jax.common import AnyArray, as_array, as_scalar, check_choice, check_integer
 from ihc_jax.estimators._base import takes_nan
 from ihc_jax.knn import (
     KERNELS,
@@ -19,16 +19,26 @@ from ihc_jax.knn import (
     VoteRule,
     WeightFunction,
     check_function,
-    depth_for,
 )
 from ihc_jax.metrics import MetricLike, resolve
 from ihc_jax.schema import fitted_metric, precision, query_rows
-from ihc_jax.search import TIE_RULES, Kernel, Rows, dispatch, nearest, stored
+from ihc_jax.search import (
+    TIE_RULES,
+    Index,
+    PruningBound,
+    Reducer,
+    Rows,
+    depth_for,
+    find_nearest,
+    search,
+)
 
 
-def as_weights(values: ArrayLike | None, name: str, n: int) -> NDArray[np.float64]:
-    """Return a weight for each row, with 1 as the largest."""
-    weights = as_array(1 if values is None else values, name).astype(np.float64)
+def as_weights(values: ArrayLike | None, name: str, n: int) -> Any:
+    """Return a weight for each row, with 1 as the largest, or ``None`` if none are given."""
+    if values is None:
+        return None
+    weights = as_array(values, name).astype(np.float64)
     if weights.shape not in ((), (n,)):
         raise ValueError(f"{name} has shape {weights.shape} but X has {n} rows. Give one for each.")
     if not np.all(np.isfinite(weights) & (weights >= 0)):
@@ -66,13 +76,15 @@ class NeighborsBase(BaseEstimator):
         return tags
 
     def _store(
-        self, rows: NDArray[Any], targets: NDArray[Any], weights: NDArray[Any], classes: Any
+        self, rows: NDArray[Any], targets: NDArray[Any], weights: NDArray[Any] | None, classes: Any
     ) -> None:
         with precision(rows.dtype):
             self._rows, self._targets = rows.copy(), targets
-            self._weights, self.n_samples_fit_ = weights.astype(rows.dtype), len(rows)
+            self._weights = None if weights is None else weights.astype(rows.dtype)
+            self.n_samples_fit_ = len(rows)
             self._choices()
             self.metric_ = fitted_metric(self, resolve(self.metric, self.p), rows, classes)
+            self._index = Index(self.metric_, self._rows, lasting=True)
 
     def _count(self, n_neighbors: Any, *, leave_out: bool = False) -> int:
         k, n = check_integer(n_neighbors, "n_neighbors"), self.n_samples_fit_
@@ -88,41 +100,55 @@ class NeighborsBase(BaseEstimator):
         """Check the parameters that may change after a fit, and put them as the kernels want."""
         dtype, everyone = self._rows.dtype, self.n_neighbors is None
         check_choice(self.ties, "ties", TIE_RULES)
-        function = self.weights if callable(self.weights) else None
-        if function is None:
-            check_choice(self.weights, "weights", WEIGHTINGS)
+        weighting: Any = self.weights
+        if callable(weighting):
+            check_function(weighting, dtype)
+            if type(weighting).__hash__ is None:  # JAX keys its compiled code by the function.
+                weighting = weighting.__call__
         else:
-            check_function(function, dtype)
-            if type(function).__hash__ is None:  # JAX keys its compiled code by the function.
-                function = function.__call__  # type: ignore[operator]
+            check_choice(weighting, "weights", WEIGHTINGS)
         if self.bandwidth is None:
             bandwidth = dtype.type(self.weights not in KERNELS)
         elif not (bandwidth := as_scalar(self.bandwidth, "bandwidth", dtype)) > 0:
             raise ValueError(f"bandwidth must be positive or None, but is {self.bandwidth!r}.")
         k = math.isqrt(len(self._rows) - 1) + 1 if everyone else self._count(self.n_neighbors)
-        which = WEIGHTINGS.index(str(self.weights)) if function is None else 0
         depth = 0 if everyone and bandwidth > 0 else depth_for(k)
-        settings = Settings(np.int32(k), np.int32(which), bandwidth)
-        return settings, VoteRule(depth, everyone, self.ties == "vote", function)
+        return Settings(np.int32(k), bandwidth), VoteRule(depth, everyone, weighting)
 
     def _queries(self, X: ArrayLike) -> NDArray[Any]:
-        check_is_fitted(self)
+        if not hasattr(self, "_index"):  # scikit-learn's check is slow beside a small search.
+            check_is_fitted(self)
         return query_rows(self, X, self._rows.dtype, [self.metric_])
 
-    def _vote(self, kernel: Kernel, queries: AnyArray, *more: Any, **static: Any) -> Any:
-        order = np.arange(len(self._rows), dtype=np.int32)
-        voters = VoterData(self._targets, self._weights, -order if self.ties == "last" else order)
+    def _vote(
+        self, reduce: Reducer, queries: AnyArray, class_counts: Any = None, **static: Any
+    ) -> Any:
+        """Return what ``reduce`` gives for each query, but for its last part, the total vote."""
+        rank = None
+        if self.ties != "vote":
+            rank = np.arange(len(self._rows), dtype=np.int32) * (-1 if self.ties == "last" else 1)
+        voters = VoterData(self._targets, self._weights, rank)
         with precision(queries.dtype):
             settings, rule = self._choices()
-            shared = self.metric_, stored(self._rows, order, voters), settings, *more
-            outcome = dispatch(kernel, shared, Rows(queries), rule=rule, **static)
-        check_defined(outcome.least)
-        if np.isnan(outcome.least).any():
+            *found, totals = search(
+                self._index,
+                Rows(queries),
+                reduce,
+                None if rule.everyone else PruningBound(int(settings.k)),
+                data=voters,
+                settings=settings if class_counts is None else (settings, class_counts),
+                result_size=int(settings.k) * self._targets[0].size
+                if class_counts is None
+                else len(class_counts),
+                rule=rule,
+                **static,
+            )
+        if np.isnan(totals).any():
             raise ValueError(
                 "weights gave NaN or a negative number for a neighbour. Make it return 0 or more "
                 "for every distance, 0 included."
             )
-        return outcome.value
+        return found
 
     def kneighbors(
         self,
@@ -151,6 +177,5 @@ class NeighborsBase(BaseEstimator):
         )
         queries = None if X is None else self._queries(X)
         with precision(self._rows.dtype):
-            distances, indices = nearest(self._rows, queries, k=k, metric=self.metric_)
-            found = np.array(distances), np.array(indices, np.intp)
-        return found if return_distance else found[1]
+            distances, indices = find_nearest(self._index, queries, k)
+        return (distances, indices.astype(np.intp)) if return_distance else indices.astype(np.intp)

@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from ihc_jax.estimators._base import break_ties
 from ihc_jax.estimators._knn import NeighborsBase, as_weights
-from ihc_jax.knn import FEW_CLASSES, WeightFunction, class_votes
+from ihc_jax.knn import WeightFunction, class_votes
 from ihc_jax.metrics import MetricLike, resolve
 from ihc_jax.schema import all_or_nothing, encode_labels, training_rows
 
@@ -95,16 +95,17 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):
             weights = as_weights(sample_weight, "sample_weight", len(rows))
             if self.class_weight is not None:
                 by_class = compute_sample_weight(self.class_weight, labels)
-                weights = weights * as_weights(by_class, "class_weight", len(rows))
+                by_class = as_weights(by_class, "class_weight", len(rows))
+                weights = by_class if weights is None else weights * by_class
                 weights = as_weights(weights, "sample_weight times class_weight", len(rows))
             self._store(rows, codes, weights, codes)
         return self
 
-    def _winners(self, X: ArrayLike, shares: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _winners(self, X: ArrayLike, shares: bool) -> list[NDArray[Any]]:
         queries = self._queries(X)
-        counts = np.bincount(self._targets, minlength=FEW_CLASSES).astype(np.int32)
-        # Where they take little memory the shares are always found, so that one compilation serves.
-        return self._vote(class_votes, queries, counts, shares=shares or len(counts) == FEW_CLASSES)
+        return self._vote(
+            class_votes, queries, np.bincount(self._targets).astype(np.int32), shares=shares
+        )
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class with most votes, for each row of ``X``."""
@@ -117,4 +118,4 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):
         In a level vote the winner is raised by a rounding step, so this agrees with ``predict``.
         """
         winners, shares = self._winners(X, shares=True)
-        return break_ties(shares[:, : len(self.classes_)].copy(), winners)
+        return break_ties(shares, winners)

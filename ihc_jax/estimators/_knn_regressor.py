@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 
 from ihc_jax.common import as_array, as_finite
 from ihc_jax.estimators._knn import NeighborsBase, as_weights
-from ihc_jax.knn import means
+from ihc_jax.knn import mean_of_targets
 from ihc_jax.metrics import resolve
 from ihc_jax.schema import all_or_nothing, training_rows
 
@@ -53,4 +53,4 @@ class KNNRegressor(RegressorMixin, NeighborsBase):
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the weighted mean of the neighbours' values, for each row of ``X``."""
-        return self._vote(means, self._queries(X)).reshape(-1, *self._output_shape)
+        return self._vote(mean_of_targets, self._queries(X))[0].reshape(-1, *self._output_shape)

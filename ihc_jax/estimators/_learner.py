@@ -18,7 +18,7 @@ from ihc_jax.schema import (
     read_chunk,
     stream_metric,
 )
-from ihc_jax.search import EMPTY, TIE_RULES
+from ihc_jax.search import EMPTY, TIE_RULES, Index
 from ihc_jax.spheres import Spheres, build_spheres
 from ihc_jax.stream import (
     POLICIES,
@@ -50,6 +50,8 @@ class Learner:
     classes_: NDArray[Any]
     n_samples_seen_: int
     _learned: State | Spheres
+    #: The layouts of the rows that ``fit`` stored, until more rows arrive.
+    _index: Index | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and learn the rows in order. A call that fails changes nothing."""
@@ -110,6 +112,7 @@ class Learner:
         """Learn a chunk. With ``test`` or a capacity, return each row's predicted code."""
         old = None if refit else getattr(self, "_learned", None)
         self._check_settings(old)
+        self._index = None
         metric, dtype = (resolve(self.metric, self.p), None) if old is None else self._kind()
         rows, codes, self.classes_, recoding = read_chunk(self, X, y, classes, metric, dtype)
         gravity, n_classes = as_scalar(self.gravity, "gravity", rows.dtype), len(self.classes_)
@@ -133,9 +136,8 @@ class Learner:
                 self._learned = from_window(window, n_classes)
                 return answers
             if kept is None:
-                spheres = build_spheres(metric, rows, codes, n_classes, bar)
-                # Copied only now, when the search's own copies have been freed.
-                self._learned = spheres._replace(centers=rows.copy())
+                self._index = Index(metric, rows.copy(), codes, lasting=True)
+                self._learned = build_spheres(self._index, n_classes, bar)
             else:
                 self._learned = extend(kept, rows, codes, bar)
             return None

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ihc_jax import __version__, metrics
 from ihc_jax.metrics import Metric, ready
 from ihc_jax.schema import precision
-from ihc_jax.search import EMPTY
+from ihc_jax.search import EMPTY, Index
 from ihc_jax.spheres import Spheres
 from ihc_jax.stream import State, init, layout
 
@@ -227,9 +227,9 @@ def _restore(estimator: Any, header: dict[str, Any], arrays: Arrays) -> Any:
             ones, order = np.ones(n, dtype), np.arange(n, dtype=np.int32)
             labels, radii = _taken(arrays, "labels", order), _taken(arrays, "radii", ones)
             counts = np.bincount(labels, minlength=len(classes)).astype(np.int32)
-            model._learned = Spheres(
-                centers.astype(dtype), labels, radii, ones, order, counts, metric
-            )
+            centers = centers.astype(dtype)
+            model._learned = Spheres(centers, labels, radii, ones, order, counts, metric)
+            model._index = Index(metric, centers, labels, lasting=True)
     _require(model._by_arrival()[0].labels.max() < len(classes), "classes")
     return model
 

@@ -1,13 +1,11 @@
 """Weightings, and the vote of k nearest neighbours."""
 
 from ihc_jax.knn._vote import (
-    FEW_CLASSES as FEW_CLASSES,
     Settings as Settings,
     VoterData as VoterData,
     VoteRule as VoteRule,
     class_votes as class_votes,
-    depth_for as depth_for,
-    means as means,
+    mean_of_targets as mean_of_targets,
 )
 from ihc_jax.knn._weighting import (
     KERNELS as KERNELS,

@@ -1,13 +1,15 @@
 """Weighting functions: how much a neighbour's vote is worth at its distance."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
-from ihc_jax.common import binade
+from ihc_jax.common import AnyArray, binade, namespace, split
 from ihc_jax.search import band
 
 WeightFunction = Callable[[Array], Array]
@@ -17,51 +19,57 @@ KERNELS = ("gaussian", "exponential", "epanechnikov", "triangular", "tricube")
 WEIGHTINGS = ("uniform", "distance", "inverse_square", *KERNELS)
 
 
-def _over(length: Array, unit: Array) -> Array:
+def _over(length: AnyArray, unit: AnyArray) -> AnyArray:
     """Divide, with 0/0 as 0. XLA takes the reciprocal of ``unit``, which must not underflow."""
-    shrink = 1 / binade(unit)
-    return jnp.where(length == 0, 0, length * shrink / (unit * shrink))
+    rescale = 1 / binade(unit)
+    return namespace(length).where(length == 0, 0, length * rescale / (unit * rescale))
 
 
-def named_weights(which: Array, d: Array, nearest: Array, width: Array) -> Array:
-    """Apply ``WEIGHTINGS[which]``. The choice is traced, so that all share compiled code.
+def named_weights(name: str, d: AnyArray, nearest: AnyArray, width: AnyArray) -> AnyArray:
+    """Apply one of ``WEIGHTINGS``.
 
     Only ratios of weights matter, so those that could overflow or underflow are given as a share
     of the weight at the ``nearest`` distance.
     """
-
-    def pick(**choices: Array) -> Array:
-        first, *others = choices
-        result = choices[first]
-        for name in others:
-            result = jnp.where(which == WEIGHTINGS.index(name), choices[name], result)
-        return result
-
-    def inverse() -> Array:
-        shrink = 1 / binade(nearest)
-        ratio = jnp.where(d == nearest, 1, nearest * shrink / (d * shrink))
-        return pick(distance=ratio, inverse_square=ratio * ratio)
-
-    def decaying() -> Array:
-        beyond = _over(d - nearest, width)
-        exponent = pick(exponential=beyond, gaussian=beyond * _over(d / 2 + nearest / 2, width))
-        return jnp.where(d == nearest, 1, jnp.exp(-exponent))
-
-    def compact() -> Array:
-        u = _over(d, width)
-        shape = pick(epanechnikov=(1 - u) * (1 + u), triangular=1 - u, tricube=(1 - u**3) ** 3)
-        return jnp.where(u < 1 - 2 * band(d.dtype), shape, 0)  # Tied with the edge is on it.
-
-    # Each family takes two places in WEIGHTINGS, but the first takes one and the last the rest.
-    return lax.switch((which + 1) >> 1, [lambda: jnp.ones_like(d), inverse, decaying, compact])
+    xp = namespace(d)
+    if name == "uniform":
+        return xp.ones_like(d)
+    if name in ("distance", "inverse_square"):
+        rescale = 1 / binade(nearest)
+        ratio = xp.where(d == nearest, 1, nearest * rescale / (d * rescale))
+        return ratio if name == "distance" else ratio * ratio
+    if name in ("exponential", "gaussian"):
+        exponent = _over(d - nearest, width)
+        if name == "gaussian":
+            exponent = exponent * _over(d / 2 + nearest / 2, width)
+        return xp.where(d == nearest, 1, xp.exp(-exponent))
+    u = _over(d, width)
+    shape = {
+        "epanechnikov": lambda: (1 - u) * (1 + u),
+        "triangular": lambda: 1 - u,
+        "tricube": lambda: (1 - u * u * u) ** 3,
+    }[name]()
+    return xp.where(u < 1 - 2 * band(d.dtype), shape, 0)  # Tied with the edge is on it.
 
 
-def own_weights(function: WeightFunction, distances: Array, width: Array, voting: Array) -> Array:
+@functools.partial(jax.jit, static_argnums=0)
+def _applied(function: WeightFunction, distances: Array) -> Array:
+    return jax.vmap(lambda d: jnp.asarray(function(d), d.dtype))(distances)
+
+
+def own_weights(
+    function: WeightFunction, distances: AnyArray, width: AnyArray, voting: AnyArray
+) -> AnyArray:
     """Apply a user's function. Infinite weights share the vote, and a negative one becomes NaN."""
-    weights = jax.vmap(lambda d: jnp.asarray(function(d), d.dtype))(_over(distances, width))
-    weights = jnp.where(voting, weights, 0)
-    scaled = jnp.where(weights == jnp.inf, 1, _over(weights, jnp.max(weights)))
-    return jnp.where(weights >= 0, scaled, jnp.nan)
+    xp, scaled = namespace(distances), _over(distances, width)
+    if xp is jnp:
+        weights = _applied(function, scaled)
+    else:  # Batches of one size are compiled for once.
+        batches = [_applied(function, batch) for batch in split(scaled.ravel(), 2**13)]
+        weights = np.concatenate(batches)[: scaled.size].reshape(scaled.shape)
+    weights = xp.where(voting, weights, 0)
+    scaled = xp.where(weights == xp.inf, 1, _over(weights, weights.max(axis=0)))
+    return xp.where(weights >= 0, scaled, xp.nan)
 
 
 def check_function(function: WeightFunction, dtype: Any) -> None:

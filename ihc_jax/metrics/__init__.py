@@ -1,17 +1,20 @@
 """Distances. Wherever ``metric=`` is taken, it may be a name, one of these or a JAX function."""
 
 from ihc_jax.metrics._angles import Correlation, Cosine, Spearman
-from ihc_jax.metrics._base import LowerBound as LowerBound, Metric, symmetric as symmetric
+from ihc_jax.metrics._base import Metric, symmetric as symmetric
 from ihc_jax.metrics._bounded import Hamming, Hassanat
 from ihc_jax.metrics._choice import each_of as each_of, one_of as one_of
 from ihc_jax.metrics._internal import (
     allows_nan as allows_nan,
+    axis_scales as axis_scales,
     lower_bound as lower_bound,
     measure as measure,
     ready as ready,
     takes_categories as takes_categories,
+    to_columns as to_columns,
     with_columns as with_columns,
 )
+from ihc_jax.metrics._lower_bounds import SAMPLE as SAMPLE, LowerBound as LowerBound
 from ihc_jax.metrics._mixed import HEOM, Gower
 from ihc_jax.metrics._norms import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
 from ihc_jax.metrics._pairs import UNROLLED as UNROLLED, Pair as Pair, Pairs as Pairs, Tile as Tile

@@ -1,21 +1,23 @@
 """Metrics that compare the shapes of two rows and ignore their sizes."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from ihc_jax.common import binade, pytree
-from ihc_jax.metrics._base import LowerBound, Weighted, weigh
+from ihc_jax.common import AnyArray, binade, constant, namespace, pytree, traced
+from ihc_jax.metrics._base import Weighted
 from ihc_jax.metrics._floats import root_of_weights
+from ihc_jax.metrics._lower_bounds import Code, LowerBound, by_inner_product, squares, weigh
 from ihc_jax.metrics._pairs import Pairs
 from ihc_jax.metrics._rows import differ, each, mapped
-from ihc_jax.metrics._screens import by_inner_product
 
 
-def _near_one(rows: Array) -> Array:
+def _near_one(rows: AnyArray) -> AnyArray:
     """Scale each row by a power of two, which is exact, so that its squares are safe."""
-    return rows * (1 / binade(lax.stop_gradient(jnp.max(jnp.abs(rows), axis=-1, keepdims=True))))
+    return rows * (1 / binade(constant(abs(rows).max(axis=-1, keepdims=True))))
 
 
 def _square(rows: Array, weights: Array | None) -> Array:
@@ -48,10 +50,10 @@ def _versine(pairs: Pairs, weights: Array | None) -> Array:
 class _Angle(Weighted):
     """One minus the cosine of the angle between two rows' directions."""
 
-    def _direction(self, rows: Array) -> Array:
+    def _direction(self, rows: AnyArray) -> AnyArray:
         """Return a vector for each row, with its largest value near 1 unless all are 0."""
         if self.weights is not None:
-            rows = jnp.where(self.weights[None] > 0, rows, 0)
+            rows = namespace(rows).where(self.weights[None] > 0, rows, 0)
         return _near_one(rows)
 
     def _shares(self) -> Array | None:
@@ -60,22 +62,29 @@ class _Angle(Weighted):
     def _measure(self, pairs: Pairs) -> Array:
         return _versine(mapped(pairs, self._direction), self._shares())
 
-    def _lower_bound(self, sample: Array) -> LowerBound:
+    def _lower_bound(self, sample: AnyArray) -> LowerBound:
         """Bound the chord between unit vectors, whose square is twice the distance."""
-        shares, width = self._shares(), sample.shape[1]
-        scales = None if shares is None else jnp.asarray(root_of_weights(shares, 2))[None]
-        slack = 2 * (width + 8) * math.sqrt(width) * float(jnp.finfo(sample.dtype).eps)
+        xp, shares, width = namespace(sample), self._shares(), sample.shape[1]
+        scales = None if shares is None else xp.asarray(root_of_weights(shares, 2))[None]
+        error = (width + 8) * self._conditioning(width) * float(jnp.finfo(sample.dtype).eps)
 
-        def unit(rows: Array) -> Array:
-            rows = _near_one(weigh(self._direction(rows), scales))
-            return rows * lax.rsqrt(jnp.maximum(_square(rows, None), 0.5))[:, None]
+        def unit(rows: AnyArray) -> Code:
+            rows = self._direction(rows)
+            rows = rows if scales is None else _near_one(rows * scales)
+            rows = rows * (1 / xp.sqrt(xp.maximum(squares(rows), 0.5)))[:, None]
+            return rows, xp.full(len(rows), error, rows.dtype)
 
-        chord = by_inner_product(unit(sample), None)
-        return LowerBound(
-            lambda rows: chord.encode(unit(rows)),
-            lambda *both: jnp.square(jnp.maximum(chord.bound(*both) * chord.unit - slack, 0)),
-            0.5,
-        )
+        chord = by_inner_product(sample, None, unit)
+
+        def shortfall(queries: AnyArray, low: AnyArray) -> AnyArray:
+            assert chord.shortfall
+            return np.square(np.sqrt(low) + chord.shortfall(queries, np.sqrt(low))) - low
+
+        return LowerBound(chord.encode, chord.bound, chord.unit**2 / 2, shortfall)
+
+    def _conditioning(self, n_features: int) -> float:
+        """Return by how much ``_direction`` may magnify rounding errors."""
+        return 1
 
 
 @pytree
@@ -101,13 +110,16 @@ class Correlation(_Angle):
     the mean too.
     """
 
-    def _direction(self, rows: Array) -> Array:
+    def _direction(self, rows: AnyArray) -> AnyArray:
         rows, shares = super()._direction(rows), self._shares()
-        shares = jnp.ones_like(rows[0]) if shares is None else shares
+        shares = namespace(rows).ones_like(rows[0]) if shares is None else shares
         # Taking away one of the row's own values removes a large offset without rounding.
-        rows = rows - rows[:, jnp.argmax(shares), None]
-        total = jnp.sum(rows * shares[None], axis=1, keepdims=True)
-        return super()._direction(rows * jnp.sum(shares) - total)
+        rows = rows - rows[:, shares.argmax(), None]
+        total = (rows * shares[None]).sum(axis=1, keepdims=True)
+        return super()._direction(rows * shares.sum() - total)
+
+    def _conditioning(self, n_features: int) -> float:
+        return math.sqrt(n_features)
 
     def _measure(self, pairs: Pairs) -> Array:
         return jnp.where(differ(pairs), super()._measure(pairs), 0)
@@ -126,11 +138,14 @@ class Spearman(Correlation):
     0.0
     """
 
-    def _direction(self, rows: Array) -> Array:
+    def _direction(self, rows: AnyArray) -> AnyArray:
         # A value's count of smaller less larger ones is twice its rank, less a constant.
-        def count(total: Array, column: Array) -> tuple[Array, None]:
-            above, below = rows > column[:, None], rows < column[:, None]
-            return total + above.astype(jnp.int32) - below.astype(jnp.int32), None
+        def count(column: Any, total: AnyArray) -> AnyArray:
+            values = constant(rows)[:, column, None]
+            return total + (rows > values).astype(np.int32) - (rows < values).astype(np.int32)
 
-        ranks, _ = lax.scan(count, jnp.zeros_like(rows, jnp.int32), lax.stop_gradient(rows.T))
+        if traced(rows):
+            ranks = lax.fori_loop(0, rows.shape[1], count, jnp.zeros_like(rows, np.int32))
+        else:
+            ranks = sum(count(column, 0) for column in range(rows.shape[1]))
         return super()._direction(ranks.astype(rows.dtype))

@@ -3,29 +3,18 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from ihc_jax.common import AnyArray, as_array, as_matrices, parts_of, pytree, traced
-from ihc_jax.metrics._pairs import Pair, Pairs, Tile
-
-
-class LowerBound(NamedTuple):
-    """A fast stand-in for a metric that never exceeds it, and so may shortlist rows."""
-
-    #: Rows to a pytree of arrays, each with the rows along its first axis.
-    encode: Callable[[Array], Any]
-    #: The queries' code, transposed, and the rows' code to ``(rows, queries)`` lower bounds.
-    bound: Callable[[Any, Any], Array]
-    #: What a bound of 1 is worth as a distance.
-    unit: Array | float
-    #: Whether many rows often share the least bound, so that a longer shortlist is worth a try.
-    crowded: bool = False
+from ihc_jax.metrics._lower_bounds import LowerBound, by_measuring
+from ihc_jax.metrics._pairs import Pair, Pairs
 
 
 class Metric(abc.ABC):
@@ -95,20 +84,20 @@ class Metric(abc.ABC):
         ready._check(n_features)
         return ready
 
-    def _lower_bound(self, sample: Array) -> LowerBound | None:
+    def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
         """Return lower bounds that suit rows like ``sample``, or ``None`` if there are none.
 
         The default is the distance less the most that another order of summation can change it.
         """
-        return by_measuring(self._measure, sample)
+        return by_measuring(Partial(type(self)._measure, self), sample)
 
+    def _axis_scales(self, n_features: int) -> AnyArray | None:
+        """Return roughly what a step along each feature adds, or ``None`` if no tree may be used.
 
-def by_measuring(measure: Callable[[Pairs], Array], sample: Array) -> LowerBound:
-    """Bound a sum of terms that are never negative by the sum itself, less its rounding errors."""
-    rescale = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
-    return LowerBound(
-        lambda rows: rows, lambda queries, rows: measure(Tile(queries, rows)), rescale
-    )
+        A tree needs a distance that never falls as one coordinate moves away from the query's, so
+        that the nearest point of a box bounds all the rows in it.
+        """
+        return None
 
 
 @pytree
@@ -140,11 +129,6 @@ class Weighted(Metric):
             raise ValueError(f"weights must be finite and not negative, but are {weights}.")
 
 
-def weigh(term: Array, weight: Array | None) -> Array:
-    """Multiply ``term`` by its weight, if it has one."""
-    return term if weight is None else term * weight
-
-
 @pytree
 class Function(Metric):
     """A user's JAX function of two vectors. It is called as ``function(query, stored_row)``."""
@@ -171,7 +155,7 @@ class Function(Metric):
             )
         return self
 
-    def _lower_bound(self, sample: Array) -> None:
+    def _lower_bound(self, sample: AnyArray) -> None:
         """Give no bounds: nothing is known of this function's rounding errors."""
 
 

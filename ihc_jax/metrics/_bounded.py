@@ -1,10 +1,12 @@
 """Metrics in which no feature can add more than 1, and which need no statistics."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from ihc_jax.common import pytree
-from ihc_jax.metrics._base import Weighted, weigh
+from ihc_jax.common import AnyArray, pytree
+from ihc_jax.metrics._base import Weighted
+from ihc_jax.metrics._lower_bounds import weigh
 from ihc_jax.metrics._pairs import Pairs
 
 
@@ -49,3 +51,6 @@ class Hassanat(Weighted):
             return weigh(gap / (one + jnp.maximum(jnp.maximum(a, b), gap)), weight)
 
         return pairs.sum(term, self.weights)
+
+    def _axis_scales(self, n_features: int) -> AnyArray:
+        return np.ones(n_features) if self.weights is None else self.weights

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from ihc_jax.common import pytree
+from ihc_jax.common import AnyArray, pytree
 from ihc_jax.metrics._base import Metric
 from ihc_jax.metrics._pairs import Pairs
 
@@ -20,7 +20,7 @@ class _OneOf(Metric):
     def _measure(self, pairs: Pairs) -> Array:
         return lax.switch(self.which, [member._measure for member in self.members], pairs)
 
-    def _lower_bound(self, sample: Array) -> None:
+    def _lower_bound(self, sample: AnyArray) -> None:
         """Give no bounds: they pay only on rows so many that compiling is the lesser cost."""
 
 

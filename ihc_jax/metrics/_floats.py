@@ -3,6 +3,8 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ihc_jax.common import AnyArray, namespace
+
 
 def power(x: Array, exponent: float) -> Array:
     """Raise ``x``, which is not negative, to a positive power, with a finite gradient at 0.
@@ -29,8 +31,9 @@ def root(total: Array, p: float) -> Array:
     return guess + guess * excess * (1 / p - excess * ((p - 1) / (2 * p * p)))
 
 
-def root_of_weights(weights: Array | None, p: float) -> Array | None:
+def root_of_weights(weights: AnyArray | None, p: float) -> AnyArray | None:
     """Return the factors on differences that multiply their p-th powers by ``weights``."""
     if weights is None:
         return None
-    return jnp.where(weights > 0, jnp.where(weights > 0, weights, 1) ** (1 / p), 0)
+    xp = namespace(weights)
+    return xp.where(weights > 0, xp.where(weights > 0, weights, 1) ** (1 / p), 0)

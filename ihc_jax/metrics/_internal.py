@@ -5,8 +5,10 @@ from typing import Any
 
 from jax import Array
 
-from ihc_jax.metrics._base import LowerBound, Metric
-from ihc_jax.metrics._pairs import Pairs
+from ihc_jax.common import AnyArray
+from ihc_jax.metrics._base import Metric, symmetric
+from ihc_jax.metrics._lower_bounds import LowerBound
+from ihc_jax.metrics._pairs import Pairs, Tile
 
 
 def measure(metric: Metric, pairs: Pairs) -> Array:
@@ -14,9 +16,21 @@ def measure(metric: Metric, pairs: Pairs) -> Array:
     return metric._measure(pairs)
 
 
-def lower_bound(metric: Metric, sample: Array) -> LowerBound | None:
+def to_columns(metric: Metric, queries: Array, columns: Array) -> Array:
+    """Return the ``(queries, rows)`` distances to rows that are stored as ``(features, rows)``."""
+    if symmetric(metric):
+        return metric._measure(Tile(columns, queries))
+    return metric._measure(Tile(queries.T, columns.T)).T
+
+
+def lower_bound(metric: Metric, sample: AnyArray) -> LowerBound | None:
     """Return a fast bound that suits rows like ``sample``, if the metric has one."""
     return metric._lower_bound(sample)
+
+
+def axis_scales(metric: Metric, n_features: int) -> AnyArray | None:
+    """Return roughly what a step along each feature adds, or ``None`` if no tree may be used."""
+    return metric._axis_scales(n_features)
 
 
 def ready(metric: Metric, n_features: int, dtype: Any) -> Metric:

@@ -11,7 +11,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from ihc_jax.common import AnyArray, pytree
-from ihc_jax.metrics._base import Weighted, weigh
+from ihc_jax.metrics._base import Weighted
+from ihc_jax.metrics._lower_bounds import weigh
 from ihc_jax.metrics._norms import Euclidean
 from ihc_jax.metrics._pairs import Pairs, Term
 from ihc_jax.metrics._rows import mapped

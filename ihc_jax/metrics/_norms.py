@@ -2,17 +2,26 @@
 
 import abc
 import dataclasses
+import functools
 import math
 import numbers
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.tree_util import Partial
 
-from ihc_jax.common import binade, pytree
-from ihc_jax.metrics._base import LowerBound, Weighted, weigh
+from ihc_jax.common import AnyArray, binade, pytree
+from ihc_jax.metrics._base import Weighted
 from ihc_jax.metrics._floats import power, root, root_of_weights
-from ihc_jax.metrics._pairs import Pairs
-from ihc_jax.metrics._screens import by_inner_product, by_quantising, by_rough_root
+from ihc_jax.metrics._lower_bounds import (
+    LowerBound,
+    by_inner_product,
+    by_quantising,
+    by_rounding,
+    weigh,
+)
+from ihc_jax.metrics._pairs import UNROLLED, Pairs
 
 
 def _gap(a: Array, b: Array, weight: Array | None) -> Array:
@@ -45,6 +54,14 @@ def _norm(pairs: Pairs, p: float, weights: Array | None) -> Array:
     return jnp.where(largest == jnp.inf, jnp.inf, distance)
 
 
+@functools.cache
+def _plain_norm(p: float) -> Partial:
+    """Return the p-norm for rows of a size near 1, whose small powers need no scaling."""
+    if 1 < p <= 8:
+        return Partial(lambda pairs: root(pairs.sum(lambda a, b: power(jnp.abs(a - b), p)), p))
+    return Partial(lambda pairs: _norm(pairs, p, None))
+
+
 class _Norm(Weighted):
     """A member of the Minkowski family."""
 
@@ -55,17 +72,24 @@ class _Norm(Weighted):
     def _measure(self, pairs: Pairs) -> Array:
         return _norm(pairs, self._order(pairs.n_features), self.weights)
 
-    def _lower_bound(self, sample: Array) -> LowerBound | None:
+    def _scales(self, p: float) -> AnyArray | None:
+        return self.weights if p in (1, math.inf) else root_of_weights(self.weights, p)
+
+    def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
         p = self._order(sample.shape[1])
         if p == 2:
-            return by_inner_product(sample, root_of_weights(self.weights, p))
-        if 1 < p <= 16 and sample.shape[1] <= 12:
-            return by_rough_root(sample, root_of_weights(self.weights, p), p)
-        if p == 1 and sample.shape[1] > 16:
+            return by_inner_product(sample, self._scales(p))
+        if p == 1 and sample.shape[1] > UNROLLED:
             return by_quantising(sample, self.weights)
-        lower = super()._lower_bound(sample) if p >= 1 else None
-        # One feature alone sets a Chebyshev distance, so on a grid of values many are equal.
-        return lower and lower._replace(crowded=p == math.inf)
+        if 1 < p <= 8 or (p >= 1 and sample.dtype == np.float64):
+            return by_rounding(sample, self._scales(p), p, _plain_norm(p))
+        return super()._lower_bound(sample) if p >= 1 else None
+
+    def _axis_scales(self, n_features: int) -> AnyArray | None:
+        p = self._order(n_features)
+        if p < 0.25:  # Its root magnifies rounding errors beyond the tree's allowance.
+            return None
+        return np.ones(n_features) if self.weights is None else self._scales(p)
 
 
 @pytree
@@ -137,3 +161,6 @@ class Canberra(Weighted):
             return weigh(jnp.abs(a - b) / jnp.where(size == 0, 1, size), weight)
 
         return pairs.sum(term, self.weights)
+
+    def _axis_scales(self, n_features: int) -> AnyArray:
+        return np.ones(n_features) if self.weights is None else self.weights

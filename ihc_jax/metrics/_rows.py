@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ihc_jax.metrics._base import LowerBound
+from ihc_jax.metrics._lower_bounds import LowerBound
 from ihc_jax.metrics._pairs import Pair, Pairs, Tile
 
 #: A function of a ``(rows, features)`` matrix whose result for one row depends on no other.

@@ -3,17 +3,18 @@
 import dataclasses
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from ihc_jax.common import AnyArray, pytree
-from ihc_jax.metrics._base import LowerBound, Weighted, weigh
+from ihc_jax.common import AnyArray, namespace, pytree
+from ihc_jax.metrics._base import Weighted
+from ihc_jax.metrics._lower_bounds import Code, LowerBound, by_inner_product, squares, weigh
 from ihc_jax.metrics._norms import Euclidean
 from ihc_jax.metrics._pairs import Pair, Pairs
 from ihc_jax.metrics._rows import bound_of_images, differ, each, mapped
-from ihc_jax.metrics._screens import by_inner_product
 from ihc_jax.metrics._statistics import (
     Matrix,
     Scaled,
@@ -50,14 +51,18 @@ class SEuclidean(Scaled, Weighted):
         )
 
     def _euclidean(self) -> Euclidean:
-        return Euclidean(weights=weigh(jnp.square(jnp.asarray(self._inverse_spread)), self.weights))
+        spreads: AnyArray = self._inverse_spread
+        return Euclidean(weights=weigh(spreads * spreads, self.weights))
 
     def _measure(self, pairs: Pairs) -> Array:
         return self._euclidean()._measure(mapped(pairs, self._prescaled))
 
-    def _lower_bound(self, sample: Array) -> LowerBound | None:
+    def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
         lower = self._euclidean()._lower_bound(self._prescaled(sample))
         return lower and bound_of_images(self._prescaled, lower)
+
+    def _axis_scales(self, n_features: int) -> AnyArray:
+        return weigh(self._euclidean()._axis_scales(n_features), self._prescale)
 
 
 def _whitening(centred: Matrix, prescale: Matrix, eps: float) -> Matrix:
@@ -119,13 +124,14 @@ class Mahalanobis(Scaled):
         whitening = _whitening(centred - centred.mean(axis=0), prescale, np.finfo(rows.dtype).eps)
         return dataclasses.replace(self, _prescale=prescale, _centre=centre, _whitening=whitening)
 
-    def _whiten(self, vectors: Array) -> Array:
-        whitening = jnp.asarray(self._whitening)
-        white = jnp.dot(vectors, whitening, precision=lax.Precision.HIGHEST)
-        return jnp.where(jnp.isnan(white), jnp.inf, white)
+    def _whiten(self, vectors: AnyArray) -> AnyArray:
+        xp = namespace(vectors)
+        with jax.default_matmul_precision("highest"):
+            white = vectors @ xp.asarray(self._whitening)
+        return xp.where(xp.isnan(white), np.inf, white)
 
-    def _centred(self, prescaled: Array) -> Array:
-        return prescaled - jnp.asarray(self._centre)[None]
+    def _centred(self, prescaled: AnyArray) -> AnyArray:
+        return prescaled - namespace(prescaled).asarray(self._centre)[None]
 
     def _measure(self, pairs: Pairs) -> Array:
         prescaled = mapped(pairs, self._prescaled)
@@ -143,24 +149,17 @@ class Mahalanobis(Scaled):
         sound = jnp.all(~distinct | (16 * distances > out + back))
         return lax.cond(sound, lambda: distances, by_differences)
 
-    def _lower_bound(self, sample: Array) -> LowerBound:
-        slack = (2 * sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
-        gains = _length(jnp.asarray(self._whitening)) * slack
+    def _lower_bound(self, sample: AnyArray) -> LowerBound:
+        xp, slack = (
+            namespace(sample),
+            (2 * sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps),
+        )
+        gains = xp.sqrt(squares(xp.asarray(self._whitening))) * slack
 
-        def image(rows: Array) -> tuple[Array, Array]:
-            """Return the whitened rows, and how far rounding may have moved each."""
+        def image(rows: AnyArray) -> Code:
             centred = self._centred(self._prescaled(rows))
-            white = jnp.nan_to_num(self._whiten(centred))
-            return white, jnp.sum(jnp.abs(centred) * gains[None], axis=1)
+            white = xp.nan_to_num(self._whiten(centred))
+            return white, (abs(centred) * gains[None]).sum(axis=1)
 
-        inner = by_inner_product(image(sample)[0], None)
-
-        def encode(rows: Array) -> tuple[Array, Array]:
-            white, error = image(rows)
-            return inner.encode(white), error
-
-        def bound(queries: tuple[Array, Array], rows: tuple[Array, Array]) -> Array:
-            length = inner.bound(queries[0], rows[0]) * inner.unit
-            return jnp.fmax(length - queries[1][None] - rows[1][:, None], 0)
-
-        return LowerBound(encode, bound, 1 - slack)
+        lower = by_inner_product(sample, None, image)
+        return lower._replace(unit=lower.unit * (1 - slack))

@@ -6,11 +6,10 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from ihc_jax.common import AnyArray, as_array, as_finite, pytree, traced
+from ihc_jax.common import AnyArray, as_array, as_finite, namespace, pytree, traced
 from ihc_jax.metrics._base import Metric
 
 Matrix = NDArray[Any]
@@ -41,9 +40,9 @@ class Scaled(Metric):
             )
         super()._check(n_features)
 
-    def _prescaled(self, rows: Array) -> Array:
+    def _prescaled(self, rows: AnyArray) -> AnyArray:
         edge = jnp.finfo(rows.dtype).max / 4
-        return jnp.clip(rows * jnp.asarray(self._prescale)[None], -edge, edge)
+        return (rows * namespace(rows).asarray(self._prescale)[None]).clip(-edge, edge)
 
 
 def training_matrix(metric: Metric, X: ArrayLike) -> Matrix:

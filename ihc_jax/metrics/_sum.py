@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from ihc_jax.common import pytree
-from ihc_jax.metrics._base import LowerBound, Metric, Weighted
+from ihc_jax.common import AnyArray, namespace, pytree
+from ihc_jax.metrics._base import Metric, Weighted
+from ihc_jax.metrics._lower_bounds import LowerBound
 from ihc_jax.metrics._pairs import Pairs
 from ihc_jax.metrics._resolve import resolve
 
@@ -90,14 +93,43 @@ class WeightedSum(Weighted):
     def _measure(self, pairs: Pairs) -> Array:
         return self._total([metric._measure(pairs) for metric in self.metrics])
 
-    def _lower_bound(self, sample: Array) -> LowerBound | None:
-        bounds = [metric._lower_bound(sample) for metric in self.metrics]
-        if not all(bounds):
+    def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
+        members = [metric._lower_bound(sample) for metric in self.metrics]
+        if not all(members):
             return None
+        xp, dtype = namespace(sample), sample.dtype
+        units = [xp.asarray(member.unit, dtype) for member in members]
 
-        def bound(queries: Any, rows: Any) -> Array:
-            parts = zip(bounds, queries, rows, strict=True)
-            return self._total([jnp.maximum(s.bound(q, r), 0) * s.unit for s, q, r in parts])
+        def shortfall(queries: Any, low: AnyArray) -> AnyArray:
+            weights = [1] * len(members) if self.weights is None else self.weights
+            return (
+                sum(
+                    member.shortfall(code, np.nan_to_num(low / (len(members) * weight * unit)))
+                    * unit
+                    * weight
+                    for member, code, unit, weight in zip(
+                        members, queries, units, weights, strict=True
+                    )
+                    if member.shortfall and weight > 0
+                )
+                + 2.0**-10 * low
+            )
 
-        rescale = 1 - 4 * len(bounds) * float(jnp.finfo(sample.dtype).eps)
-        return LowerBound(lambda rows: [lower.encode(rows) for lower in bounds], bound, rescale)
+        return LowerBound(
+            lambda rows: [member.encode(rows) for member in members],
+            Partial(
+                WeightedSum._bound,
+                self,
+                [(member.bound, member.finish) for member in members],
+                units,
+            ),
+            1 - 4 * len(members) * float(jnp.finfo(dtype).eps),
+            shortfall if any(member.shortfall for member in members) else None,
+            dtype,
+        )
+
+    def _bound(self, bounds: list[Any], units: list[Array], first: Any, second: Any) -> Array:
+        parts = zip(bounds, units, first, second, strict=True)
+        return self._total(
+            [jnp.fmax(g(f(a, b)), 0).astype(u.dtype) * u for (f, g), u, a, b in parts]
+        )

@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from ihc_jax.common import AnyArray, pytree
-from ihc_jax.metrics._base import LowerBound, by_measuring, weigh
+from ihc_jax.metrics._lower_bounds import LowerBound, by_measuring, weigh
 from ihc_jax.metrics._mixed import Heterogeneous, Tabular, norm_of_gaps
 from ihc_jax.metrics._pairs import Pairs
-from ihc_jax.metrics._rows import bound_of_images, mapped
+from ihc_jax.metrics._rows import mapped
 from ihc_jax.metrics._statistics import Matrix, deviation, prescales, statistic, training_matrix
 
 #: The smallest table, and the most distinct values that a numeric column keeps apart.
@@ -110,8 +111,10 @@ class ClassConditional(Tabular):
     def _measure(self, pairs: Pairs) -> Array:
         return self._between_images(mapped(pairs, self._image))
 
-    def _lower_bound(self, sample: Array) -> LowerBound:
-        return bound_of_images(self._image, by_measuring(self._between_images, self._image(sample)))
+    def _lower_bound(self, sample: AnyArray) -> LowerBound:
+        """Bound the distance by itself, with the rounding errors of as many terms as images have."""
+        terms = np.empty((0, sample.shape[1] * self._n_classes), sample.dtype)
+        return by_measuring(Partial(type(self)._measure, self), terms)
 
 
 @pytree

@@ -61,7 +61,8 @@ def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
         raise ValueError(
             "y mixes labels that cannot be sorted, such as text and numbers. Give them one type."
         ) from error
-    check_classification_targets(classes[:20] if classes.dtype.kind != "f" else y)
+    if classes.dtype.kind not in "biuU":
+        check_classification_targets(classes[:20] if classes.dtype.kind != "f" else y)
     return classes, codes.astype(np.int32)
 
 
@@ -116,6 +117,17 @@ def training_rows(
 
     The result may share memory with the caller's ``X``. Categories become codes.
     """
+    if (
+        reset
+        and _is_plain(X)
+        and type(y) is np.ndarray
+        and y.shape == X.shape[:1]
+        and y.dtype.kind in "biuU"
+    ):
+        # scikit-learn's check would find nothing, and takes longer than a small search.
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_, estimator._categories = X.shape[1], None
+        return _as_rows(estimator, X, working_dtype(X.dtype, dtype), metrics), y
     _refuse_missing_labels(y)
     table = _encoded(estimator, X, metrics, reset=reset, learn=True)
     options = {"multi_output": multi_output, **_NUMBERS}
@@ -126,13 +138,19 @@ def training_rows(
     return _as_rows(estimator, X, working_dtype(X.dtype, dtype), metrics), y
 
 
-def needs_no_check(estimator: BaseEstimator, X: Any, dtype: DTypeLike) -> bool:
-    """Tell whether ``X`` is a few finite rows of the fitted form. The full check is slow."""
+def _is_plain(X: Any) -> bool:
     return (
-        type(X) is np.ndarray
+        type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in (np.float32, np.float64)
+    )
+
+
+def needs_no_check(estimator: BaseEstimator, X: Any, dtype: DTypeLike) -> bool:
+    """Tell whether ``X`` is finite rows of the fitted form. scikit-learn's check is slow."""
+    return (
+        _is_plain(X)
         and X.dtype == dtype
-        and X.shape[1:] == (estimator.n_features_in_,)
-        and 0 < len(X) <= 64
+        and X.shape[1] == estimator.n_features_in_
+        and X.flags.c_contiguous
         and estimator._categories is None
         and not hasattr(estimator, "feature_names_in_")
         and bool(np.isfinite(X).all())

@@ -1,29 +1,50 @@
 """Exact search: one tiled pass over stored rows, on one device or many."""
 
 from ihc_jax.search._blocks import Tiling as Tiling
+from ihc_jax.search._candidates import (
+    EMPTY as EMPTY,
+    Candidates as Candidates,
+    PruningBound as PruningBound,
+    Rows as Rows,
+    hide as hide,
+    smallest as smallest,
+    widened as widened,
+)
+from ihc_jax.search._classes import (
+    greatest as greatest,
+    min_by_class as min_by_class,
+    sum_by_class as sum_by_class,
+)
 from ihc_jax.search._compiling import cpu_options as cpu_options
 from ihc_jax.search._dispatch import (
-    Kernel as Kernel,
     Progress as Progress,
     dispatch as dispatch,
     in_threads as in_threads,
     n_workers as n_workers,
+    on_host as on_host,
     usable_threads as usable_threads,
 )
-from ihc_jax.search._exact import (
-    EMPTY as EMPTY,
-    Candidates as Candidates,
-    Rows as Rows,
-    hide as hide,
-    smallest as smallest,
-)
+from ihc_jax.search._index import Index as Index
 from ihc_jax.search._mutual import mutual_gaps as mutual_gaps
-from ihc_jax.search._neighbours import nearest, pairwise, prepare as prepare, stored as stored
-from ihc_jax.search._shortlist import PruningBound as PruningBound
+from ihc_jax.search._neighbours import (
+    find_nearest as find_nearest,
+    k_nearest as k_nearest,
+    nearest,
+    pairwise,
+    prepare as prepare,
+)
+from ihc_jax.search._scan import distance_matrix as distance_matrix
+from ihc_jax.search._search import (
+    Reducer as Reducer,
+    depth_for as depth_for,
+    search as search,
+    stored as stored,
+)
 from ihc_jax.search._sweep import SHORTLIST_FROM as SHORTLIST_FROM, sweep as sweep
 from ihc_jax.search._ties import (
     TIE_RULES as TIE_RULES,
     band as band,
+    band_ends as band_ends,
     break_tie as break_tie,
     commonest as commonest,
     plurality as plurality,

@@ -1,5 +1,6 @@
 """XLA's options on a CPU, where a small job spends longer compiling than running."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import jax
@@ -7,7 +8,7 @@ import numpy as np
 
 from ihc_jax.common import parts_of
 from ihc_jax.metrics import UNROLLED, ClassConditional
-from ihc_jax.search._exact import Rows
+from ihc_jax.search._candidates import Rows
 from ihc_jax.search._sweep import SHORTLIST_FROM
 
 Effort = Literal["none", "some", "full"]
@@ -44,3 +45,16 @@ def sweep_options(effort: Effort) -> dict[str, Any]:
         xla_cpu_use_fusion_emitters=effort == "full",
     )
     return options | {"xla_backend_optimization_level": 0} if effort == "none" else options
+
+
+def stage(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile one small stage of a search on the host. The search itself uses the cores.
+
+    Above level 1, LLVM may unroll a short loop before it is vectorised, which is four times slower.
+    """
+    options = {
+        "xla_backend_optimization_level": 1,
+        "xla_cpu_prefer_vector_width": 512,
+        "xla_cpu_multi_thread_eigen": False,
+    }
+    return jax.jit(function, compiler_options=sweep_options("full") | options)

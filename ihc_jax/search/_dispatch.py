@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
+from jax.extend.core import get_opaque_trace_state
 from jax.sharding import PartitionSpec
 
 from ihc_jax.common import length, pad, round_up, traced
@@ -85,19 +86,50 @@ def usable_threads() -> int:
     return n_workers() if jax.default_backend() == "cpu" and not _mesh_axes() else 1
 
 
+def threads_for(work: int) -> int:
+    """Count the threads that repay their start, for about so many differences of coordinates."""
+    return min(n_workers(), 1 + work // 2**25)
+
+
+with jax.ensure_compile_time_eval():
+    _EAGER = get_opaque_trace_state()
+
+
+def _staged() -> bool:
+    """Tell whether the caller is being traced to be compiled, so that even constants are."""
+    return get_opaque_trace_state() != _EAGER and traced(jax.device_put(np.float32(0)))
+
+
+def _platform() -> str:
+    device = jax.config.jax_default_device
+    return str(getattr(device, "platform", device) or jax.default_backend())
+
+
+def on_host(*trees: Any) -> bool:
+    """Tell whether these values are at hand and one CPU device is to work on them."""
+    return not (_staged() or traced(*trees) or _mesh_axes()) and _platform() == "cpu"
+
+
 def in_threads(
-    function: Callable[[Any], Any], jobs: Sequence[Any], threads: int, done: Callable[[Any], object]
+    function: Callable[[Any], Any],
+    jobs: Sequence[Any],
+    threads: int,
+    done: Callable[[Any], object] = id,
 ) -> None:
     """Call ``done(function(job))`` for the jobs in order. An error cancels those not yet begun."""
-    x64 = jax.enable_x64.value
+    if min(threads, len(jobs)) <= 1:
+        for job in jobs:
+            done(function(job))
+        return
+    x64, errors = jax.enable_x64.value, np.geterr()
 
     def run(job: Any) -> Any:
-        with jax.enable_x64(x64):  # This setting does not pass to a new thread.
+        with jax.enable_x64(x64), np.errstate(**errors):  # These do not pass to a new thread.
             return function(job)
 
     pool = ThreadPoolExecutor(threads)
     try:
-        for result in (pool.map if min(threads, len(jobs)) > 1 else map)(run, jobs):
+        for result in pool.map(run, jobs):
             done(result)
     except BaseException:
         pool.shutdown(wait=False, cancel_futures=True)

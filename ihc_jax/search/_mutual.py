@@ -10,7 +10,7 @@ from jax import Array, lax
 from ihc_jax.common import split
 from ihc_jax.metrics import Metric, Tile, measure
 from ihc_jax.search._blocks import Tiling, even_share
-from ihc_jax.search._exact import EMPTY, Rows, hide, visible
+from ihc_jax.search._candidates import EMPTY, Rows, hide, visible
 
 
 def mutual_gaps(metric: Metric, rows: Rows, tiling: Tiling) -> Array:

@@ -9,12 +9,14 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from ihc_jax.common import AnyArray, as_matrices, check_defined, check_integer, pad, traced
+from ihc_jax.common import AnyArray, as_matrices, check_integer, traced
 from ihc_jax.metrics import Metric, MetricLike, allows_nan, ready, resolve
-from ihc_jax.search._blocks import Tiling, bucket
-from ihc_jax.search._dispatch import dispatch, in_one_piece
-from ihc_jax.search._exact import EMPTY, Candidates, Rows, smallest
-from ihc_jax.search._shortlist import PruningBound
+from ihc_jax.search._blocks import Tiling
+from ihc_jax.search._candidates import Candidates, PruningBound, Rows, smallest
+from ihc_jax.search._dispatch import in_one_piece, on_host
+from ihc_jax.search._index import Index
+from ihc_jax.search._scan import distance_matrix
+from ihc_jax.search._search import search
 from ihc_jax.search._sweep import sweep
 
 
@@ -23,12 +25,6 @@ def prepare(metric: MetricLike, p: float, **named: Any) -> tuple[Metric, list[An
     resolved = resolve(metric, p)
     matrices = as_matrices(allow_nan=allows_nan(resolved), **named)
     return ready(resolved, matrices[0].shape[1], matrices[0].dtype), matrices
-
-
-def stored(points: AnyArray, groups: AnyArray, data: Any = None) -> Rows:
-    """Return rows to search, padded to a bucket unless they are traced and compiled for anyway."""
-    size = len(points) if traced(points) else bucket(len(points))
-    return Rows(pad(points, size), pad(groups, size, EMPTY), pad(data, size))
 
 
 def _refuse_if_too_large(n: int, m: int, dtype: np.dtype[Any]) -> None:
@@ -87,18 +83,27 @@ def pairwise(
         return jnp.zeros((n, m), rows.dtype)
     if not traced(jax.device_put(np.float32(0))):  # A trace may be lowered for another machine.
         _refuse_if_too_large(n, m, rows.dtype)
+    if on_host(prepared, queries, rows):
+        matrix = distance_matrix(prepared, np.asarray(queries), np.asarray(rows))
+        if matrix.min() == -np.inf:
+            matrix[matrix == -np.inf] = np.nan
+        return jax.device_put(matrix)
     shared = prepared, Rows(rows, np.zeros(m, np.int32))
     result: Array = in_one_piece(_all_distances, shared, Rows(queries))
     return result
 
 
-def _k_nearest(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling, *, k: int) -> Any:
-    """Find each query's ``k`` nearest rows, whose data is their index."""
+def k_nearest(candidates: Candidates, _: None, *, k: int) -> tuple[Any, AnyArray]:
+    """Reducer: the distances and the data of the ``k`` nearest rows, whose data is their number."""
+    found = smallest(candidates.distances, candidates.data, k, candidates.visible)
+    return found, found[0][-1]
 
-    def select(candidates: Candidates, _: None) -> tuple[Array, Array]:
-        return smallest(candidates.distances, candidates.data, k, candidates.visible)
 
-    return sweep(*shared, queries, select, tiling, PruningBound(k, lambda found: found[0][-1]))
+def find_nearest(index: Index, queries: AnyArray | None, k: int) -> tuple[AnyArray, AnyArray]:
+    """Find the ``k`` rows nearest to each checked query, or to each row but for itself."""
+    numbers = np.arange(len(index.points), dtype=np.int32)
+    asked = Rows(index.points, numbers) if queries is None else Rows(queries)
+    return search(index, asked, k_nearest, PruningBound(k), groups=numbers, data=numbers, k=k)
 
 
 def nearest(
@@ -140,8 +145,5 @@ def nearest(
         raise ValueError(f"k={k} but X has n_samples={len(rows)} rows{left_out}. Lower k.")
     if len(points) == 0:
         return jnp.zeros((0, k), rows.dtype), jnp.zeros((0, k), jnp.int32)
-    index = np.arange(len(rows), dtype=np.int32)
-    asked = Rows(points, index if queries is None else None)
-    distances, indices = dispatch(_k_nearest, (prepared, stored(rows, index, index)), asked, k=k)
-    check_defined(distances)
+    distances, indices = find_nearest(Index(prepared, rows), None if queries is None else points, k)
     return jax.device_put(distances), jax.device_put(indices)

@@ -1,4 +1,4 @@
-"""A shortlist from cheap lower bounds, with a proof for each query that nothing was missed.
+"""Filter, refine and decide inside one compiled program, where shapes cannot depend on the data.
 
 The rows are dealt into small cells, and one fast pass bounds the best score in each from below.
 The rows of the few best cells are then measured exactly. If the bound of the next cell lies beyond
@@ -7,41 +7,23 @@ what that gave, the result is proved. Otherwise, as when many rows tie, all rows
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ihc_jax.common import join, pad, split
 from ihc_jax.metrics import LowerBound, Metric
 from ihc_jax.search._blocks import Tiling, even_share, map_blocks
-from ihc_jax.search._exact import (
-    EMPTY,
-    Reducer,
-    Rows,
-    reduce_block,
-    reduce_one,
-    smallest,
-    visible_tiles,
-)
+from ihc_jax.search._candidates import EMPTY, PruningBound, Rows, smallest, widened
+from ihc_jax.search._tiles import QueryReducer, reduce_block, reduce_one, visible_tiles
 
 
-class PruningBound(NamedTuple):
-    """A reducer's promise that distant rows cannot change its result.
-
-    A row is beyond the pruning if ``shrink * distance - pull`` exceeds ``limit(result)``.
-    """
-
-    k: int  #: How many rows usually lie within it.
-    limit: Callable[[Any], Array]
-    pull: Array | None = None  # (rows,)
-    shrink: float = 1.0
-
-    @property
-    def cells(self) -> int:
-        """How many cells are measured exactly. This affects speed alone."""
-        return self.k + 3 + min(self.k - 1, 12)  # The farther out, the more rows tie.
+def shortlist_cells(k: int) -> int:
+    """Return how many cells to measure exactly. This affects speed alone."""
+    return k + 3 + min(k - 1, 12)  # The farther out, the more rows tie.
 
 
 def _cell_bounds(lower: LowerBound, tiles: Rows, block: Rows) -> tuple[Array, Array]:
@@ -71,7 +53,7 @@ def _cell_bounds(lower: LowerBound, tiles: Rows, block: Rows) -> tuple[Array, Ar
         # As in Tile.fold, each step fetches the next step's operands.
         def step(carry: tuple[Array, Array, Rows]) -> tuple[Array, Array, Rows]:
             best, t, tile = carry
-            scores = lower.bound(queries, tile.points) - tile.data[:, None]
+            scores = lower.between(queries, tile.points).astype(dtype) - tile.data[:, None]
             if block.groups is not None:
                 scores = jnp.where(tile.groups[:, None] == block.groups[None], jnp.inf, scores)
             return least(best, scores), *fetch(t)
@@ -99,19 +81,23 @@ def reduce_shortlists(
     lower: LowerBound,
     rows: Rows,
     queries: Rows,
-    reduce: Reducer,
+    reduce: QueryReducer,
     pruning: PruningBound,
     tiling: Tiling,
 ) -> Any:
     """Reduce each query's shortlist, or all rows where the shortlist cannot be proved enough."""
     (n, width), height = rows.points.shape, tiling.rows
-    info, unit = jnp.finfo(rows.points.dtype), lower.unit * pruning.shrink
+    info, unit = jnp.finfo(rows.points.dtype), lower.unit
     # More sections mean more bounds to write and read, and fewer rows in a cell to measure.
     sections = min(32, 2 ** round(math.log2(n / height * (0.5 + width / 64)) / 2))
     depth = math.ceil(n / (sections * height))
     size = sections * depth * height
     padded = Rows(pad(rows.points, size), pad(rows.groups, size, EMPTY), pad(rows.data, size))
-    pull = 0 if pruning.pull is None else jnp.maximum(pad(pruning.pull, size) / unit, -info.max)
+    pull = (
+        0
+        if pruning.pull is None
+        else jnp.maximum(pad(widened(pruning.pull, np.float32), size) / unit, -info.max)
+    )
     pull = jnp.where(padded.groups == EMPTY, jnp.array(-jnp.inf, info.dtype), pull)
     sound = jnp.all(pull < jnp.inf) & (unit <= 1 / info.tiny)  # Else that division overflowed.
     tiles = lax.stop_gradient(split(split(padded._replace(data=pull), height), depth))
@@ -122,24 +108,20 @@ def reduce_shortlists(
         listed = jax.tree.map(lambda a: a.at[chosen].get(mode="clip"), padded)
         return reduce_one(metric, listed, query, reduce)
 
-    def attempt(queries: Rows, counts: tuple[int, ...]) -> Any:
-        """Try a shortlist of each count of cells in turn, and then all rows."""
-        if not counts:
-            return reduce_block(metric, rows, queries, reduce, tiling)
-        m = len(queries.points)
-        cells, beyond = map_blocks(
-            lambda block: _best_cells(*_cell_bounds(lower, tiles, block), counts[0]),
-            lax.stop_gradient(queries._replace(data=None)),
-            even_share(m, tiling.queries, 8),
-        )
-        batch = even_share(m, max(1, tiling.strip // 8 // (counts[0] * depth * width)))
-        results = map_blocks(lambda block: jax.vmap(evaluate)(*block), (queries, cells), batch)
-        proved = sound & (beyond * unit > jax.vmap(pruning.limit)(results) + info.tiny)
-        most = tiling.queries // (4 if counts[1:] else 32)
-        return _redo(lambda b: attempt(b, counts[1:]), queries, results, ~proved, min(m, most))
+    m, count = len(queries.points), shortlist_cells(pruning.k)
+    cells, beyond = map_blocks(
+        lambda block: _best_cells(*_cell_bounds(lower, tiles, block), count),
+        lax.stop_gradient(queries._replace(data=None)),
+        even_share(m, tiling.queries, 8),
+    )
+    batch = even_share(m, max(1, tiling.strip // 8 // (count * depth * width)))
+    results = map_blocks(lambda block: jax.vmap(evaluate)(*block), (queries, cells), batch)
+    proved = sound & (beyond * unit > widened(results[1], np.float32) + info.tiny)
 
-    longer = (pruning.cells + 28,) if lower.crowded and pruning.cells <= 32 else ()
-    return attempt(queries, (pruning.cells, *longer))
+    def against_all(block: Rows) -> Any:
+        return reduce_block(metric, rows, block, reduce, tiling)
+
+    return _redo(against_all, queries, results, ~proved, min(m, tiling.queries // 32))
 
 
 def _redo(

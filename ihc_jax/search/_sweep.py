@@ -1,4 +1,4 @@
-"""The one pass of queries over stored rows, on which every search and vote is a reducer."""
+"""A whole search as one compiled program: for a trace, an accelerator, a mesh, or all rows."""
 
 from typing import Any
 
@@ -6,13 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ihc_jax.metrics import Metric, lower_bound
+from ihc_jax.metrics import SAMPLE, Metric, lower_bound
 from ihc_jax.search._blocks import CPU, Tiling, map_blocks
-from ihc_jax.search._exact import EMPTY, Reducer, Rows, block_size, reduce_block, reduce_one
-from ihc_jax.search._shortlist import PruningBound, reduce_shortlists
+from ihc_jax.search._candidates import EMPTY, PruningBound, Rows
+from ihc_jax.search._shortlist import reduce_shortlists, shortlist_cells
+from ihc_jax.search._tiles import QueryReducer, block_size, reduce_block, reduce_one
 
-#: Rows from which a metric's lower bound takes its centre and scale.
-_SAMPLE = 27
 #: Stored rows from which a shortlist saves time on a CPU.
 SHORTLIST_FROM = 16 * CPU.rows
 
@@ -21,7 +20,7 @@ def sweep(
     metric: Metric,
     rows: Rows,
     queries: Rows,
-    reduce: Reducer,
+    reduce: QueryReducer,
     tiling: Tiling,
     pruning: PruningBound | None = None,
 ) -> Any:
@@ -30,7 +29,7 @@ def sweep(
     Parameters
     ----------
     metric
-        Ready for these rows: see ``Metric._ready``.
+        Ready for these rows: see ``metrics.ready``.
     rows
         The stored rows, padding last, with a group for each.
     queries
@@ -40,7 +39,7 @@ def sweep(
     tiling
         The platform's, as ``dispatch`` passes it to a kernel.
     pruning
-        If given, ``reduce`` may be shown a shortlist in place of all rows.
+        If given, ``reduce`` may be shown a shortlist. Its result is a tuple, with the limit second.
     """
     (n, width), m = rows.points.shape, len(queries.points)
 
@@ -51,9 +50,14 @@ def sweep(
         return pair_by_pair(queries)
     if m < 8:  # Too few to fill the vector lanes.
         return map_blocks(pair_by_pair, queries, 1)
-    if pruning and m >= 32 and n >= SHORTLIST_FROM * tiling.rows // CPU.rows and pruning.cells < 64:
+    if (
+        pruning
+        and m >= 32
+        and n >= SHORTLIST_FROM * tiling.rows // CPU.rows
+        and shortlist_cells(pruning.k) < 64
+    ):
         present = jnp.sum(rows.groups != EMPTY, dtype=jnp.int32)
-        sample = rows.points[jnp.arange(_SAMPLE, dtype=jnp.int32) * (present // _SAMPLE)]
+        sample = rows.points[jnp.arange(SAMPLE, dtype=jnp.int32) * (present // SAMPLE)]
         lower = lower_bound(lax.stop_gradient(metric), lax.stop_gradient(sample))
         if lower:
             return reduce_shortlists(metric, lower, rows, queries, reduce, pruning, tiling)

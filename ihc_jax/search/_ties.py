@@ -3,12 +3,17 @@
 import functools
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from numpy.typing import DTypeLike
+
+from ihc_jax.common import AnyArray, namespace, traced
+from ihc_jax.search._classes import sum_by_class
 
 TIE_RULES = ("vote", "first", "last")
 
 
+@functools.cache
 def band(dtype: DTypeLike) -> float:
     """Return the half-width of a score's band, as a share of the size of its terms.
 
@@ -17,69 +22,90 @@ def band(dtype: DTypeLike) -> float:
     return 64 * float(jnp.finfo(dtype).eps)
 
 
-def _least(values: Array) -> Array:
+def _least(values: AnyArray) -> AnyArray:
     """Return the minimum. XLA stores what it reduces, so a long vector is first folded short."""
-    if len(values) >= 512 and len(values) % 8 == 0:
+    if traced(values) and len(values) >= 512 and len(values) % 8 == 0:
         values = functools.reduce(lambda a, b: jnp.where(a < b, a, b), jnp.split(values, 8))
-    return jnp.min(values)
+    return values.min(axis=0)
 
 
-def tied_for_best(distances: Array, pull: Array, visible: Array) -> tuple[Array, Array]:
+def band_ends(distances: AnyArray, pull: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """Return the lower and upper ends of the band around each score, ``distance - pull``."""
+    xp, width = namespace(distances), band(distances.dtype)
+    # Products, since an infinite distance less its infinite band would be NaN.
+    up, down, slack = distances * (1 + width), distances * (1 - width), width * abs(pull)
+    lower = xp.where(distances < 0, up, down) - (pull + slack)
+    return lower, xp.where(distances < 0, down, up) - (pull - slack)
+
+
+def tied_for_best(
+    distances: AnyArray, pull: AnyArray, visible: AnyArray
+) -> tuple[AnyArray, AnyArray]:
     """Mark the rows whose score, ``distance - pull``, ties for the least.
 
     A row is tied if the lower end of its band is at or below the least upper end of all rows.
     That least upper end is returned too.
     """
-    width = band(distances.dtype)
-    # Products, since an infinite distance less its infinite band would be NaN.
-    up, down = distances * (1 + width), distances * (1 - width)
-    upper = jnp.where(distances < 0, down, up) - (pull - width * jnp.abs(pull))
-    lower = jnp.where(distances < 0, up, down) - (pull + width * jnp.abs(pull))
-    limit = _least(jnp.where(visible, upper, jnp.inf))
+    lower, upper = band_ends(distances, pull)
+    limit = _least(namespace(distances).where(visible, upper, np.inf))
     return visible & (lower <= limit), limit
 
 
-def _tally(marked: Array, labels: Array, n_classes: int) -> Array:
+def _tally(marked: AnyArray, labels: AnyArray, n_classes: int) -> AnyArray:
     """Count the ``marked`` rows of each class."""
-    if n_classes > 64 or not 256 < len(labels) * n_classes <= 2**23:
-        return jnp.zeros(n_classes, jnp.int32).at[labels].add(marked.astype(jnp.int32))
+    if not traced(marked) or n_classes > 64 or not 256 < len(labels) * n_classes <= 2**23:
+        return sum_by_class(marked.astype(np.int32), labels, n_classes)
     # A product is many times faster than a scatter, and sums of so few ones are exact in float32.
     members = labels[:, None] == jnp.arange(n_classes, dtype=labels.dtype)[None]
     counts = jnp.dot(marked.astype(jnp.float32), members.astype(jnp.float32), precision="highest")
     return counts.astype(jnp.int32)
 
 
-def plurality(votes: Array, class_counts: Array) -> Array:
+def plurality(votes: AnyArray, class_counts: AnyArray) -> AnyArray:
     """Return the class with most votes, then with most rows seen, then with the lowest code."""
-    return jnp.argmax(jnp.where(votes == votes.max(), class_counts, -1)).astype(jnp.int32)
+    counts = class_counts.reshape(-1, *[1] * (votes.ndim - 1))
+    return (
+        namespace(votes)
+        .where(votes == votes.max(axis=0), counts, -1)
+        .argmax(axis=0)
+        .astype(np.int32)
+    )
 
 
-def commonest(tied: Array, labels: Array, class_counts: Array) -> Array:
+def commonest(tied: AnyArray, labels: AnyArray, class_counts: AnyArray) -> AnyArray:
     """Return the class that wins a vote of the ``tied`` rows."""
+    xp = namespace(tied)
 
-    def count(marked: Array) -> Array:
+    def count(marked: AnyArray, labels: AnyArray) -> AnyArray:
         return plurality(_tally(marked, labels, len(class_counts)), class_counts)
 
     def settle(ends: tuple[Array, Array]) -> tuple[Array, Array]:
-        winner = count(tied & (labels >= ends[0]))  # Using the carry keeps this in the loop.
+        winner = count(tied & (labels >= ends[0]), labels)  # Using the carry keeps it in the loop.
         return winner, winner
 
-    if len(labels) < 512:
-        return count(tied)
-    # Counting is dear, and the tied rows are mostly of one class. Under vmap a conditional would
-    # count for every block of queries, where a loop runs only if one of them needs it.
-    least = _least(jnp.where(tied, labels, len(class_counts)))
-    most = -_least(jnp.where(tied, -labels, 0))
-    return lax.while_loop(lambda ends: ends[0] != ends[1], settle, (least, most))[0]
+    if xp is jnp and len(labels) < 512:
+        return count(tied, labels)
+    # Counting is dear, and the tied rows are mostly of one class.
+    least = _least(xp.where(tied, labels, len(class_counts)))
+    most = -_least(xp.where(tied, -labels, 0))
+    if xp is jnp:
+        # Under vmap a conditional would always count, where a loop runs only if a query needs it.
+        return lax.while_loop(lambda ends: ends[0] != ends[1], settle, (least, most))[0]
+    if len(mixed := np.flatnonzero(least != most)):
+        least[mixed] = count(tied[:, mixed], labels[:, mixed])
+    return least
 
 
-def break_tie(tied: Array, labels: Array, order: Array, class_counts: Array, ties: str) -> Array:
+def break_tie(
+    tied: AnyArray, labels: AnyArray, order: AnyArray, class_counts: AnyArray, ties: str
+) -> AnyArray:
     """Return the ``order`` of the row that wins among the ``tied`` ones.
 
     Under ``"vote"`` that is the earliest tied row of the class with most tied rows.
     """
+    xp = namespace(tied)
     if ties == "last":
-        return jnp.max(jnp.where(tied, order, -1))
+        return xp.where(tied, order, -1).max(axis=0)
     if ties == "vote":
         tied = tied & (labels == commonest(tied, labels, class_counts))
-    return jnp.min(jnp.where(tied, order, jnp.iinfo(order.dtype).max))
+    return xp.where(tied, order, jnp.iinfo(order.dtype).max).min(axis=0)

@@ -4,14 +4,12 @@ from ihc_jax.spheres._functions import classify, fit_spheres
 from ihc_jax.spheres._model import (
     Spheres,
     build_spheres as build_spheres,
-    consult_spheres as consult_spheres,
     find_radii as find_radii,
     find_winners as find_winners,
 )
 from ihc_jax.spheres._rule import (
     Decision as Decision,
     SphereData as SphereData,
-    class_scores as class_scores,
     decide as decide,
     labels_by_gravity as labels_by_gravity,
     own_radii as own_radii,

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ihc_jax.common import as_codes
 from ihc_jax.metrics import MetricLike
-from ihc_jax.search import prepare
+from ihc_jax.search import Index, prepare
 from ihc_jax.spheres._model import Spheres, build_spheres, find_winners
 
 
@@ -43,7 +43,8 @@ def fit_spheres(
     prepared, (centers,) = prepare(metric, p, X=X)
     if len(centers) == 0:
         raise ValueError("X has no rows. Give at least one.")
-    spheres = build_spheres(prepared, centers.copy(), *as_codes(y, len(centers), n_classes))
+    codes, n_classes = as_codes(y, len(centers), n_classes)
+    spheres = build_spheres(Index(prepared, centers.copy(), codes), n_classes)
     result: Spheres = jax.device_put(spheres)
     return result
 

@@ -2,14 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ihc_jax.common import AnyArray, as_scalar, check_choice, check_defined, namespace, traced
+from ihc_jax.common import AnyArray, as_scalar, check_choice, namespace, traced
 from ihc_jax.metrics import Metric
-from ihc_jax.search import TIE_RULES, Progress, Rows, dispatch, stored
-from ihc_jax.spheres import _rule
+from ihc_jax.search import TIE_RULES, Index, Progress, PruningBound, Rows, search
+from ihc_jax.spheres._rule import SphereData, decide, decide_and_score, pull, radius
 
 
 class Spheres(NamedTuple):
@@ -48,67 +47,66 @@ class Spheres(NamedTuple):
 
 
 def find_radii(
-    metric: Metric,
-    centers: AnyArray,
-    labels: AnyArray,
-    against: tuple[AnyArray, AnyArray] | None = None,
-    progress: Progress | None = None,
+    index: Index, centers: AnyArray, labels: AnyArray, progress: Progress | None = None
 ) -> AnyArray:
-    """Apply Eq. 1 to checked rows, among themselves or ``against`` other points and labels."""
-    xp = namespace(centers, labels, against, metric)
-
-    # In class order most tiles hold one class, and that class's queries skip them.
-    def by_class(points: AnyArray, codes: AnyArray) -> tuple[AnyArray, Rows]:
-        order = xp.argsort(codes, stable=True)
-        return order, stored(xp.asarray(points)[order], xp.asarray(codes)[order])
-
-    order, own = by_class(centers, labels)
-    rows = own if against is None else by_class(*against)[1]
-    queries = jax.tree.map(lambda a: a[: len(centers)], own)
-    radii = dispatch(_rule.radii_kernel, (metric, rows), queries, progress=progress)
-    check_defined(radii)
-    return radii[xp.argsort(order)]
+    """Apply Eq. 1 to checked rows, whose enemies are among the rows of ``index``."""
+    if traced(index.labels, labels, centers) or np.ptp(index.labels) > 0:
+        return search(index, Rows(centers, labels), radius, PruningBound(1), progress=progress)
+    # All the index is of one class, whose own rows would search it in vain.
+    radii, others = np.full(len(centers), np.inf, centers.dtype), labels != index.labels[0]
+    if others.any():
+        radii[others] = search(
+            index, Rows(centers[others], labels[others]), radius, PruningBound(1)
+        )
+    if progress:
+        progress(len(centers))
+    return radii
 
 
-def build_spheres(
-    metric: Metric,
-    centers: AnyArray,
-    labels: AnyArray,
-    n_classes: int,
-    progress: Progress | None = None,
-) -> Spheres:
-    """Build spheres from checked rows. On the host the result is NumPy."""
-    n = len(centers)
+def build_spheres(index: Index, n_classes: int, progress: Progress | None = None) -> Spheres:
+    """Build spheres from an index of checked rows and their labels. On the host they are NumPy."""
+    centers, labels = index.points, index.labels
     counts = (
         jnp.bincount(labels, length=n_classes)
         if traced(labels)
         else np.bincount(labels, minlength=n_classes)
     )
-    radii = find_radii(metric, centers, labels, progress=progress)
-    accuracy, order = np.ones(n, centers.dtype), np.arange(n, dtype=np.int32)
-    return Spheres(centers, labels, radii, accuracy, order, counts.astype(np.int32), metric)
+    radii = find_radii(index, centers, labels, progress)
+    accuracy, order = np.ones(len(centers), centers.dtype), np.arange(len(centers), dtype=np.int32)
+    return Spheres(centers, labels, radii, accuracy, order, counts.astype(np.int32), index.metric)
 
 
-def consult_spheres(
-    kernel: Any, spheres: Spheres, queries: AnyArray, gravity: Any, **static: Any
+def find_winners(
+    spheres: Spheres,
+    queries: AnyArray,
+    gravity: Any,
+    ties: str,
+    index: Index | None = None,
+    *,
+    scores: bool = False,
 ) -> Any:
-    """Run a kernel of Eq. 2 on checked queries."""
+    """Apply Eq. 2 to checked queries, and return a ``Decision``. On the host it is NumPy.
+
+    With ``scores``, each class's best score is returned beside it. ``index`` may be one that was
+    made for these spheres before.
+    """
+    check_choice(ties, "ties", TIE_RULES)
     xp = namespace(spheres, gravity)
     centers, radii, accuracy = (
         xp.asarray(a, queries.dtype) for a in (spheres.centers, spheres.radii, spheres.accuracy)
     )
-    labels, order = xp.asarray(spheres.labels), xp.asarray(spheres.order)
+    labels, order, counts = map(xp.asarray, (spheres.labels, spheres.order, spheres.class_counts))
+    if index is None or index.points is not centers:
+        index = Index(spheres.metric, centers, labels)
     with np.errstate(over="ignore"):
-        pull = _rule.pull(radii, accuracy, as_scalar(gravity, "gravity", queries.dtype))
-    rows = stored(centers, labels, _rule.SphereData(pull, labels, order))
-    return dispatch(kernel, (spheres.metric, rows, spheres.class_counts), Rows(queries), **static)
-
-
-def find_winners(spheres: Spheres, queries: AnyArray, gravity: Any, ties: str) -> _rule.Decision:
-    """Apply Eq. 2 to checked queries. On the host the result is NumPy."""
-    check_choice(ties, "ties", TIE_RULES)
-    decision: _rule.Decision = consult_spheres(
-        _rule.decisions, spheres, queries, gravity, ties=ties
+        pulls = pull(radii, accuracy, as_scalar(gravity, "gravity", queries.dtype))
+    return search(
+        index,
+        Rows(queries),
+        decide_and_score if scores else decide,
+        PruningBound(1, pulls, by_class=scores),
+        data=SphereData(pulls, labels, order),
+        settings=counts,
+        result_size=len(counts),
+        ties=ties,
     )
-    check_defined(decision.distance)
-    return decision

@@ -1,9 +1,10 @@
-"""The kernels of the hypersphere classifier: Eq. 1 and Eq. 2 of the paper as reducers."""
+"""Eq. 1 and Eq. 2 of the paper, as reducers."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ihc_jax.common import AnyArray, namespace
@@ -16,9 +17,10 @@ from ihc_jax.search import (
     PruningBound,
     Rows,
     Tiling,
-    band,
+    band_ends,
     break_tie,
     commonest,
+    min_by_class,
     mutual_gaps,
     sweep,
     tied_for_best,
@@ -39,7 +41,6 @@ class Decision(NamedTuple):
     label: Array
     order: Array  #: Its ``SphereData.order``.
     distance: Array
-    limit: Array  #: No score whose band lies above this could have tied.
 
 
 def pull(radii: AnyArray, accuracy: AnyArray, gravity: AnyArray) -> AnyArray:
@@ -49,14 +50,36 @@ def pull(radii: AnyArray, accuracy: AnyArray, gravity: AnyArray) -> AnyArray:
     return xp.clip(gravity * accuracy * xp.where(xp.isinf(radii), 0, radii), -largest, largest)
 
 
-def decide(candidates: Candidates, class_counts: Array, ties: str) -> Decision:
-    """Apply Eq. 2 to one query, whose candidates carry a ``SphereData``."""
+def radius(candidates: Candidates, _: None) -> tuple[AnyArray, AnyArray]:
+    """Reducer, Eq. 1: half the distance to the nearest enemy, when only enemies are visible."""
+    gap = candidates.distances.min(axis=0)
+    return gap / 2, gap
+
+
+def decide(
+    candidates: Candidates, class_counts: AnyArray, *, ties: str
+) -> tuple[Decision, AnyArray]:
+    """Reducer, Eq. 2: the sphere that wins, among candidates that carry ``SphereData``."""
     distances, visible, data = candidates
+    xp = namespace(distances)
     tied, limit = tied_for_best(distances, data.pull, visible)
     order = break_tie(tied, data.labels, data.order, class_counts, ties)
     winner = visible & (data.order == order)
-    label = jnp.max(jnp.where(winner, data.labels, -1))
-    return Decision(label, order, jnp.min(jnp.where(winner, distances, jnp.inf)), limit)
+    label = xp.where(winner, data.labels, -1).max(axis=0)
+    return Decision(label, order, xp.where(winner, distances, np.inf).min(axis=0)), limit
+
+
+def decide_and_score(
+    candidates: Candidates, class_counts: AnyArray, *, ties: str
+) -> tuple[tuple[Decision, AnyArray], AnyArray]:
+    """Reducer: the winner and each class's best score. Classes that tie all get the least."""
+    distances, _, (pulls, labels, _) = candidates
+    xp, n_classes = namespace(distances), len(class_counts)
+    decision, limit = decide(candidates, class_counts, ties=ties)
+    scores = min_by_class(distances - pulls, labels, n_classes)
+    tied = min_by_class(band_ends(distances, pulls)[0], labels, n_classes) <= limit
+    # The rows that tie with the winner are found by the best class's limit, or by their own.
+    return (decision, xp.where(tied, scores.min(axis=0), scores)), xp.maximum(scores, limit)
 
 
 def labels_by_gravity(
@@ -87,41 +110,10 @@ def labels_by_gravity(
     return lax.scan(step, gravities[0], jnp.roll(gravities, -1))[1]
 
 
-def decisions(
-    shared: tuple[Metric, Rows, Array], queries: Rows, tiling: Tiling, *, ties: str
-) -> Any:
-    """Kernel: each query's ``Decision``, given rows with ``SphereData``, and class counts."""
-    metric, rows, class_counts = shared
-    slack = 2 * band(rows.points.dtype)  # One band, and as much for rounding in the bound.
-    reach = rows.data.pull + slack * jnp.abs(rows.data.pull)
-    pruning = PruningBound(1, lambda decision: decision.limit, reach, 1 - slack)
-    return sweep(metric, rows, queries, lambda c, _: decide(c, class_counts, ties), tiling, pruning)
-
-
-def class_scores(shared: tuple[Metric, Rows, Array], queries: Rows, tiling: Tiling) -> Any:
-    """Kernel: for each query and class, the best score, and whether it ties for the best of all."""
-    metric, rows, class_counts = shared
-
-    def by_class(candidates: Candidates, _: None) -> tuple[Array, Array]:
-        distances, visible, data = candidates
-        tied, _limit = tied_for_best(distances, data.pull, visible)
-        best = jnp.full(len(class_counts), jnp.inf, distances.dtype)
-        is_tied = jnp.zeros(len(class_counts), bool)
-        return best.at[data.labels].min(distances - data.pull), is_tied.at[data.labels].max(tied)
-
-    return sweep(metric, rows, queries, by_class, tiling)
-
-
-def radii_kernel(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
-    """Kernel, Eq. 1: half of each query's distance to the nearest row of another group."""
-    pruning = PruningBound(1, lambda gap: gap)
-    return sweep(*shared, queries, lambda c, _: jnp.min(c.distances), tiling, pruning) / 2
-
-
 def own_radii(metric: Metric, rows: Rows, tiling: Tiling) -> Array:
     """Eq. 1 for all of ``rows`` at once, inside a kernel. They are in class order."""
     if len(rows.points) < SHORTLIST_FROM and symmetric(metric):
         return mutual_gaps(metric, rows, tiling) / 2
     # Padding joins the last class as a query, so that its block can still skip that class.
     groups = jnp.where(rows.groups == EMPTY, rows.groups.max(), rows.groups)
-    return radii_kernel((metric, rows), Rows(rows.points, groups), tiling)
+    return sweep(metric, rows, Rows(rows.points, groups), radius, tiling, PruningBound(1))[0]

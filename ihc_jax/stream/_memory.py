@@ -117,7 +117,7 @@ def consult(memory: Memory, rule: Rule, x: Array) -> Match:
 
     def settle() -> Array:
         candidates = Candidates(distances, present, SphereData(pulls, memory.labels, memory.order))
-        return find(memory.order == decide(candidates, rule.class_counts, rule.ties).order)
+        return find(memory.order == decide(candidates, rule.class_counts, ties=rule.ties)[0].order)
 
     several = tied.sum(dtype=jnp.int32) > 1
     winner = lax.cond(several, settle, lambda: jnp.maximum(find(tied), 0))

@@ -6,11 +6,14 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from ihc_jax.metrics import Metric
-from ihc_jax.search import Progress
+from ihc_jax.metrics import Metric, symmetric
+from ihc_jax.search import Index, Progress, distance_matrix, on_host
 from ihc_jax.spheres import Spheres, find_radii
 from ihc_jax.stream._host import Codes, by_arrival, recoded_counts, recoded_labels, room_for
 from ihc_jax.stream._state import State, init
+
+#: Up to this many new rows, one pass of distances gives both their radii and the old rows'.
+_FEW_ROWS = 8
 
 
 def recode_spheres(old: Spheres, recoding: Codes, n_classes: int) -> Spheres:
@@ -22,8 +25,13 @@ def recode_spheres(old: Spheres, recoding: Codes, n_classes: int) -> Spheres:
 def extend(old: Spheres, rows: NDArray[Any], codes: Codes, progress: Progress | None) -> Spheres:
     """Add m rows to n, measuring only the pairs that hold a new row."""
     centers, labels = np.concatenate([old.centers, rows]), np.concatenate([old.labels, codes])
-    pressed = find_radii(old.metric, old.centers, old.labels, (rows, codes))
-    new = find_radii(old.metric, rows, codes, (centers, labels), progress)
+    if len(rows) <= _FEW_ROWS and symmetric(old.metric) and on_host():
+        distances = distance_matrix(old.metric, rows, centers)
+        halves = np.where(codes[:, None] != labels, distances, np.inf) / 2
+        pressed, new = halves.min(axis=0)[: len(old.labels)], halves.min(axis=1)
+    else:
+        pressed = find_radii(Index(old.metric, rows, codes), old.centers, old.labels)
+        new = find_radii(Index(old.metric, centers, labels), rows, codes, progress)
     radii = np.concatenate([np.minimum(old.radii, pressed), new])
     counts = np.bincount(labels, minlength=len(old.class_counts)).astype(np.int32)
     order = np.arange(len(labels), dtype=np.int32)

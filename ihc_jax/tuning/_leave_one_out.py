@@ -14,7 +14,19 @@ from numpy.typing import NDArray
 
 from ihc_jax.common import AnyArray, check_defined
 from ihc_jax.metrics import Metric, WeightedSum, each_of, ready
-from ihc_jax.search import TIE_RULES, Candidates, Rows, Tiling, dispatch, smallest, stored, sweep
+from ihc_jax.search import (
+    TIE_RULES,
+    Candidates,
+    Index,
+    PruningBound,
+    Rows,
+    Tiling,
+    dispatch,
+    k_nearest,
+    search,
+    stored,
+    sweep,
+)
 from ihc_jax.spheres import SphereData, labels_by_gravity, pull
 from ihc_jax.tuning._folds import predict_folds
 
@@ -34,24 +46,11 @@ class Enemies(NamedTuple):
         return jnp.where(self.enemy == row, self.next_radius, self.radius)
 
 
-def _two_nearest_enemies(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
-    """Kernel: each query's ``Enemies``, among rows whose data is their index."""
-
-    def two_nearest(candidates: Candidates, _: None) -> Enemies:
-        gaps, rows = smallest(candidates.distances, candidates.data, 2, candidates.visible)
-        return Enemies(gaps[0] / 2, rows[0], gaps[1] / 2)
-
-    return sweep(*shared, queries, two_nearest, tiling)
-
-
 def nearest_enemies(metric: Metric, rows: AnyArray, codes: NDArray[np.int32]) -> Enemies:
     """Find each row's two nearest rows of other classes."""
-    index = np.arange(len(rows), dtype=np.int32)
-    found: Enemies = dispatch(
-        _two_nearest_enemies, (metric, stored(rows, codes, index)), Rows(rows, codes)
-    )
-    check_defined(found.radius)
-    return found
+    index, numbers = Index(metric, rows, codes), np.arange(len(rows), dtype=np.int32)
+    gaps, found = search(index, Rows(rows, codes), k_nearest, PruningBound(2), data=numbers, k=2)
+    return Enemies(gaps[:, 0] / 2, found[:, 0], gaps[:, 1] / 2)
 
 
 def _winners(

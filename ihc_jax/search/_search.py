@@ -1,0 +1,316 @@
+"""Filter, refine and decide: the one way in which queries meet stored rows.
+
+On the host the three stages are apart. A filter lists the pairs that may lie within a radius, their
+exact distances are found, and NumPy runs the reducer. The result is proved if its limit is within
+that radius. If not, the filter is asked again with the limit as its radius. Elsewhere ``sweep``
+does the same as one compiled program.
+"""
+
+import functools
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ihc_jax.common import AnyArray, check_defined, pad, round_up, traced
+from ihc_jax.search._blocks import Tiling, bucket
+from ihc_jax.search._candidates import (
+    EMPTY,
+    NO_GROUP,
+    Candidates,
+    CrowdedError,
+    PruningBound,
+    Rows,
+    visible,
+    widened,
+)
+from ihc_jax.search._dispatch import Progress, dispatch, in_threads, on_host, threads_for
+from ihc_jax.search._index import Filter, Index
+from ihc_jax.search._refine import refine
+from ihc_jax.search._scan import distance_matrix
+from ihc_jax.search._sweep import sweep
+from ihc_jax.search._walk import WALK
+
+#: ``reduce(candidates, settings, **static)``: a result, which is a pytree, and its limit. On the
+#: host each array has the queries along its last axis. It is a module-level function, since it
+#: keys compiled code, and takes its arrays' own namespace, so that it serves NumPy and JAX alike.
+Reducer = Callable[..., tuple[Any, AnyArray]]
+
+#: The most pairs, or numbers in results, that one thread holds.
+_MOST_PAIRS = 2**21
+#: The pairs up to which NumPy reduces all rows sooner than a compilation would end.
+_FEW_PAIRS = 2**20
+
+
+def stored(points: AnyArray, groups: AnyArray, data: Any = None) -> Rows:
+    """Return rows to sweep, padded to a bucket unless they are traced and compiled for anyway."""
+    size = len(points) if traced(points) else bucket(len(points))
+    return Rows(pad(points, size), pad(groups, size, EMPTY), pad(data, size))
+
+
+def _swept(
+    shared: Any,
+    queries: Rows,
+    tiling: Tiling,
+    *,
+    reduce: Reducer,
+    depth: int | None,
+    **static: Hashable,
+) -> Any:
+    """Kernel: each query's result, its limit and its least distance."""
+    metric, rows, settings, pull = shared
+
+    def one(candidates: Candidates, _: None) -> Any:
+        return *reduce(candidates, settings, **static), candidates.distances.min()
+
+    return sweep(metric, rows, queries, one, tiling, PruningBound(depth, pull) if depth else None)
+
+
+def depth_for(k: int) -> int | None:
+    """Return the least k that is compiled for and serves this one, if there is any."""
+    return next((depth for depth in (1, 5, 16, 48) if k <= depth), None)
+
+
+def search(
+    index: Index,
+    queries: Rows,
+    reduce: Reducer,
+    pruning: PruningBound | None,
+    *,
+    groups: AnyArray | None = None,
+    data: Any = None,
+    settings: Any = None,
+    result_size: int = 1,
+    progress: Progress | None = None,
+    **static: Hashable,
+) -> Any:
+    """Return ``reduce``'s result for each query, stacked. Outside a trace it is NumPy.
+
+    Parameters
+    ----------
+    index
+    queries
+        At least one. If they have groups, they do not see the rows of their own.
+    reduce, settings, static
+        The reducer and its arguments. A change in ``settings`` compiles nothing.
+    pruning
+        ``None`` if every row matters.
+    groups
+        The rows' groups, by default the index's labels.
+    data
+        A pytree of arrays with a value for each row, of which the reducer gets the candidates'.
+    result_size
+        About how many numbers the reducer holds for a query, besides its candidates.
+    """
+    if groups is None:
+        groups = np.zeros(len(index.points), np.int32) if index.labels is None else index.labels
+    job = _Search(index, groups, data, reduce, settings, static, pruning, result_size)
+    if not on_host(index.metric, index.points, queries, groups, data, settings, pruning):
+        return job.compiled(queries, pruning, progress)
+    if queries.groups is None:
+        queries = queries._replace(groups=np.full(len(queries.points), NO_GROUP, np.int32))
+    _keep_freed_memory()
+    with np.errstate(all="ignore"):
+        return job.run(queries, progress)
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Free one large, untouched block, from which glibc learns to reuse blocks of up to that size.
+
+    Until then it returns each tile to the system, and faulting the next one in costs more than
+    computing it.
+    """
+    np.empty(2**25 - 2**16, np.uint8)
+
+
+class _Results:
+    """Results that arrive for a few queries at a time, from any thread."""
+
+    def __init__(self, m: int) -> None:
+        self.m, self.lock = m, threading.Lock()
+        self.tree: Any = None
+
+    def put(self, which: AnyArray, part: Any) -> None:
+        with self.lock:
+            if self.tree is None:
+                self.tree = jax.tree.map(lambda a: np.empty((self.m, *a.shape[1:]), a.dtype), part)
+        for whole, piece in zip(jax.tree.leaves(self.tree), jax.tree.leaves(part), strict=True):
+            whole[which] = piece
+
+
+def _pick(queries: Rows, which: AnyArray) -> Rows:
+    return Rows(queries.points.take(which, axis=0), queries.groups[which])
+
+
+def _by_length(counts: AnyArray) -> Iterator[AnyArray]:
+    """Split queries into sets whose shortlists are of like length, so that padding wastes little."""
+    left = np.arange(len(counts))
+    while len(left) and counts[left].max() * len(left) > 1.5 * counts[left].sum() + 2**13:
+        short = counts[left] <= 1.25 * counts[left].mean()
+        yield left[short]
+        left = left[~short]
+    if len(left):
+        yield left
+
+
+class _Search(NamedTuple):
+    """All of a search but its queries."""
+
+    source: Index
+    groups: AnyArray
+    data: Any
+    reduce: Reducer
+    settings: Any
+    static: dict[str, Hashable]
+    pruning: PruningBound | None
+    result_size: int
+
+    def compiled(
+        self, queries: Rows, pruning: PruningBound | None, progress: Progress | None
+    ) -> Any:
+        rows = stored(self.source.points, self.groups, (self.data, pruning and pruning.pull))
+        shared = self.source.metric, rows._replace(data=rows.data[0]), self.settings, rows.data[1]
+        depth = depth_for(pruning.k) if pruning and not pruning.by_class else None
+        result, _, least = dispatch(
+            _swept,
+            shared,
+            queries,
+            progress=progress,
+            reduce=self.reduce,
+            depth=depth,
+            **self.static,
+        )
+        check_defined(least)
+        return result
+
+    def run(self, queries: Rows, progress: Progress | None) -> Any:
+        (m, width), n, pruning = queries.points.shape, len(self.source.rows), self.pruning
+        results, left = _Results(m), [np.arange(m)]
+        if (
+            pruning
+            and pruning.k < n
+            and m * n > 2**11
+            and (self.source.classes or not pruning.by_class)
+        ):
+            source, order = self.source.filter(self.groups, queries, pruning)
+            order, left = left[0] if order is None else order, []
+            threads = threads_for(m * (n * (width + 32) + 2**13 * pruning.k))
+            most = min(WALK, max(16, _MOST_PAIRS // max(4 * pruning.k, self.result_size)))
+            size = min(most, round_up(-(-m // round_up(-(-m // most), threads)), 256))
+
+            def one(start: int) -> tuple[int, AnyArray]:
+                which = order[start : start + size]
+                return len(which), self._filtered(source, queries, which, None, results)
+
+            def done(outcome: tuple[int, AnyArray]) -> None:
+                left.append(outcome[1])
+                if progress:
+                    progress(outcome[0] - len(outcome[1]))
+
+            in_threads(one, range(0, m, size), threads, done)
+        if len(which := np.concatenate(left)):
+            results.put(which, self._against_all(_pick(queries, which), progress))
+        return results.tree
+
+    def _decide(self, distances: AnyArray, seen: AnyArray, rows: AnyArray) -> tuple[Any, AnyArray]:
+        """Reduce ``(candidates, queries)`` arrays, and put the queries first in what it gives."""
+        check_defined(distances)
+        data = jax.tree.map(
+            lambda a: (
+                a.take(rows, axis=0)
+                if rows.flags.c_contiguous
+                else a.take(rows.T, axis=0).swapaxes(0, 1)
+            ),
+            self.data,
+        )
+        candidates = Candidates(np.where(seen, distances, np.inf), seen, data)
+        return jax.tree.map(np.transpose, self.reduce(candidates, self.settings, **self.static))
+
+    def _against_all(self, queries: Rows, progress: Progress | None) -> Any:
+        m, n = len(queries.points), len(self.groups)
+        if m * max(n, self.result_size) > max(_FEW_PAIRS, n):
+            return self.compiled(queries, None, progress)
+        seen = visible(self.groups[None], queries.groups[:, None])
+        distances = np.where(
+            seen, distance_matrix(self.source.metric, queries.points, self.source.points), np.inf
+        )
+        result = self._decide(distances.T, seen.T, np.tile(np.arange(n), (m, 1)).T)[0]
+        if progress:
+            progress(m)
+        return result
+
+    def _filtered(
+        self,
+        source: Filter,
+        queries: Rows,
+        which: AnyArray,
+        radii: AnyArray | None,
+        results: _Results,
+    ) -> AnyArray:
+        """Answer the queries at ``which``. Return those that only all the rows can settle."""
+        assert self.pruning
+        block, (k, _, by_class), points = _pick(queries, which), self.pruning, self.source.points
+        # Beyond this many pairs, measuring them one by one is slower than measuring all rows.
+        worthwhile = max(
+            2**18, len(which) * (8 * k + 2 * self.result_size * by_class + 256 + len(points) // 16)
+        )
+        try:
+            found = source(block, radii, min(worthwhile, _MOST_PAIRS))
+        except CrowdedError:
+            if worthwhile <= _MOST_PAIRS or len(which) == 1:
+                return which
+            halves = np.array_split(np.arange(len(which)), 2)
+            return np.concatenate(
+                [
+                    self._filtered(
+                        source,
+                        queries,
+                        which[half],
+                        None if radii is None else radii[half],
+                        results,
+                    )
+                    for half in halves
+                ]
+            )
+        if len(found.rows) == 0:
+            return which
+        order = found.queries.astype(np.uint16).argsort(stable=True)
+        distances = found.distances
+        distances = (
+            refine(self.source.metric, block.points, points, found)
+            if distances is None
+            else distances
+        )
+        distances, rows = distances[order], found.rows[order]
+        counts = np.bincount(found.queries, minlength=len(which))
+        starts, limits = counts.cumsum() - counts, np.empty_like(found.radii)
+        for part in _by_length(counts):
+            steps = np.arange(max(k, counts[part].max()))
+            if len(steps) < len(part):  # NumPy is fastest with the longer axis contiguous.
+                places, seen = steps[:, None] + starts[part], steps[:, None] < counts[part]
+                listed = distances.take(places, mode="clip"), seen, rows.take(places, mode="clip")
+            else:
+                places, seen = steps + starts[part, None], steps < counts[part, None]
+                listed = (
+                    distances.take(places, mode="clip").T,
+                    seen.T,
+                    rows.take(places, mode="clip").T,
+                )
+            result, limit = self._decide(*listed)
+            results.put(which[part], result)
+            limits[part] = limit.reshape(len(part), -1)[:, : limits.shape[1]]
+
+        limits = widened(limits, points.dtype)
+        if by_class:  # A class with no rows needs no proof.
+            limits[:, [len(members) == 0 for members in self.source.classes or []]] = -np.inf
+        unproved = ~(limits <= np.minimum(found.radii, np.finfo(points.dtype).max)).all(axis=1)
+        again = unproved & (limits < np.inf).all(axis=1) & (radii is None)
+        left = which[unproved & ~again]
+        if again.any():
+            left = np.append(
+                left, self._filtered(source, queries, which[again], limits[again], results)
+            )
+        return left
