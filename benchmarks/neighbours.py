@@ -5,6 +5,7 @@ Before a time counts, no answer of ours may be farther away than the peer's, mea
 """
 
 import argparse
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,16 +26,20 @@ Record = dict[str, Any]
 METRICS = ("euclidean", "manhattan", "chebyshev", "canberra", "minkowski")
 #: The generated problems, as features: classes.
 SHAPES = {4: 2, 7: 26, 16: 5, 33: 10, 64: 2, 128: 26, 784: 10}
+#: The stored rows. At the first size a real problem has its whole split.
+SIZES = (20_000, 2_000)
 #: The training rows of each real problem's customary split.
 SPLITS = {"letter": 16_000, "shuttle": 43_500}
 
 
-def problem(name: str) -> Data:
+def problem(name: str, rows: int) -> Data:
+    """Return a generated or a real problem with at most so many rows, or a real one's split."""
     if name not in SPLITS:
-        return clouds(int(name), SHAPES.get(int(name), 5))
+        return clouds(int(name), SHAPES.get(int(name), 5), rows)
     X, labels = ihc.datasets.load(name)
     X, y, n = X.astype(np.float32), np.unique(labels, return_inverse=True)[1], SPLITS[name]
-    return X[:n], y[:n], X[n:]
+    stored = slice(n if rows == SIZES[0] else rows)
+    return X[stored], y[stored], X[n:]
 
 
 def exact(queries: NDArray, rows: NDArray, metric: str) -> NDArray:
@@ -159,7 +164,14 @@ def own_function() -> Record:
     assert np.array_equal(model.predict(queries)[:16], found)
     (ours,), theirs = race(lambda: model.predict(queries)), seconds * len(queries) / 16
     return {
-        **{"data": "16", "features": 16, "classes": 5, "metric": "own function", "work": "predict"},
+        **{
+            "size": SIZES[0],
+            "data": "16",
+            "features": 16,
+            "classes": 5,
+            "metric": "own function",
+            "work": "predict",
+        },
         **{"peer": "scikit-learn, Python callable", "ours": ours, "theirs": theirs},
         **{"ratio": theirs / ours, "share": 16 / len(queries), "target": 100, "peer_misses": 0},
     }
@@ -196,14 +208,14 @@ def main() -> None:
     parser.add_argument("--metrics", nargs="+", choices=METRICS, help="not saved either")
     options = parser.parse_args()
     records = []
-    for name in options.data or [*map(str, SHAPES), *SPLITS]:
-        X, y, _ = data = problem(name)
-        about = {"data": name, "features": X.shape[1], "classes": int(y.max()) + 1}
+    for size, name in itertools.product(SIZES, options.data or [*map(str, SHAPES), *SPLITS]):
+        X, y, _ = data = problem(name, size)
+        about = {"size": size, "data": name, "features": X.shape[1], "classes": int(y.max()) + 1}
         for metric in options.metrics or (METRICS if X.shape[1] <= 128 else METRICS[:1]):
             for record in races(data, metric, options.peer):
                 records.append({**about, "metric": metric, **record})
                 print(
-                    "{data:>8} {metric:10} {work:16} {peer:26} {ours:7.3f} s {ratio:6.2f}x "
+                    "{size:>6} {data:>8} {metric:10} {work:16} {peer:26} {ours:7.4f} s {ratio:6.2f}x "
                     "(target {target})".format(**records[-1]),
                     flush=True,
                 )

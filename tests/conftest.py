@@ -45,7 +45,7 @@ def paths(monkeypatch):
         original = getattr(kind, method)
         monkeypatch.setattr(kind, method, lambda s, *a: taken.add(name(s)) or original(s, *a))
 
-    watch(_scan.ScanFilter, "__call__", lambda s: "exact scan" if s.scan.exact else "bounded scan")
+    watch(_scan.ScanFilter, "__call__", lambda s: "exact scan" if s.exact else "bounded scan")
     watch(_walk.TreeFilter, "__call__", lambda s: "tree")
     watch(_search._Search, "_against_all", lambda s: "all rows")
     return taken

@@ -27,7 +27,7 @@ quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimizati
 def _probe(metric, queries, rows):
     lower = metric._lower_bound(rows[:27])
     code = jax.tree.map(jnp.transpose, lower.encode(queries))
-    bounds = lower.between(code, lower.encode(rows)).astype(rows.dtype) * lower.unit
+    bounds = lower.bound(code, lower.encode(rows)).astype(rows.dtype) * lower.unit
     return metric._measure(Tile(queries.T, rows)).T, bounds.T
 
 
@@ -42,7 +42,7 @@ def tiled(metric, queries, rows):
     with np.errstate(all="ignore"):  # On the host, NumPy encodes the rows.
         lower = metric._ready(WIDTH, rows.dtype)._lower_bound(rows[:27])
         codes = jax.tree.map(np.transpose, lower.encode(queries)), lower.encode(rows)
-        bounds = lower.finish(np.asarray(_apply(lower.bound, *codes))).astype(rows.dtype)
+        bounds = np.asarray(_apply(lower.bound, *codes)).astype(rows.dtype)
         assert np.all(bounds.T * lower.unit <= distances)
     return distances
 

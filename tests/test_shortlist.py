@@ -12,8 +12,8 @@ from ihc_jax.metrics import Chebyshev, Euclidean, Manhattan, Minkowski
 
 
 @jax.jit
-def between(bound, finish, code):
-    return finish(bound(jax.tree.map(lambda a: a.T, code), code))
+def between(bound, code):
+    return bound(jax.tree.map(lambda a: a.T, code), code)
 
 
 def hard_data(rng, n, width, dtype):
@@ -56,7 +56,7 @@ def test_a_lower_bound_holds_and_is_close(make, name, p, width, weighted, dtype,
     def bounds(X):
         lower = metric._lower_bound(X[:27])
         code = lower.encode(X)
-        return between(lower.bound, lower.finish, code).astype(dtype) * lower.unit
+        return between(lower.bound, code).astype(dtype) * lower.unit
 
     compiled = jax.jit(bounds)
     for i, X in enumerate(hard_data(rng, 64, width, dtype)):

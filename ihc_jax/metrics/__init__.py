@@ -9,6 +9,7 @@ from ihc_jax.metrics._internal import (
     axis_scales as axis_scales,
     lower_bound as lower_bound,
     measure as measure,
+    one_pass as one_pass,
     ready as ready,
     takes_categories as takes_categories,
     to_columns as to_columns,

@@ -6,11 +6,19 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.tree_util import Partial
 
 from ihc_jax.common import AnyArray, binade, constant, namespace, pytree, traced
 from ihc_jax.metrics._base import Weighted
 from ihc_jax.metrics._floats import root_of_weights
-from ihc_jax.metrics._lower_bounds import Code, LowerBound, by_inner_product, squares, weigh
+from ihc_jax.metrics._lower_bounds import (
+    Code,
+    LowerBound,
+    by_inner_product,
+    squared_bound,
+    squares,
+    weigh,
+)
 from ihc_jax.metrics._pairs import Pairs
 from ihc_jax.metrics._rows import differ, each, mapped
 
@@ -76,11 +84,10 @@ class _Angle(Weighted):
 
         chord = by_inner_product(sample, None, unit)
 
-        def shortfall(queries: AnyArray, low: AnyArray) -> AnyArray:
-            assert chord.shortfall
+        def shortfall(queries: Code, low: AnyArray) -> AnyArray:
             return np.square(np.sqrt(low) + chord.shortfall(queries, np.sqrt(low))) - low
 
-        return LowerBound(chord.encode, chord.bound, chord.unit**2 / 2, shortfall)
+        return LowerBound(chord.encode, Partial(squared_bound), chord.unit**2 / 2, shortfall)
 
     def _conditioning(self, n_features: int) -> float:
         """Return by how much ``_direction`` may magnify rounding errors."""

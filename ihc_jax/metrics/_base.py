@@ -91,6 +91,10 @@ class Metric(abc.ABC):
         """
         return by_measuring(Partial(type(self)._measure, self), sample)
 
+    def _one_pass(self, *arrays: AnyArray) -> "Metric | None":
+        """Return a metric that gives these rows the same distances in one cheap pass, if any."""
+        return None
+
     def _axis_scales(self, n_features: int) -> AnyArray | None:
         """Return roughly what a step along each feature adds, or ``None`` if no tree may be used.
 

@@ -28,6 +28,11 @@ def lower_bound(metric: Metric, sample: AnyArray) -> LowerBound | None:
     return metric._lower_bound(sample)
 
 
+def one_pass(metric: Metric, *arrays: AnyArray) -> Metric | None:
+    """Return a metric that gives these rows the same distances in one cheap pass, if any."""
+    return metric._one_pass(*arrays)
+
+
 def axis_scales(metric: Metric, n_features: int) -> AnyArray | None:
     """Return roughly what a step along each feature adds, or ``None`` if no tree may be used."""
     return metric._axis_scales(n_features)

@@ -17,7 +17,7 @@ from jax.tree_util import Partial
 from ihc_jax.common import AnyArray, binade, namespace, traced
 from ihc_jax.metrics._pairs import Pairs, Tile
 
-#: Rows as ``(rows, features)`` coordinates, and what each row's rounding takes off a bound.
+#: Rows as ``(rows, features)`` coordinates, and a number for each row that goes into its bounds.
 Code = tuple[AnyArray, AnyArray]
 
 #: How many rows a bound wants in its sample.
@@ -31,20 +31,16 @@ class LowerBound(NamedTuple):
 
     #: From rows to their code: a pytree of arrays, each with the rows along its first axis.
     encode: Callable[[AnyArray], Any]
-    #: From one code, transposed, and another to a ``(second, first)`` matrix.
+    #: From one code, transposed, and another to the bounds, as ``(second, first)``.
     bound: Partial
     #: What a bound of 1 is worth as a distance.
     unit: Any
     #: From the queries' code and a bound for each, how far it may fall short of the distance. This
-    #: is an estimate, and affects speed alone. It is ``None`` if the bound is the metric itself.
-    shortfall: Callable[[Any, AnyArray], AnyArray] | None = None
+    #: is an estimate, and affects speed alone.
+    shortfall: Callable[[Any, AnyArray], AnyArray]
     dtype: Any = np.float32
-    #: From that matrix's values to the bounds. It is apart so that a scan need not store both.
-    finish: Partial = Partial(lambda values: values)
-
-    def between(self, first: Any, second: Any) -> Array:
-        """Return the bounds, as ``(second, first)``, given one code transposed and another."""
-        return self.finish(self.bound(first, second))
+    #: Whether the bound is cheaper than the metric, and not just the metric less its rounding.
+    approximate: bool = True
 
 
 def weigh(term: AnyArray, weight: AnyArray | None) -> AnyArray:
@@ -59,7 +55,10 @@ def _measured(measure: Callable[[Pairs], Array], first: Array, second: Array) ->
 def by_measuring(measure: Partial, sample: AnyArray) -> LowerBound:
     """Bound a sum of terms that are never negative by the sum itself, less its rounding errors."""
     unit = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
-    return LowerBound(lambda rows: rows, Partial(_measured, measure), unit, None, sample.dtype)
+    bound = Partial(_measured, measure)
+    return LowerBound(
+        lambda rows: rows, bound, unit, lambda _, low: 2 * (1 - unit) * low, sample.dtype, False
+    )
 
 
 def _middle(sample: AnyArray) -> AnyArray:
@@ -96,20 +95,20 @@ def squares(rows: AnyArray) -> AnyArray:
     return jnp.sum(rows * rows, axis=1) if traced(rows) else np.einsum("ij,ij->i", rows, rows)
 
 
-def _expanded(first: Array, second: Array) -> Array:
-    return Tile(first, jnp.hstack([-2 * second[:, :-2], second[:, :-3:-1]])).dot()
+def squared_bound(first: Code, second: Code) -> Array:
+    """Return the squares of the bounds of ``by_inner_product``, which may be negative."""
+    return (first[1][None] + second[1][:, None]) - 2 * Tile(first[0], second[0]).dot()
 
 
-def _root(values: AnyArray) -> AnyArray:
-    if traced(values):
-        return jnp.sqrt(jnp.where(values > 0, values, 0))
-    return np.sqrt(np.maximum(values, 0))
+def _root_bound(first: Code, second: Code) -> Array:
+    square = squared_bound(first, second)
+    return jnp.sqrt(jnp.where(square > 0, square, 0))
 
 
 def by_inner_product(
     sample: AnyArray, scales: AnyArray | None, image: Callable[[AnyArray], Code] | None = None
 ) -> LowerBound:
-    """Bound the Euclidean distance by expanding it as ``|x|^2 + |y|^2 - 2 x.y``, one product.
+    """Bound the Euclidean distance by expanding it as ``|x|^2 + |y|^2 - 2 x.y``.
 
     In D features, rounding moves that by less than ``(2 D + 16) eps (|x|^2 + |y|^2)``, centring
     and the conversion to float32 included, so each squared norm gives up that share in advance.
@@ -122,7 +121,7 @@ def by_inner_product(
     share, flushed = (2 * sample.shape[1] + 16) * _EPS, 4 * sample.shape[1] * _TINY
     t = 0 if image is None else 2.0**-12
 
-    def encode(rows: AnyArray) -> AnyArray:
+    def encode(rows: AnyArray) -> Code:
         taken: AnyArray = flushed
         if image is not None:
             rows, errors = image(rows)
@@ -130,16 +129,13 @@ def by_inner_product(
                 xp.square(xp.minimum(errors / unit, 2.0**50).astype(np.float32)) * (2 / t) + taken
             )
         rows = normalise(rows)
-        norms = (squares(rows) * (1 - share) - taken)[:, None]
-        return xp.concatenate([rows, norms, xp.ones_like(norms)], axis=1)
+        return rows, squares(rows) * (1 - share) - taken
 
-    def shortfall(queries: AnyArray, low: AnyArray) -> AnyArray:
-        taken = squares(queries[:, :-2]) - queries[:, -2]
+    def shortfall(queries: Code, low: AnyArray) -> AnyArray:
+        taken = squares(queries[0]) - queries[1]
         return np.sqrt(low * low * (1 + 2 * share + 2 * t) + 3.5 * np.abs(taken)) - low
 
-    return LowerBound(
-        encode, Partial(_expanded), unit * (1 - t) ** 0.5, shortfall, finish=Partial(_root)
-    )
+    return LowerBound(encode, Partial(_root_bound), unit * (1 - t) ** 0.5, shortfall)
 
 
 def _less_errors(bound: Callable[[Any, Any], Array], first: Any, second: Any) -> Array:
@@ -178,7 +174,10 @@ def by_quantising(sample: AnyArray, weights: AnyArray | None) -> LowerBound:
     off. The total saturates, and so stays a lower bound.
     """
     xp, (normalise, unit) = namespace(sample), _normaliser(sample, weights, 2.0**48)
-    step = xp.maximum(_middle(xp.abs(normalise(sample)).sum(axis=1)), 2.0**-40) * 2.0**-15
+    # A typical total takes half the range, and few coordinates are clipped.
+    sizes = xp.abs(normalise(sample))
+    span = xp.maximum(_middle(sizes.sum(axis=1)), 4 * xp.sort(sizes.max(axis=1))[-2])
+    step = xp.maximum(span, 2.0**-40) * 2.0**-15
     edge = 2**14 - 1
 
     def encode(rows: AnyArray) -> Code:

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.tree_util import Partial
 
 from ihc_jax.common import AnyArray, binade, pytree
-from ihc_jax.metrics._base import Weighted
+from ihc_jax.metrics._base import Metric, Weighted
 from ihc_jax.metrics._floats import power, root, root_of_weights
 from ihc_jax.metrics._lower_bounds import (
     LowerBound,
@@ -62,6 +62,24 @@ def _plain_norm(p: float) -> Partial:
     return Partial(lambda pairs: _norm(pairs, p, None))
 
 
+def _moderate(rows: AnyArray) -> bool:
+    """Tell whether no difference between such values can overflow or underflow when squared."""
+    info, sizes = np.finfo(rows.dtype), np.abs(rows)
+    too_small = sizes < np.sqrt(info.tiny) / info.eps * 2
+    return bool(sizes.max() < np.sqrt(info.max) * 2.0**-16 and not (too_small & (sizes > 0)).any())
+
+
+@pytree
+class _Unscaled(Metric):
+    """The Euclidean distance between moderate values. Scaling them would change no bit of it."""
+
+    def _measure(self, pairs: Pairs) -> Array:
+        return jnp.sqrt(pairs.sum(lambda a, b: jnp.square(a - b)))
+
+    def _one_pass(self, *arrays: AnyArray) -> Metric | None:
+        return self if all(map(_moderate, arrays)) else None
+
+
 class _Norm(Weighted):
     """A member of the Minkowski family."""
 
@@ -71,6 +89,14 @@ class _Norm(Weighted):
 
     def _measure(self, pairs: Pairs) -> Array:
         return _norm(pairs, self._order(pairs.n_features), self.weights)
+
+    def _one_pass(self, *arrays: AnyArray) -> Metric | None:
+        p = self._order(arrays[0].shape[1])
+        if p in (1, math.inf):
+            return self
+        return (
+            _Unscaled() if p == 2 and self.weights is None and all(map(_moderate, arrays)) else None
+        )
 
     def _scales(self, p: float) -> AnyArray | None:
         return self.weights if p in (1, math.inf) else root_of_weights(self.weights, p)

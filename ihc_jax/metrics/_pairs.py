@@ -18,6 +18,8 @@ Term = Callable[..., Array]
 _GROUP = 8
 #: Up to this many features, a fold is one kernel with no loop.
 UNROLLED = 2 * _GROUP
+#: Up to this many, an inner product fused with its consumer beats a call to the library.
+_FUSED_DOT = 24
 
 
 class Pair(NamedTuple):
@@ -69,12 +71,16 @@ class Tile(NamedTuple):
 
     def dot(self) -> Array:
         """Inner products, never in reduced precision."""
-        if self.n_features <= 12:  # A kernel fused with its consumer beats a call to the library.
-            return self.sum(jnp.multiply)
+        if self.n_features <= _FUSED_DOT:
+            return self.fold(jnp.add, jnp.multiply, unroll=_FUSED_DOT)
         return jnp.dot(self.rows, self.queries, precision=lax.Precision.HIGHEST)
 
     def fold(
-        self, combine: Callable[[Array, Array], Array], term: Term, *per_feature: Array | None
+        self,
+        combine: Callable[[Array, Array], Array],
+        term: Term,
+        *per_feature: Array | None,
+        unroll: int = UNROLLED,
     ) -> Array:
         """Reduce ``term`` over the features with ``combine``, of which 0 must be the identity."""
         shape = (self.rows.shape[0], self.queries.shape[1])
@@ -95,7 +101,7 @@ class Tile(NamedTuple):
             chains = [functools.reduce(combine, terms[i::2]) for i in range(min(2, len(terms)))]
             return functools.reduce(combine, chains)
 
-        if self.n_features <= UNROLLED:
+        if self.n_features <= unroll:
             return unrolled(self.queries, self.rows, per_feature)
 
         # Each step slices the next step's operands. Were they sliced where they are used, XLA

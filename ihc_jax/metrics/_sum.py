@@ -110,7 +110,7 @@ class WeightedSum(Weighted):
                     for member, code, unit, weight in zip(
                         members, queries, units, weights, strict=True
                     )
-                    if member.shortfall and weight > 0
+                    if weight > 0
                 )
                 + 2.0**-10 * low
             )
@@ -120,16 +120,15 @@ class WeightedSum(Weighted):
             Partial(
                 WeightedSum._bound,
                 self,
-                [(member.bound, member.finish) for member in members],
+                [member.bound for member in members],
                 units,
             ),
             1 - 4 * len(members) * float(jnp.finfo(dtype).eps),
-            shortfall if any(member.shortfall for member in members) else None,
+            shortfall,
             dtype,
+            all(member.approximate for member in members),
         )
 
-    def _bound(self, bounds: list[Any], units: list[Array], first: Any, second: Any) -> Array:
+    def _bound(self, bounds: list[Partial], units: list[Array], first: Any, second: Any) -> Array:
         parts = zip(bounds, units, first, second, strict=True)
-        return self._total(
-            [jnp.fmax(g(f(a, b)), 0).astype(u.dtype) * u for (f, g), u, a, b in parts]
-        )
+        return self._total([jnp.fmax(f(a, b), 0).astype(u.dtype) * u for f, u, a, b in parts])

@@ -19,8 +19,6 @@ from ihc_jax.search._compiling import cpu_options as cpu_options
 from ihc_jax.search._dispatch import (
     Progress as Progress,
     dispatch as dispatch,
-    in_threads as in_threads,
-    n_workers as n_workers,
     on_host as on_host,
     usable_threads as usable_threads,
 )
@@ -33,14 +31,15 @@ from ihc_jax.search._neighbours import (
     pairwise,
     prepare as prepare,
 )
-from ihc_jax.search._scan import distance_matrix as distance_matrix
 from ihc_jax.search._search import (
     Reducer as Reducer,
     depth_for as depth_for,
     search as search,
     stored as stored,
 )
+from ihc_jax.search._slabs import distance_matrix as distance_matrix
 from ihc_jax.search._sweep import SHORTLIST_FROM as SHORTLIST_FROM, sweep as sweep
+from ihc_jax.search._threads import in_threads as in_threads, n_workers as n_workers
 from ihc_jax.search._ties import (
     TIE_RULES as TIE_RULES,
     band as band,

@@ -85,7 +85,7 @@ class Shortlist(NamedTuple):
 
     queries: AnyArray  # (pairs,)
     rows: AnyArray  # (pairs,)
-    distances: AnyArray | None  # (pairs,), or None if the filter had only bounds
+    distances: AnyArray  # (pairs,), exact
     radii: AnyArray  # (queries, 1), or (queries, classes)
 
 
@@ -139,3 +139,11 @@ def smallest(
 def joined(parts: Sequence[Sequence[AnyArray]]) -> Sequence[AnyArray]:
     """Concatenate the first arrays of all parts, then the second, and so on."""
     return parts[0] if len(parts) == 1 else [np.concatenate(a) for a in zip(*parts, strict=True)]
+
+
+def lesser(old: Array, new: Array) -> Array:
+    """Update a running minimum of lower bounds.
+
+    Subtracting covers flushed subnormals, and spares LLVM's slow masked store.
+    """
+    return jnp.where(old < new, old, new) - jnp.finfo(old.dtype).tiny

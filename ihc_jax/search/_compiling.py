@@ -52,9 +52,11 @@ def stage(function: Callable[..., Any]) -> Callable[..., Any]:
 
     Above level 1, LLVM may unroll a short loop before it is vectorised, which is four times slower.
     """
-    options = {
+    options: dict[str, Any] = {
         "xla_backend_optimization_level": 1,
         "xla_cpu_prefer_vector_width": 512,
         "xla_cpu_multi_thread_eigen": False,
     }
+    if jax.__version_info__[:2] <= (0, 12):  # YNNPACK's threads would spin beside the search's own.
+        options["xla_cpu_experimental_ynn_fusion_type"] = ""
     return jax.jit(function, compiler_options=sweep_options("full") | options)

@@ -2,9 +2,7 @@
 
 import functools
 import math
-import os
-from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -16,6 +14,7 @@ from jax.sharding import PartitionSpec
 from ihc_jax.common import length, pad, round_up, traced
 from ihc_jax.search._blocks import ACCELERATOR, CPU, Tiling
 from ihc_jax.search._compiling import Effort, effort_for, sweep_options
+from ihc_jax.search._threads import in_threads, n_workers
 
 #: ``kernel(shared, items, tiling, **static)``: a result for each item, as a pytree. The items are
 #: a pytree of arrays with one first axis, and no item's result depends on another.
@@ -34,13 +33,6 @@ def _mesh_axes() -> dict[str, int]:
     """Return the sizes of the ambient mesh's axes, but for those that are already split by hand."""
     mesh = jax.sharding.get_abstract_mesh()
     return {name: size for name, size in mesh.shape.items() if name not in mesh.manual_axes}
-
-
-def n_workers() -> int:
-    """Count the cores that this process may use, within the limit that joblib gives a worker."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores or 1, int(limit)) if limit.isdecimal() else cores or 1)
 
 
 def _run(kernel: Kernel, static: Static, tiling: Tiling | None, shared: Any, items: Any) -> Any:
@@ -86,11 +78,6 @@ def usable_threads() -> int:
     return n_workers() if jax.default_backend() == "cpu" and not _mesh_axes() else 1
 
 
-def threads_for(work: int) -> int:
-    """Count the threads that repay their start, for about so many differences of coordinates."""
-    return min(n_workers(), 1 + work // 2**25)
-
-
 with jax.ensure_compile_time_eval():
     _EAGER = get_opaque_trace_state()
 
@@ -108,33 +95,6 @@ def _platform() -> str:
 def on_host(*trees: Any) -> bool:
     """Tell whether these values are at hand and one CPU device is to work on them."""
     return not (_staged() or traced(*trees) or _mesh_axes()) and _platform() == "cpu"
-
-
-def in_threads(
-    function: Callable[[Any], Any],
-    jobs: Sequence[Any],
-    threads: int,
-    done: Callable[[Any], object] = id,
-) -> None:
-    """Call ``done(function(job))`` for the jobs in order. An error cancels those not yet begun."""
-    if min(threads, len(jobs)) <= 1:
-        for job in jobs:
-            done(function(job))
-        return
-    x64, errors = jax.enable_x64.value, np.geterr()
-
-    def run(job: Any) -> Any:
-        with jax.enable_x64(x64), np.errstate(**errors):  # These do not pass to a new thread.
-            return function(job)
-
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for result in pool.map(run, jobs):
-            done(result)
-    except BaseException:
-        pool.shutdown(wait=False, cancel_futures=True)
-        raise
-    pool.shutdown()
 
 
 def in_one_piece(kernel: Kernel, shared: Any, items: Any, **static: Hashable) -> Any:

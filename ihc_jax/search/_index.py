@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 from ihc_jax.common import AnyArray
-from ihc_jax.metrics import SAMPLE, UNROLLED, Metric, axis_scales, lower_bound
+from ihc_jax.metrics import SAMPLE, UNROLLED, LowerBound, Metric, axis_scales, lower_bound, one_pass
 from ihc_jax.search._candidates import EMPTY, PruningBound, Rows, Shortlist
-from ihc_jax.search._scan import CELL, Scan, ScanFilter
+from ihc_jax.search._scan import ScanFilter
+from ihc_jax.search._slabs import CELL, Slabs, cell_size
 from ihc_jax.search._tree import FANOUT, Tree, kd_order
 from ihc_jax.search._walk import WALK, TreeFilter
 
@@ -18,11 +19,12 @@ from ihc_jax.search._walk import WALK, TreeFilter
 Filter = Callable[[Rows, AnyArray | None, int], Shortlist]
 
 #: The differences between coordinates below which a bound saves less than refining costs.
+#: For a metric of one cheap pass they are eight times as many.
 _BOUND_FROM = 2**20
 #: The pairs, and the rows, below which no tree can repay its building and its probe.
 _TREE_FROM_PAIRS, _TREE_FROM_ROWS = 2**24, 2**12
 #: The queries that try a tree, and how many scanned rows cost as much as one opened node.
-_PROBE, _ROWS_PER_NODE = 32, 250
+_PROBE, _ROWS_PER_NODE = 32, 400
 
 
 class Index:
@@ -48,6 +50,7 @@ class Index:
         lasting: bool = False,
     ) -> None:
         self.metric, self.points, self.labels, self.lasting = metric, points, labels, lasting
+        self._kept: dict[bool, Slabs] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Index, (self.metric, self.points, self.labels, self.lasting)
@@ -72,16 +75,22 @@ class Index:
         )
 
     @functools.cached_property
-    def _exact_scan(self) -> Scan:
-        return Scan(self.metric, self.points, self.classes or [self.rows], None)
+    def _lower(self) -> LowerBound | None:
+        lower = lower_bound(
+            self.metric, self.points[self.rows[np.arange(SAMPLE) * len(self.rows) // SAMPLE]]
+        )
+        return lower if lower and 0 < 1 / lower.unit < np.inf else None
 
-    @functools.cached_property
-    def _bounded_scan(self) -> Scan | None:
-        sample = self.points[self.rows[np.arange(SAMPLE) * len(self.rows) // SAMPLE]]
-        lower = lower_bound(self.metric, sample)
-        if lower is None or lower.shortfall is None or not 0 < 1 / lower.unit < np.inf:
-            return None
-        return Scan(self.metric, self.points, self.classes or [self.rows], lower)
+    def _slabs(self, lower: LowerBound | None, depth: int, by_class: bool) -> Slabs:
+        """Return the slabs of one depth, under the bound or without. The latest of each is kept."""
+        slabs = self._kept.get(lower is None)
+        if slabs is None or slabs.shape != (depth, by_class):
+            encode = lower.encode if lower else np.asarray
+            slabs = Slabs(
+                self.metric, self.points, self.classes or [self.rows], encode, depth, by_class
+            )
+        self._kept[lower is None] = slabs
+        return slabs
 
     @functools.cached_property
     def _scales(self) -> AnyArray | None:
@@ -90,19 +99,19 @@ class Index:
 
     @functools.cached_property
     def _tree(self) -> Tree:
-        return Tree(self.metric, self.points, self.rows, self._scales)
+        return Tree(self.points, self.rows, self._scales)
 
     @functools.cached_property
     def _class_trees(self) -> list[Tree | None]:
         return [
-            Tree(self.metric, self.points, rows, self._scales) if len(rows) else None
+            Tree(self.points, rows, self._scales) if len(rows) else None
             for rows in self.classes or []
         ]
 
     def filter(
         self, groups: AnyArray, queries: Rows, pruning: PruningBound
     ) -> tuple[Filter, AnyArray | None]:
-        """Choose the faster filter for these queries, and any order in which they should come."""
+        """Choose the fastest filter for these queries, and any order in which they should come."""
         (m, width), n = queries.points.shape, len(self.rows)
         if trees := self._trees(groups, queries, pruning):
             order = None
@@ -114,18 +123,35 @@ class Index:
             return trees[0] if len(trees) == 1 and trees[0] else functools.partial(
                 _each_class, trees
             ), order
-        scan = (
-            self._bounded_scan if m * n * width > _BOUND_FROM and (m > 8 or self.lasting) else None
-        )
-        if (
-            scan
-            and pruning.pull is not None
-            and not pruning.pull.max() / scan.lower.unit < 2.0**100
-        ):
-            scan = None  # Such a pull would overflow in the bound's precision.
+
         # In the order of their groups, queries skip the slabs of their own.
         order = np.argsort(queries.groups, stable=True) if self.classes and m > 256 else None
-        return ScanFilter(scan or self._exact_scan, groups, pruning, m), order
+        work = m * n * width if m > 8 or self.lasting else 0
+        small = work <= 8 * _BOUND_FROM and m * n <= 2**21
+        cheap = self._cheap(queries) if small or 16 * m * pruning.k >= n else None
+        lower = self._lower if work > _BOUND_FROM and not (small and cheap) else None
+        if lower and not lower.approximate and m * n <= 2**21:
+            lower = None  # It would save only the reading of scores.
+        if lower and pruning.pull is not None and not pruning.pull.max() / lower.unit < 2.0**100:
+            lower = None  # Such a pull would overflow in the bound's precision.
+        k = len(self.classes or []) if pruning.by_class else pruning.k
+        slabs = self._slabs(lower, cell_size(n, k, width) if lower else 1, pruning.by_class)
+        return ScanFilter(
+            slabs, cheap or self.metric, lower, Rows(self.points, groups), pruning, m
+        ), order
+
+    def _cheap(self, queries: Rows) -> Metric | None:
+        """Return the metric in its one-pass form, if both the rows and these queries allow it."""
+        metric = self._one_pass
+        return (
+            metric
+            if metric is None or queries.points is self.points
+            else one_pass(metric, queries.points)
+        )
+
+    @functools.cached_property
+    def _one_pass(self) -> Metric | None:
+        return one_pass(self.metric, self.points)
 
     def _trees(
         self, groups: AnyArray, queries: Rows, pruning: PruningBound
@@ -139,7 +165,8 @@ class Index:
         if self._scales is None or not repaid or n < max(_TREE_FROM_ROWS * count, 64 * pruning.k):
             return []
         trees = self._class_trees if pruning.by_class else [self._tree]
-        filters = [tree and TreeFilter(tree, groups, pruning, m) for tree in trees]
+        metric = self._cheap(queries) or self.metric
+        filters = [tree and TreeFilter(tree, metric, groups, pruning, m) for tree in trees]
         if m > 8:
             sample = jax.tree.map(lambda a: a[:: -(-m // _PROBE)], queries)
             # A scan skips a query's own class, and reads a cell for each neighbour.

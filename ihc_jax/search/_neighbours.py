@@ -15,8 +15,8 @@ from ihc_jax.search._blocks import Tiling
 from ihc_jax.search._candidates import Candidates, PruningBound, Rows, smallest
 from ihc_jax.search._dispatch import in_one_piece, on_host
 from ihc_jax.search._index import Index
-from ihc_jax.search._scan import distance_matrix
 from ihc_jax.search._search import search
+from ihc_jax.search._slabs import distance_matrix
 from ihc_jax.search._sweep import sweep
 
 

@@ -6,7 +6,7 @@ from jax import Array
 
 from ihc_jax.common import AnyArray, aligned, round_up, split
 from ihc_jax.metrics import UNROLLED, Metric, Pair, Tile, measure
-from ihc_jax.search._candidates import Shortlist, hide
+from ihc_jax.search._candidates import hide
 from ihc_jax.search._compiling import stage
 
 #: The coordinates that one call of a kernel takes.
@@ -23,11 +23,13 @@ def _paired(metric: Metric, queries: Array, rows: Array) -> Array:
     return hide(jax.vmap(one)(queries, rows), True)
 
 
-def refine(metric: Metric, queries: AnyArray, rows: AnyArray, shortlist: Shortlist) -> AnyArray:
-    """Return the distance of each pair on the ``shortlist``."""
-    n, width = len(shortlist.rows), rows.shape[1]
+def refine(
+    metric: Metric, queries: AnyArray, rows: AnyArray, asked: AnyArray, listed: AnyArray
+) -> AnyArray:
+    """Return the distance of each pair of an ``asked`` query and a ``listed`` row."""
+    n, width = len(asked), rows.shape[1]
     size = min(round_up(_BATCH // width + 1, 64), 2048)
-    asked, listed = split(shortlist[:2], size)
+    asked, listed = split((asked, listed), size)
     distances, sides = np.empty(asked.shape, rows.dtype), aligned((2, size, width), rows.dtype)
     for i in range(len(distances)):
         queries.take(asked[i], 0, sides[0], "clip")

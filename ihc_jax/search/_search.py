@@ -26,11 +26,11 @@ from ihc_jax.search._candidates import (
     visible,
     widened,
 )
-from ihc_jax.search._dispatch import Progress, dispatch, in_threads, on_host, threads_for
+from ihc_jax.search._dispatch import Progress, dispatch, on_host
 from ihc_jax.search._index import Filter, Index
-from ihc_jax.search._refine import refine
-from ihc_jax.search._scan import distance_matrix
+from ihc_jax.search._slabs import CELL, distance_matrix
 from ihc_jax.search._sweep import sweep
+from ihc_jax.search._threads import in_threads, threads_for
 from ihc_jax.search._walk import WALK
 
 #: ``reduce(candidates, settings, **static)``: a result, which is a pytree, and its limit. On the
@@ -142,6 +142,8 @@ class _Results:
 
 
 def _pick(queries: Rows, which: AnyArray) -> Rows:
+    if len(which) > 64 and (np.diff(which) == 1).all():  # Nothing need be copied.
+        return jax.tree.map(lambda a: a[which[0] : which[-1] + 1], queries)
     return Rows(queries.points.take(which, axis=0), queries.groups[which])
 
 
@@ -198,7 +200,11 @@ class _Search(NamedTuple):
             source, order = self.source.filter(self.groups, queries, pruning)
             order, left = left[0] if order is None else order, []
             threads = threads_for(m * (n * (width + 32) + 2**13 * pruning.k))
-            most = min(WALK, max(16, _MOST_PAIRS // max(4 * pruning.k, self.result_size)))
+            listed = 2 * CELL * (self.result_size if pruning.by_class else pruning.k)
+            most = min(
+                WALK, max(256, _MOST_PAIRS // listed), max(1, _MOST_PAIRS // self.result_size)
+            )
+            most = most // 256 * 256 or most
             size = min(most, round_up(-(-m // round_up(-(-m // most), threads)), 256))
 
             def one(start: int) -> tuple[int, AnyArray]:
@@ -278,13 +284,7 @@ class _Search(NamedTuple):
         if len(found.rows) == 0:
             return which
         order = found.queries.astype(np.uint16).argsort(stable=True)
-        distances = found.distances
-        distances = (
-            refine(self.source.metric, block.points, points, found)
-            if distances is None
-            else distances
-        )
-        distances, rows = distances[order], found.rows[order]
+        distances, rows = found.distances[order], found.rows[order]
         counts = np.bincount(found.queries, minlength=len(which))
         starts, limits = counts.cumsum() - counts, np.empty_like(found.radii)
         for part in _by_length(counts):

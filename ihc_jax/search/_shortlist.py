@@ -17,7 +17,7 @@ from jax import Array, lax
 from ihc_jax.common import join, pad, split
 from ihc_jax.metrics import LowerBound, Metric
 from ihc_jax.search._blocks import Tiling, even_share, map_blocks
-from ihc_jax.search._candidates import EMPTY, PruningBound, Rows, smallest, widened
+from ihc_jax.search._candidates import EMPTY, PruningBound, Rows, lesser, smallest, widened
 from ihc_jax.search._tiles import QueryReducer, reduce_block, reduce_one, visible_tiles
 
 
@@ -39,10 +39,6 @@ def _cell_bounds(lower: LowerBound, tiles: Rows, block: Rows) -> tuple[Array, Ar
 
     start = jnp.full((height, len(block.points)), jnp.inf, dtype)
 
-    def least(old: Array, new: Array) -> Array:
-        # Subtracting covers flushed subnormals, and spares LLVM's slow masked store.
-        return jnp.where(old < new, old, new) - jnp.finfo(dtype).tiny
-
     def section(lows: Array, s: Array) -> tuple[Array, Array]:
         def fetch(after: Array | int) -> tuple[Array, Rows]:
             t = jnp.arange(depth)
@@ -53,13 +49,13 @@ def _cell_bounds(lower: LowerBound, tiles: Rows, block: Rows) -> tuple[Array, Ar
         # As in Tile.fold, each step fetches the next step's operands.
         def step(carry: tuple[Array, Array, Rows]) -> tuple[Array, Array, Rows]:
             best, t, tile = carry
-            scores = lower.between(queries, tile.points).astype(dtype) - tile.data[:, None]
+            scores = lower.bound(queries, tile.points).astype(dtype) - tile.data[:, None]
             if block.groups is not None:
                 scores = jnp.where(tile.groups[:, None] == block.groups[None], jnp.inf, scores)
-            return least(best, scores), *fetch(t)
+            return lesser(best, scores), *fetch(t)
 
         best = lax.while_loop(lambda carry: carry[1] < depth, step, (start, *fetch(-1)))[0]
-        return least(lows, best), best
+        return lesser(lows, best), best
 
     lows, bounds = lax.scan(section, start, jnp.arange(len(wanted)))
     return bounds, lows

@@ -64,8 +64,7 @@ def open_nodes(metric: Metric, nodes: Rows, queries: Rows, pairs: Array) -> tupl
 class Tree:
     """The corners of all boxes in one table. Level 0 holds the rows, and the last is the root."""
 
-    def __init__(self, metric: Metric, points: AnyArray, rows: AnyArray, scales: AnyArray) -> None:
-        self.metric = metric
+    def __init__(self, points: AnyArray, rows: AnyArray, scales: AnyArray) -> None:
         self.rows = rows[
             kd_order(points if len(rows) == len(points) else points[rows], scales, FANOUT)
         ]

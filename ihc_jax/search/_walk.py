@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ihc_jax.common import AnyArray, pad, round_up
+from ihc_jax.metrics import Metric
 from ihc_jax.search._candidates import (
     CrowdedError,
     PruningBound,
@@ -36,9 +37,11 @@ Hits = tuple[AnyArray, AnyArray, AnyArray]
 class TreeFilter:
     """A tree, with the groups and the pulls of one search of ``m`` queries."""
 
-    def __init__(self, tree: Tree, groups: AnyArray, pruning: PruningBound, m: int) -> None:
+    def __init__(
+        self, tree: Tree, metric: Metric, groups: AnyArray, pruning: PruningBound, m: int
+    ) -> None:
         self.tree, self.pruning, self.large_pull = tree, pruning, large_pull(pruning.pull)
-        self.nodes = node_data(tree, groups, pruning.pull)
+        self.metric, self.nodes = metric, node_data(tree, groups, pruning.pull)
         self.sizes = (_FEW, _FEW) if m <= 8 else (WALK, min(WALK, len(tree.table)))
 
     def __call__(self, queries: Rows, radii: AnyArray | None, budget: int) -> Shortlist:
@@ -105,7 +108,9 @@ class _Walk:
         for start in range(0, n, size):  # The next batch runs while this one is read.
             for ahead in range(start + len(pending) * size, min(n, start + 2 * size), size):
                 batch = pairs[:, ahead : ahead + size].copy()
-                pending.append(open_nodes(self.tree.metric, self.source.nodes, self.queries, batch))
+                pending.append(
+                    open_nodes(self.source.metric, self.source.nodes, self.queries, batch)
+                )
             yield (
                 slice(start, start + size),
                 [np.asarray(a)[: n - start] for a in pending.popleft()],

@@ -1,0 +1,72 @@
+"""Sharing jobs among the host's cores."""
+
+import collections
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def n_workers() -> int:
+    """Count the cores that this process may use, within the limit that joblib gives a worker."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores or 1, int(limit)) if limit.isdecimal() else cores or 1)
+
+
+def threads_for(work: int) -> int:
+    """Count the threads that repay their start, for about so many differences of coordinates."""
+    return min(n_workers(), 1 + work // 2**26)
+
+
+#: Its threads start when first needed and then stay, since a new thread is slow for its first job.
+_POOL = ThreadPoolExecutor(thread_name_prefix="ihc_jax", max_workers=4 * (os.cpu_count() or 1))
+
+
+def in_threads(
+    function: Callable[[Any], Any],
+    jobs: Sequence[Any],
+    threads: int,
+    done: Callable[[Any], object] = id,
+) -> None:
+    """Call ``done(function(job))`` for the jobs in order. An error cancels those not yet begun.
+
+    The caller takes jobs too, so it never waits for a thread that has not started.
+    """
+    if min(threads, len(jobs)) <= 1:
+        for job in jobs:
+            done(function(job))
+        return
+    x64, errors = jax.enable_x64.value, np.geterr()
+    results = collections.deque(Future[Any]() for _ in jobs)
+    waiting = collections.deque(zip(jobs, results, strict=True))
+
+    def take_one() -> bool:
+        try:
+            job, result = waiting.popleft()
+        except IndexError:
+            return False
+        try:
+            result.set_result(function(job))
+        except Exception as error:
+            result.set_exception(error)
+        return True
+
+    def help_out() -> None:
+        with jax.enable_x64(x64), np.errstate(**errors):  # These do not pass to another thread.
+            while take_one():
+                pass
+
+    with contextlib.suppress(RuntimeError):  # The pool closes when the main thread ends.
+        for _ in range(min(threads, len(jobs)) - 1):
+            _POOL.submit(help_out)
+    try:
+        while results:
+            if results[0].done() or not take_one():
+                done(results.popleft().result())
+    finally:
+        waiting.clear()
