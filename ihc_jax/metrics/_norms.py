@@ -91,7 +91,7 @@ class _Norm(Weighted):
         return _norm(pairs, self._order(pairs.n_features), self.weights)
 
     def _one_pass(self, *arrays: AnyArray) -> Metric | None:
-        p = self._order(arrays[0].shape[1])
+        p = self._order(arrays[0].shape[-1])
         if p in (1, math.inf):
             return self
         return (

@@ -150,7 +150,6 @@ def needs_no_check(estimator: BaseEstimator, X: Any, dtype: DTypeLike) -> bool:
         _is_plain(X)
         and X.dtype == dtype
         and X.shape[1] == estimator.n_features_in_
-        and X.flags.c_contiguous
         and estimator._categories is None
         and not hasattr(estimator, "feature_names_in_")
         and bool(np.isfinite(X).all())
@@ -162,7 +161,7 @@ def query_rows(
 ) -> NDArray[Any]:
     """Validate queries against what the estimator was fitted on, and return them in ``dtype``."""
     if needs_no_check(estimator, X, dtype):
-        return X
+        return np.ascontiguousarray(X)
     table = _encoded(estimator, X, metrics, reset=False, learn=False)
     if table is None:
         X = validate_data(estimator, _unmasked(X), reset=False, **_NUMBERS)

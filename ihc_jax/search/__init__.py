@@ -23,7 +23,13 @@ from ihc_jax.search._dispatch import (
     usable_threads as usable_threads,
 )
 from ihc_jax.search._index import Index as Index
-from ihc_jax.search._mutual import mutual_gaps as mutual_gaps
+from ihc_jax.search._mutual import (
+    FOLD_ROWS as FOLD_ROWS,
+    SIDE as SIDE,
+    FoldTiles as FoldTiles,
+    fold_distances as fold_distances,
+    fold_tiles as fold_tiles,
+)
 from ihc_jax.search._neighbours import (
     find_nearest as find_nearest,
     k_nearest as k_nearest,
@@ -38,7 +44,7 @@ from ihc_jax.search._search import (
     stored as stored,
 )
 from ihc_jax.search._slabs import distance_matrix as distance_matrix
-from ihc_jax.search._sweep import SHORTLIST_FROM as SHORTLIST_FROM, sweep as sweep
+from ihc_jax.search._sweep import sweep as sweep
 from ihc_jax.search._threads import in_threads as in_threads, n_workers as n_workers
 from ihc_jax.search._ties import (
     TIE_RULES as TIE_RULES,

@@ -13,8 +13,8 @@ from jax.sharding import PartitionSpec
 
 from ihc_jax.common import length, pad, round_up, traced
 from ihc_jax.search._blocks import ACCELERATOR, CPU, Tiling
-from ihc_jax.search._compiling import Effort, effort_for, sweep_options
-from ihc_jax.search._threads import in_threads, n_workers
+from ihc_jax.search._compiling import tile_options
+from ihc_jax.search._threads import in_threads, keep_freed_memory, n_workers
 
 #: ``kernel(shared, items, tiling, **static)``: a result for each item, as a pytree. The items are
 #: a pytree of arrays with one first axis, and no item's result depends on another.
@@ -67,9 +67,9 @@ def _run(kernel: Kernel, static: Static, tiling: Tiling | None, shared: Any, ite
 
 
 @functools.cache
-def _compiled(effort: Effort | None = None) -> Callable[..., Any]:
-    """Return ``_run`` under jit, with a CPU's options if there is an ``effort``."""
-    options = {} if effort is None else sweep_options(effort)
+def _compiled(on_cpu: bool = False, looping: bool = True) -> Callable[..., Any]:
+    """Return ``_run`` under jit. A CPU's options can be given only outside any trace."""
+    options = tile_options(looping) if on_cpu else {}
     return jax.jit(_run, static_argnums=(0, 1, 2), compiler_options=options)
 
 
@@ -109,6 +109,7 @@ def dispatch(
     *,
     chunks: tuple[int, ...] = CHUNKS,
     progress: Progress | None = None,
+    looping: bool = True,
     **static: Hashable,
 ) -> Any:
     """Run ``kernel`` over all ``items`` in the fastest way that the context allows.
@@ -116,11 +117,13 @@ def dispatch(
     Under a JAX transformation this is ``in_one_piece``. Otherwise the items go in chunks of one of
     the sizes in ``chunks``, which reuses compiled code, uses every core and answers to Ctrl-C, and
     the result is NumPy. ``kernel`` must be a module-level function, as it keys the compiled code.
+    One that is not ``looping`` over features compiles sooner.
     """
     probe = jax.device_put(np.float32(0))  # Under jit, even this is traced.
     if traced(probe, shared, items):
         return in_one_piece(kernel, shared, items, **static)
 
+    keep_freed_memory()
     items = jax.tree.map(np.asarray, items)
     n, devices = length(items), math.prod(_mesh_axes().values())
     on_cpu = next(iter(probe.devices())).platform == "cpu"
@@ -133,9 +136,7 @@ def dispatch(
     size *= devices
 
     shared = jax.tree.map(np.asarray, shared)
-    compiled = _compiled(
-        effort_for(shared, items, size if chunks == CHUNKS else None) if on_cpu else None
-    )
+    compiled = _compiled(on_cpu, looping)
     run = functools.partial(compiled, kernel, tuple(static.items()), CPU if on_cpu else ACCELERATOR)
     if not _mesh_axes():
         shared = jax.device_put(shared, next(iter(probe.devices())))

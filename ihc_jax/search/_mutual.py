@@ -1,52 +1,78 @@
-"""Each row's distance to the nearest row of another group, with every pair measured once.
+"""All that a small fold needs, with every pair of rows measured once and by one piece of code.
 
-``sweep`` would measure a pair from both ends, which is most of the cost of a cross-validation.
+A search would measure a pair of training rows from both ends, and spend longer on the host between
+its stages than in them. Memory here is quadratic, so this is for at most ``FOLD_ROWS`` rows.
 """
+
+import functools
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ihc_jax.common import split
+from ihc_jax.common import AnyArray, pad, split
 from ihc_jax.metrics import Metric, Tile, measure
-from ihc_jax.search._blocks import Tiling, even_share
-from ihc_jax.search._candidates import EMPTY, Rows, hide, visible
+from ihc_jax.search._candidates import EMPTY, NO_GROUP, Rows, hide, visible
+
+FOLD_ROWS = 2048
+#: The side of a tile.
+SIDE = 64
 
 
-def mutual_gaps(metric: Metric, rows: Rows, tiling: Tiling) -> Array:
-    """Return that distance for each of ``rows``, under a symmetric metric.
+class FoldTiles(NamedTuple):
+    """A fold's rows and then its queries, in tiles. The host lays them out, to spare compiling."""
 
-    Memory grows with the square of the number of tiles, so this is for rows too few to shortlist.
+    points: AnyArray  # (tiles, side, features)
+    groups: AnyArray  # (tiles, side): each row's class, and NO_GROUP for a query
+    #: For each step: two tiles, and the place of their distances. Then -1 to the end.
+    steps: AnyArray
+
+
+def fold_tiles(rows: Rows, queries: AnyArray) -> FoldTiles:
+    """Lay out rows in class order and queries, both padded to whole tiles."""
+    groups, count, asked = split(rows.groups, SIDE), len(rows.points) // SIDE, len(queries) // SIDE
+    # Two tiles of rows are skipped if they hold one class between them.
+    most, least = groups.max(axis=1), np.where(groups[:, 0] == EMPTY, groups.max(), groups[:, 0])
+    mixed = np.triu(np.maximum(most[:, None], most) > np.minimum(least[:, None], least))
+    down, across = np.nonzero(np.hstack([mixed, np.ones((count, asked), bool)]))
+    # Those two come first, and their distances go to a place that is overwritten later. A
+    # conditional would copy all places.
+    places = np.maximum((across - count) * count + down, 0)
+    steps = np.stack([down, across, places], axis=1, dtype=np.int32)[
+        np.argsort(across, stable=True)
+    ]
+    return FoldTiles(
+        split(np.concatenate([rows.points, queries]), SIDE),
+        pad(groups, count + asked, NO_GROUP),
+        pad(steps, count * (count + 1) // 2 + count * asked + 1, -1),
+    )
+
+
+def fold_distances(metric: Metric, fold: FoldTiles, n: int) -> tuple[Array, Array]:
+    """Return each of the ``n`` rows' distance to its nearest enemy, under a symmetric metric.
+
+    Their distances to the queries are returned too, as ``(tiles of queries, rows, side)``.
     """
-    n = len(rows.points)
-    side = even_share(n, tiling.rows // 2, 8)
-    points, groups = split(rows.points, side), split(rows.groups, side, EMPTY)
-    upper, lower = np.triu_indices(len(points))
+    points, groups, steps = fold
+    count, columns = n // SIDE, points.swapaxes(1, 2)
+    take = functools.partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
+    put = functools.partial(lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
 
-    def seen(down: Array, across: Array) -> Array:
-        return visible(down[:, None], across[None]) & (across != EMPTY)[None]
+    def step(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        at, gaps, tiles = carry
+        i, j, place = take(steps, at)
+        down, across = take(groups, i)[:, None], take(groups, j)[None]
+        seen = visible(down, across) & (across != EMPTY)
+        tile = hide(measure(metric, Tile(take(columns, j), take(points, i))), seen)
+        gaps = put(gaps, jnp.minimum(take(gaps, j), tile.min(axis=0)), j)
+        i = jnp.where(j < count, i, j)  # A query is no one's enemy.
+        gaps = put(gaps, jnp.minimum(take(gaps, i), tile.min(axis=1)), i)
+        return at + 1, gaps, put(tiles, tile, place)
 
-    def evaluate(down: Rows, across: Rows) -> Array:
-        distances = measure(metric, Tile(across.points, down.points))
-        distances = hide(distances, seen(down.groups, across.groups))
-        return jnp.stack([distances.min(axis=1), distances.min(axis=0)])
-
-    def skip(down: Rows, across: Rows) -> Array:
-        return jnp.full((2, side), jnp.inf, points.dtype)
-
-    def one(pair: tuple[Array, Array, Array]) -> Array:
-        wanted, i, j = pair
-        return lax.cond(
-            wanted, evaluate, skip, Rows(points[i], groups[i]), Rows(points[j].T, groups[j])
-        )
-
-    # Two tiles are skipped if they hold one group between them.
-    most = groups.max(axis=1)
-    least = jnp.where(groups == EMPTY, most.max(), groups).min(axis=1)
-    wanted = jnp.maximum(most[upper], most[lower]) > jnp.minimum(least[upper], least[lower])
-    found = lax.map(one, (wanted, upper.astype(np.int32), lower.astype(np.int32)))
-
-    # For each tile, where its minima against every tile lie among those found.
-    places, firsts = np.empty((len(points), len(points)), np.int32), 2 * np.arange(len(upper))
-    places[upper, lower], places[lower, upper] = firsts, firsts + 1
-    return found.reshape(-1, side)[places].min(axis=1).ravel()[:n]
+    gaps = jnp.full(groups.shape, jnp.inf, points.dtype)
+    tiles = jnp.empty((count * (len(points) - count), SIDE, SIDE), points.dtype)
+    _, gaps, tiles = lax.while_loop(
+        lambda c: take(steps, c[0])[0] >= 0, step, (np.int32(0), gaps, tiles)
+    )
+    return gaps[:count].ravel(), tiles.reshape(-1, n, SIDE)

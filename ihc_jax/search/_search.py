@@ -6,7 +6,6 @@ that radius. If not, the filter is asked again with the limit as its radius. Els
 does the same as one compiled program.
 """
 
-import functools
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
@@ -30,7 +29,7 @@ from ihc_jax.search._dispatch import Progress, dispatch, on_host
 from ihc_jax.search._index import Filter, Index
 from ihc_jax.search._slabs import CELL, distance_matrix
 from ihc_jax.search._sweep import sweep
-from ihc_jax.search._threads import in_threads, threads_for
+from ihc_jax.search._threads import in_threads, keep_freed_memory, threads_for
 from ihc_jax.search._walk import WALK
 
 #: ``reduce(candidates, settings, **static)``: a result, which is a pytree, and its limit. On the
@@ -111,19 +110,9 @@ def search(
         return job.compiled(queries, pruning, progress)
     if queries.groups is None:
         queries = queries._replace(groups=np.full(len(queries.points), NO_GROUP, np.int32))
-    _keep_freed_memory()
+    keep_freed_memory()
     with np.errstate(all="ignore"):
         return job.run(queries, progress)
-
-
-@functools.cache
-def _keep_freed_memory() -> None:
-    """Free one large, untouched block, from which glibc learns to reuse blocks of up to that size.
-
-    Until then it returns each tile to the system, and faulting the next one in costs more than
-    computing it.
-    """
-    np.empty(2**25 - 2**16, np.uint8)
 
 
 class _Results:

@@ -1,7 +1,8 @@
-"""Sharing jobs among the host's cores."""
+"""The host's resources: sharing jobs among its cores, and reusing its memory."""
 
 import collections
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -70,3 +71,13 @@ def in_threads(
                 done(results.popleft().result())
     finally:
         waiting.clear()
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Free one large, untouched block, from which glibc learns to reuse blocks of up to that size.
+
+    Until then it returns each tile to the system, and faulting the next one in costs more than
+    computing it.
+    """
+    np.empty(2**25 - 2**16, np.uint8)

@@ -2,6 +2,7 @@
 
 import functools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -48,7 +49,7 @@ def tied_for_best(
     """
     lower, upper = band_ends(distances, pull)
     limit = _least(namespace(distances).where(visible, upper, np.inf))
-    return visible & (lower <= limit), limit
+    return visible & (lower <= limit[None]), limit
 
 
 def _tally(marked: AnyArray, labels: AnyArray, n_classes: int) -> AnyArray:
@@ -83,6 +84,8 @@ def commonest(tied: AnyArray, labels: AnyArray, class_counts: AnyArray) -> AnyAr
         winner = count(tied & (labels >= ends[0]), labels)  # Using the carry keeps it in the loop.
         return winner, winner
 
+    if xp is jnp and tied.ndim == 2:  # A block of queries that share one column of labels.
+        return jax.vmap(commonest, (1, None, None))(tied, labels[:, 0], class_counts)
     if xp is jnp and len(labels) < 512:
         return count(tied, labels)
     # Counting is dear, and the tied rows are mostly of one class.

@@ -12,7 +12,6 @@ from ihc_jax.spheres._rule import (
     SphereData as SphereData,
     decide as decide,
     labels_by_gravity as labels_by_gravity,
-    own_radii as own_radii,
     pull as pull,
 )
 

@@ -1,6 +1,5 @@
 """Eq. 1 and Eq. 2 of the paper, as reducers."""
 
-import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -8,23 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from ihc_jax.common import AnyArray, namespace
-from ihc_jax.metrics import Metric, symmetric
-from ihc_jax.search import (
-    EMPTY,
-    SHORTLIST_FROM,
-    TIE_RULES,
-    Candidates,
-    PruningBound,
-    Rows,
-    Tiling,
-    band_ends,
-    break_tie,
-    commonest,
-    min_by_class,
-    mutual_gaps,
-    sweep,
-    tied_for_best,
-)
+from ihc_jax.search import Candidates, band_ends, break_tie, commonest, min_by_class, tied_for_best
 
 
 class SphereData(NamedTuple):
@@ -83,37 +66,19 @@ def decide_and_score(
 
 
 def labels_by_gravity(
-    candidates: Candidates,
-    gravities: Array,
-    by_order: Array,
-    class_counts: Array,
-    rule: Array | int,
+    candidates: Candidates, gravities: Array, class_counts: Array, by_order: Array, ties: str
 ) -> tuple[Array, Array]:
-    """Return one query's class and limit at each gravity, given the pulls at gravity 1.
+    """Return the class and the limit at each gravity, given the pulls at gravity 1.
 
-    ``by_order`` gives the class of each ``SphereData.order``. ``rule`` is a position in ``TIE_RULES``.
+    ``by_order`` gives the class of each ``SphereData.order``.
     """
     distances, visible, (unit_pull, labels, order) = candidates
-
-    def settle(ties: str, tied: Array) -> Array:
-        if ties == "vote":  # Which of the class's rows wins is not asked.
-            return commonest(tied, labels, class_counts)
-        return by_order[break_tie(tied, labels, order, class_counts, ties)]
 
     # Each step is handed its gravity by the last, as slicing it here would stop vectorisation.
     def step(gravity: Array, following: Array) -> tuple[Array, tuple[Array, Array]]:
         tied, limit = tied_for_best(distances, pull(unit_pull, 1, gravity), visible)
-        rules = [functools.partial(settle, ties) for ties in TIE_RULES]
-        label = rules[rule](tied) if isinstance(rule, int) else lax.switch(rule, rules, tied)
-        return following, (label, limit)
+        if ties == "vote":  # Which of the class's rows wins is not asked.
+            return following, (commonest(tied, labels, class_counts), limit)
+        return following, (by_order[break_tie(tied, labels, order, class_counts, ties)], limit)
 
     return lax.scan(step, gravities[0], jnp.roll(gravities, -1))[1]
-
-
-def own_radii(metric: Metric, rows: Rows, tiling: Tiling) -> Array:
-    """Eq. 1 for all of ``rows`` at once, inside a kernel. They are in class order."""
-    if len(rows.points) < SHORTLIST_FROM and symmetric(metric):
-        return mutual_gaps(metric, rows, tiling) / 2
-    # Padding joins the last class as a query, so that its block can still skip that class.
-    groups = jnp.where(rows.groups == EMPTY, rows.groups.max(), rows.groups)
-    return sweep(metric, rows, Rows(rows.points, groups), radius, tiling, PruningBound(1))[0]

@@ -79,6 +79,6 @@ def run(
             splits = folds(data[name].codes, repeats=repeats, seed=seed)
             return {name: score_folds(data[name], splits, values, scale, ties, advance)}
 
-        # One data set is prepared and compiled, mostly on one core, while another is computed.
-        in_threads(one, list(data), min(2, usable_threads()), results.update)
+        # Some data sets are prepared and compiled, each on one core, while another is computed.
+        in_threads(one, list(data), min(4, 2 * usable_threads() - 1), results.update)
     return pd.concat(results, names=["dataset"]).reset_index("dataset").reset_index(drop=True)

@@ -1,6 +1,5 @@
 """Predictions for many folds, metrics and gravities, with few compilations."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,20 +9,23 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import DTypeLike, NDArray
 
-from ihc_jax.common import as_list, as_scalar, check_defined, pad, round_up
-from ihc_jax.metrics import Metric, one_of, ready
+from ihc_jax.common import as_list, as_scalar, check_defined, pad, parts_of, round_up
+from ihc_jax.metrics import UNROLLED, ClassConditional, Metric, one_of, one_pass, ready, symmetric
 from ihc_jax.search import (
     EMPTY,
-    SHORTLIST_FROM,
-    TIE_RULES,
+    FOLD_ROWS,
+    SIDE,
     Candidates,
+    FoldTiles,
+    Index,
     Progress,
     Rows,
     Tiling,
     dispatch,
-    sweep,
+    fold_distances,
+    fold_tiles,
 )
-from ihc_jax.spheres import SphereData, labels_by_gravity, own_radii, pull
+from ihc_jax.spheres import SphereData, build_spheres, find_winners, labels_by_gravity, pull
 
 #: The row indices of a fold's training part and of its test part.
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
@@ -35,34 +37,31 @@ _BATCH_BYTES = 2**27
 class _Fold(NamedTuple):
     """One fold, padded to the shape of all. The training rows are in class order."""
 
-    train: Rows  # with the classes as groups, and each row's place in the fold as data
+    tiles: FoldTiles
+    order: Any  #: Each training row's place in the fold.
+    by_order: Any  #: The class at each place.
     class_counts: Any
-    test: Any
 
 
 def _predict(
-    settings: tuple[Array, Array], folds: tuple[list[Metric], _Fold], tiling: Tiling
+    gravities: Array, folds: tuple[list[Metric], _Fold], tiling: Tiling, *, ties: str
 ) -> Any:
-    """Kernel: each fold's predicted codes, as (metrics, test rows, gravities), and least scores.
+    """Kernel: each fold's predicted codes, as (metrics, gravities, test rows), and least scores.
 
-    All gravities share the distances. The tie rule is a position in ``TIE_RULES``.
+    All gravities share the distances.
     """
-    gravities, rule = settings
-    tiling = tiling._replace(tiny=tiling.tiny // 16)  # Every fold will reuse what is compiled.
 
     def one_metric(metric: Metric, fold: _Fold) -> Any:
-        train, class_counts, test = fold
-        radii = own_radii(metric, train, tiling)
-        data = SphereData(pull(radii, 1, 1), *train[1:])
-        by_order = jnp.zeros_like(train.groups).at[train.data].set(train.groups, mode="drop")
+        gaps, distances = fold_distances(metric, fold.tiles, len(fold.order))
+        labels = fold.tiles.groups.ravel()[: len(gaps), None]
+        data = SphereData(pull(gaps[:, None] / 2, 1, 1), labels, fold.order[:, None])
 
-        def decide(candidates: Candidates, _: None) -> Any:
-            return labels_by_gravity(
-                candidates._replace(data=data), gravities, by_order, class_counts, rule
-            )
+        def decide(distances: Array) -> Any:
+            candidates = Candidates(distances, labels != EMPTY, data)
+            return labels_by_gravity(candidates, gravities, fold.class_counts, fold.by_order, ties)
 
-        winners, limits = sweep(metric, train, Rows(test), decide, tiling)
-        return winners, jnp.concatenate([limits[:, 0], radii])
+        winners, limits = lax.map(decide, distances)
+        return winners.swapaxes(0, 1).reshape(len(gravities), -1), jnp.append(limits, gaps)
 
     def one_fold(item: tuple[list[Metric], _Fold]) -> Any:
         metrics, fold = item
@@ -70,6 +69,20 @@ def _predict(
         return lax.map(lambda place: one_metric(one_of(metrics, place), fold), places)
 
     return lax.map(one_fold, folds)
+
+
+def _by_searching(
+    metric: Metric,
+    train: NDArray[Any],
+    labels: NDArray[np.int32],
+    test: NDArray[Any],
+    gravities: NDArray[Any],
+    ties: str,
+) -> NDArray[np.int32]:
+    """Predict one fold as an estimator would, as (gravities, test rows)."""
+    index = Index(metric, train, labels)
+    spheres = build_spheres(index, int(labels.max()) + 1)
+    return np.stack([find_winners(spheres, test, g, ties, index).label for g in gravities])
 
 
 def _stack(trees: Sequence[Any]) -> Any:
@@ -85,10 +98,6 @@ def _stack(trees: Sequence[Any]) -> Any:
     return jax.tree.map(stack, *trees)
 
 
-def _advance(progress: Progress, metrics: int, folds: int) -> None:
-    progress(metrics * folds)
-
-
 def predict_folds(
     parts: Callable[[Split], tuple[NDArray[Any], NDArray[Any]]],
     codes: NDArray[np.int32],
@@ -102,35 +111,54 @@ def predict_folds(
 
     ``parts`` gives a split's training and test rows, ready to measure. Metrics are fitted here.
     """
-    n_train, n_test = (round_up(max(len(split[i]) for split in splits), 16) for i in (0, 1))
+    n_train, n_test = (max(len(split[i]) for split in splits) for i in (0, 1))
     n_classes = int(codes.max()) + 1
+
+    def fitted(train: NDArray[Any], labels: NDArray[np.int32]) -> list[Metric]:
+        return [ready(m.fit(train, labels), train.shape[1], train.dtype) for m in metrics]
+
+    if max(n_train, n_test) > FOLD_ROWS or not all(map(symmetric, metrics)):
+        for split in splits:
+            (train, test), labels, found = parts(split), codes[split[0]], []
+            for metric in fitted(train, labels):
+                found.append(_by_searching(metric, train, labels, test, gravities, ties))
+                if progress:
+                    progress(1)
+            yield np.stack(found)
+        return
+
+    n_train, n_test = round_up(n_train, SIDE), round_up(n_test, SIDE)
 
     def prepare(split: Split) -> tuple[list[Metric], _Fold]:
         (train, test), labels = parts(split), codes[split[0]]
         order = np.argsort(labels, stable=True).astype(np.int32)
-        rows = Rows(
-            pad(train[order], n_train),
-            pad(labels[order], n_train, EMPTY),
-            pad(order, n_train, n_train),
-        )
+        rows = Rows(pad(train[order], n_train), pad(labels[order], n_train, EMPTY))
         counts = np.bincount(labels, minlength=n_classes).astype(np.int32)
-        fitted = [ready(m.fit(train, labels), train.shape[1], train.dtype) for m in metrics]
-        return fitted, _Fold(rows, counts, pad(test, n_test))
+        tiles = fold_tiles(rows, pad(test, n_test))
+        fold = _Fold(tiles, pad(order, n_train, n_train), pad(labels, n_train), counts)
+        return fitted(train, labels), fold
 
     batch = max(jax.device_count(), 2, _BATCH_BYTES // sum(a.nbytes for a in parts(splits[0])))
+    advance = progress and (lambda folds: progress(len(metrics) * folds))
     for start in range(0, len(splits), batch):
         chosen = splits[start : start + batch]
-        fitted, folds = _stack([prepare(split) for split in chosen])
-        settings, winners = (gravities, np.int32(TIE_RULES.index(ties))), []
-        for group in [fitted] if n_train < SHORTLIST_FROM else [[metric] for metric in fitted]:
-            advance = progress and functools.partial(_advance, progress, len(group))
-            found, least = dispatch(
-                _predict, settings, (group, folds), chunks=(1,), progress=advance
-            )
-            check_defined(least)
-            winners.append(found)
-        for found, (_, test) in zip(np.concatenate(winners, axis=1), chosen, strict=True):
-            yield found[:, : len(test)].transpose(0, 2, 1)
+        stacked, folds = _stack([prepare(split) for split in chosen])
+        stacked = [one_pass(metric, folds.tiles.points) or metric for metric in stacked]
+        looping = folds.tiles.points.shape[-1] > UNROLLED or bool(
+            parts_of(stacked, ClassConditional)
+        )
+        winners, least = dispatch(
+            _predict,
+            gravities,
+            (stacked, folds),
+            chunks=(1,),
+            progress=advance,
+            looping=looping,
+            ties=ties,
+        )
+        check_defined(least)
+        for found, (_, test) in zip(winners, chosen, strict=True):
+            yield found[..., : len(test)]
 
 
 def as_gravities(gravities: Any, dtype: DTypeLike) -> NDArray[np.float64]:

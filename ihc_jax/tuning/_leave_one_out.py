@@ -13,9 +13,8 @@ from jax import Array
 from numpy.typing import NDArray
 
 from ihc_jax.common import AnyArray, check_defined
-from ihc_jax.metrics import Metric, WeightedSum, each_of, ready
+from ihc_jax.metrics import UNROLLED, Metric, WeightedSum, each_of, ready
 from ihc_jax.search import (
-    TIE_RULES,
     Candidates,
     Index,
     PruningBound,
@@ -64,9 +63,7 @@ def _winners(
         radii, counts = spheres.without(row), class_counts.at[label].add(-1)
 
         data = SphereData(pull(radii, 1, 1), labels, index)
-        return labels_by_gravity(
-            candidates._replace(data=data), gravities, labels, counts, TIE_RULES.index(ties)
-        )
+        return labels_by_gravity(candidates._replace(data=data), gravities, counts, labels, ties)
 
     return sweep(metric, rows, queries, decide, tiling)
 
@@ -105,7 +102,13 @@ def predict_left_out(
     for i, metric in zip(fixed, prepared, strict=True):
         others = stored(rows, index, (index, codes, nearest_enemies(metric, rows, codes)))
         asked = Rows(rows, index, (index, codes))
-        winners, least = dispatch(_winners, (metric, others, counts, gravities), asked, ties=ties)
+        winners, least = dispatch(
+            _winners,
+            (metric, others, counts, gravities),
+            asked,
+            looping=rows.shape[1] > UNROLLED,
+            ties=ties,
+        )
         check_defined(least)
         found[i] = winners.T
     return np.stack(
