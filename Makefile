@@ -9,7 +9,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 RESOLUTION ?= highest
-BENCHMARKS ?= neighbours growth latency study streams search ensembles
+BENCHMARKS ?= jobs large neighbours study streams search ensembles
 # A folder with electricity.csv.gz and weather.csv.gz, which are not bundled.
 export STREAMS
 

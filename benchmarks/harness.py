@@ -108,3 +108,10 @@ def clouds(
     X = rng.standard_normal((rows + queries, features), np.float32)
     X += centres.astype(np.float32)[y]
     return X[:rows], y[:rows], X[rows:]
+
+
+def peak_bytes() -> int | None:
+    """Return this process's peak resident memory, where Linux reports it."""
+    status = Path("/proc/self/status")
+    lines = status.read_text().splitlines() if status.exists() else []
+    return next((int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM")), None)

@@ -209,7 +209,8 @@ def report(record: dict[str, Any]) -> str:
         f"{record['job']}, {record['features']} features\n"
         f"  process {record['ihc_jax: process'] / record[f'{peer}: process']:.2f} (at most 1.3), "
         f"first {record['ihc_jax: first']:.2f} s, "
-        f"second {record[f'{peer}: second'] / record['ihc_jax: second']:.2f}x (at least 1): {seconds}"
+        f"second {record[f'{peer}: second'] / record['ihc_jax: second']:.2f}x (at least 1)"
+        f": {seconds}"
     )
 
 

@@ -215,7 +215,8 @@ def main() -> None:
             for record in races(data, metric, options.peer):
                 records.append({**about, "metric": metric, **record})
                 print(
-                    "{size:>6} {data:>8} {metric:10} {work:16} {peer:26} {ours:7.4f} s {ratio:6.2f}x "
+                    "{size:>6} {data:>8} {metric:10} {work:16} {peer:26} "
+                    "{ours:7.4f} s {ratio:6.2f}x "
                     "(target {target})".format(**records[-1]),
                     flush=True,
                 )

@@ -6,7 +6,6 @@ run. The loop is timed on the first ``--repeats`` of the 30 repeats, as each cos
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 import ihc_jax as ihc
-from benchmarks.harness import n_workers, save, timed
+from benchmarks.harness import UNCACHED, n_workers, save, timed
 from ihc_jax.study import score
 
 _OURS = """
@@ -66,15 +65,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="of the SciPy loop (default 3)")
     repeats = parser.parse_args().repeats
-    uncached = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
-    ours = json.loads(subprocess.check_output([sys.executable, "-c", _OURS], env=uncached))
+    ours = json.loads(subprocess.check_output([sys.executable, "-c", _OURS], env=UNCACHED))
     records = []
     for peer, threads in (("SciPy loop", 1), ("SciPy loop on every core", n_workers())):
         seconds, theirs = timed(lambda threads=threads: scipy_study(repeats, threads))
         for name, scores in theirs.items():
             np.testing.assert_allclose(ours["scores"][name][: len(scores)], scores, err_msg=name)
         seconds *= 30 / repeats
-        for state, target in (("cold", 6), ("warm", 15)):
+        for state, target in (("cold", 10), ("warm", 15)):
             record = {"state": state, "peer": peer, "ours": ours[state], "theirs": seconds}
             records.append(
                 {**record, "ratio": seconds / ours[state], "target": target, "repeats": repeats}

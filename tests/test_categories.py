@@ -77,7 +77,7 @@ def test_named_columns_join_the_detected_ones(table):
 def test_the_regressor_gives_a_value_difference_metric_its_quintiles():
     X = pd.DataFrame({"kind": list("aabbccddee")})
     metric = ihc.KNNRegressor(metric="vdm").fit(X, np.arange(10) / 7).metric_
-    assert_array_equal(metric._profiles[0, :5], np.eye(5))
+    assert_array_equal(metric._profiles.dense()[0, :5], np.eye(5))
 
 
 # Angles between rows of one column, and the count of columns that differ, cannot tell 1 from 9.

@@ -302,3 +302,14 @@ def test_the_sampler_returns_real_rows_that_beat_a_random_subset():
     assert np.mean(ours) > np.mean(random)
     with pytest.raises(ValueError, match="capacity"):
         ihc.IHCSampler(1.5).fit(X, y)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_few_rows_at_a_time_give_the_radii_of_one_fit(size, rng):
+    X, y = rng.normal(size=(90, 5)), np.r_[[0] * 62, rng.integers(0, 3, 28)]
+    pieces = IHCClassifier().fit(X[:60], y[:60])
+    for i in range(60, 90, size):
+        pieces.partial_fit(X[i : i + size], y[i : i + size])
+    expected = reference.radii(reference.distances(X, X, "euclidean"), y)
+    np.testing.assert_allclose(pieces.radii_, expected, rtol=1e-14)
+    np.testing.assert_array_equal(pieces.radii_, IHCClassifier().fit(X, y).radii_)

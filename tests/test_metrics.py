@@ -231,3 +231,12 @@ def test_pure_functions_take_only_fitted_metrics(metric):
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_vdm_stores_no_table_of_levels_by_classes(rng):
+    X, y = rng.normal(size=(2000, 2)), np.arange(2000) // 2
+    metric = metrics.VDM().fit(X, y)
+    assert sum(leaf.nbytes for leaf in jax.tree.leaves(metric)) < 1e6  # Dense, it takes 16 MB.
+    rows, y = X[:200].round(), y[:200] // 5  # Forty classes are looked up by a scatter.
+    found = ihc.pairwise(rows[:9], rows, metric=metrics.VDM([0, 1]).fit(rows, y))
+    assert_allclose(found, reference.distances("vdm", rows[:9], rows, y, (0, 1)), atol=1e-6)

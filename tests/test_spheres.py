@@ -8,9 +8,7 @@ import reference
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
-from ihc_jax.search._blocks import CPU
-from ihc_jax.search._candidates import EMPTY, Rows
-from ihc_jax.spheres import _rule
+from ihc_jax.search import EMPTY, Rows, fold_distances, fold_tiles
 
 
 @pytest.mark.parametrize(
@@ -92,21 +90,15 @@ def test_bad_input_is_named(call, message):
         call(ihc.fit_spheres([[0], [1]], [0, 1]))
 
 
-@pytest.mark.parametrize("one_sided", [False, True])
-def test_a_folds_radii_follow_the_reference_however_the_classes_fill_the_tiles(
-    one_sided, dtype, rng
-):
-    X = (rng.integers(0, 9, (400, 3)) / 3).astype(dtype)
-    gaps = X[:, None].astype(float) - X[None]
-    between = np.abs(gaps).sum(axis=2) + one_sided * np.maximum(gaps, 0).sum(axis=2)
-
-    def uphill(query, row):
-        return jnp.sum(jnp.abs(query - row) + jnp.maximum(query - row, 0))
-
-    metric = ihc.metrics.resolve(uphill if one_sided else "manhattan")
-    radii = jax.jit(lambda X, y: _rule.own_radii(metric, Rows(X, y), CPU))
-    for sizes in ([400], [399, 1], [1, 399], [104, 104, 192], [3, 200, 2, 60], [2, 1], [1] * 400):
+def test_a_folds_distances_follow_the_reference_however_the_classes_fill_the_tiles(dtype, rng):
+    X, queries = np.split((rng.integers(0, 9, (576, 3)) / 3).astype(dtype), [448])
+    between, close = reference.distances(X, X, "manhattan"), {"rtol": 8 * np.finfo(dtype).eps}
+    measure = jax.jit(lambda tiles: fold_distances(ihc.metrics.Manhattan(), tiles, len(X)))
+    for sizes in ([400], [399, 1], [1, 447], [128, 64, 192], [3, 200, 2, 60], [2, 1], [1] * 400):
         y = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-        found = radii(X, np.pad(y, (0, 400 - len(y)), constant_values=EMPTY))[: len(y)]
-        expected = reference.radii(between[: len(y), : len(y)], y)
-        assert_allclose(found, expected, rtol=8 * np.finfo(dtype).eps)
+        rows, n = Rows(X, np.pad(y, (0, len(X) - len(y)), constant_values=EMPTY)), len(y)
+        gaps, distances = measure(fold_tiles(rows, queries))
+        assert_allclose(gaps[:n] / 2, reference.radii(between[:n, :n], y), **close)
+        assert_allclose(
+            np.hstack(distances)[:n], reference.distances(X[:n], queries, "manhattan"), **close
+        )

@@ -12,12 +12,12 @@ from jax import lax
 #: A NumPy array on the host, or a JAX array or tracer. Code that takes one serves both.
 AnyArray = Any
 
+_ON_HOST = (np.ndarray, np.generic, int, float)
+
 
 def traced(*trees: Any) -> bool:
     """Tell whether values are out of reach: under a transformation, or on other hosts."""
-    if all(
-        isinstance(tree, np.ndarray | np.generic) for tree in trees
-    ):  # The common case, and worth sparing.
+    if all(isinstance(tree, _ON_HOST) for tree in trees):  # The common case, and worth sparing.
         return False
     for leaf in jax.tree.leaves(trees):
         if isinstance(leaf, jax.core.Tracer):

@@ -137,7 +137,7 @@ class MetricEnsembleClassifier(ClassifierMixin, BaseEstimator):
             self._members, self._given, self._codes = [one for one, _ in tuned], given, codes
             self._offsets = -balance * np.log(np.bincount(codes))
             self.members_ = named + learned
-            self.weights_ = weigh_members(np.stack([one for _, one in tuned]), codes[asked])
+            self.weights_ = weigh_members([one for _, one in tuned], codes[asked])
             self.gravities_ = np.array([member.gravity for member in self._members])
             self.temperatures_ = np.array([member.temperature for member in self._members])
         return self

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ihc_jax import __version__, metrics
-from ihc_jax.metrics import Metric, ready
+from ihc_jax.metrics import Metric, Profiles, ready
 from ihc_jax.schema import precision
 from ihc_jax.search import EMPTY, Index
 from ihc_jax.spheres import Spheres
@@ -77,6 +77,7 @@ def _encode(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, Metric) and type(value) in _METRICS.values():
         fields = {key: getattr(value, name) for key, name in _fields(type(value)).items()}
         return {"metric": type(value).__name__, "fields": _encode_all(fields, arrays)}
+    value = value.dense() if isinstance(value, Profiles) else value
     if isinstance(value, np.ndarray | jax.Array) and value.dtype != object:
         name = f"array_{len(arrays)}"
         arrays[name] = np.asarray(value)
@@ -106,7 +107,10 @@ def _decode(value: Any, arrays: Arrays) -> Any:
     if "array" in value:
         return arrays[value["array"]]
     kind = _METRICS[value["metric"]]
-    return kind(**{_fields(kind)[key]: _decode(v, arrays) for key, v in value["fields"].items()})
+    fields = {key: _decode(field, arrays) for key, field in value["fields"].items()}
+    if fields.get("profiles") is not None:
+        fields["profiles"] = Profiles.from_dense(fields["profiles"])
+    return kind(**{_fields(kind)[key]: field for key, field in fields.items()})
 
 
 def _stream_arrays(state: State) -> Arrays:

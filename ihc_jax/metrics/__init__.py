@@ -19,6 +19,7 @@ from ihc_jax.metrics._lower_bounds import SAMPLE as SAMPLE, LowerBound as LowerB
 from ihc_jax.metrics._mixed import HEOM, Gower
 from ihc_jax.metrics._norms import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
 from ihc_jax.metrics._pairs import UNROLLED as UNROLLED, Pair as Pair, Pairs as Pairs, Tile as Tile
+from ihc_jax.metrics._profiles import Profiles as Profiles
 from ihc_jax.metrics._resolve import NAMES, PAPER_METRICS as PAPER_METRICS, MetricLike, resolve
 from ihc_jax.metrics._standardised import Mahalanobis, SEuclidean
 from ihc_jax.metrics._statistics import Scaled as Scaled

@@ -15,6 +15,7 @@ from ihc_jax.common import AnyArray, pytree
 from ihc_jax.metrics._lower_bounds import LowerBound, by_measuring, weigh
 from ihc_jax.metrics._mixed import Heterogeneous, Tabular, norm_of_gaps
 from ihc_jax.metrics._pairs import Pairs
+from ihc_jax.metrics._profiles import Profiles
 from ihc_jax.metrics._rows import mapped
 from ihc_jax.metrics._statistics import Matrix, deviation, prescales, statistic, training_matrix
 
@@ -56,49 +57,52 @@ class ClassConditional(Tabular):
 
     _levels: AnyArray | None = statistic()  # (columns, levels): ascending, and prescaled
     _n_levels: AnyArray | None = statistic()  # (columns,)
-    _profiles: AnyArray | None = statistic()  # (columns, levels, classes)
+    _profiles: Profiles | None = statistic()
 
     def _with_profiles(self, rows: Matrix, y: ArrayLike | None, columns: Any) -> Self:
         codes = _class_codes(y, len(rows)) if len(columns) else np.zeros(1, int)
-        n_classes, prescale, tables = int(codes.max()) + 1, np.asarray(self._prescale), []
+        n_classes, prescale = int(codes.max()) + 1, np.asarray(self._prescale)
+        all_ends, entries = [], []
         for column in columns:
             known = ~np.isnan(rows[:, column])
             values = rows[known, column] * prescale[column]
             ends = (
                 np.unique(values) if column in self.categorical else _intervals(values, n_classes)
             )
-            ends = ends.astype(rows.dtype)
-            counts = np.zeros((len(ends), n_classes))
-            np.add.at(counts, (np.searchsorted(ends, values, "right") - 1, codes[known]), 1)
-            tables.append((ends, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)))
-        n_levels = np.array([len(ends) for ends, _ in tables], np.int32)
-        size = 1 << (int(n_levels.max(initial=_LEVELS)) - 1).bit_length()
-        levels, profiles = np.zeros((len(tables), size)), np.zeros((len(tables), size, n_classes))
-        for i, (ends, shares) in enumerate(tables):
-            levels[i, : len(ends)], profiles[i, : len(ends)] = ends, shares
+            all_ends.append(ends.astype(rows.dtype))
+            cells = np.searchsorted(all_ends[-1], values, "right") - 1
+            pairs, counts = np.unique(cells * n_classes + codes[known], return_counts=True)
+            level, code = np.divmod(pairs, n_classes)
+            entries.append((level, code, counts / np.bincount(cells)[level]))
+        n_levels = np.array([len(ends) for ends in all_ends], np.int32)
+        levels = np.zeros(
+            (len(all_ends), 1 << (int(n_levels.max(initial=_LEVELS)) - 1).bit_length())
+        )
+        for i, ends in enumerate(all_ends):
+            levels[i, : len(ends)] = ends
+        profiles = Profiles.of(entries, levels.shape[1], n_classes)
         return dataclasses.replace(self, _levels=levels, _n_levels=n_levels, _profiles=profiles)
 
     def _look_up(self, prescaled: Array, columns: Any) -> Array:
         """Return the profiles of these columns' values side by side, and NaN for a missing one."""
 
-        def one(values: Array, exact: Array, levels: Array, n: Array, profiles: Array) -> Array:
+        def one(values: Array, exact: Array, levels: Array, n: Array, profiles: Profiles) -> Array:
             levels = jnp.where(jnp.arange(len(levels), dtype=n.dtype) < n, levels, jnp.inf)
             method = "compare_all" if len(levels) <= _LEVELS else "scan"
             cell = jnp.maximum(jnp.searchsorted(levels, values, "right", method=method) - 1, 0)
             unseen = exact & (levels[cell] != values)
-            found = jnp.where(unseen[:, None], 0, profiles[cell])
+            found = jnp.where(unseen[:, None], 0, jax.vmap(profiles.of_level)(cell))
             return jnp.where(jnp.isnan(values)[:, None], jnp.nan, found)
 
         values = lax.stop_gradient(prescaled[:, np.array(columns, np.int32)].T)
         exact = np.isin(columns, self.categorical)
-        tables = (jnp.asarray(a) for a in (self._levels, self._n_levels, self._profiles))
-        return jax.vmap(one, out_axes=1)(values, jnp.asarray(exact), *tables).reshape(
-            len(prescaled), -1
-        )
+        tables = jax.tree.map(jnp.asarray, (exact, self._levels, self._n_levels, self._profiles))
+        return jax.vmap(one, out_axes=1)(values, *tables).reshape(len(prescaled), -1)
 
     @property
     def _n_classes(self) -> int:
-        return int(np.shape(self._profiles)[-1])  # type: ignore[arg-type]
+        assert self._profiles
+        return int(self._profiles.blank.shape[-1])
 
     @abc.abstractmethod
     def _image(self, rows: Array) -> Array:
@@ -111,10 +115,14 @@ class ClassConditional(Tabular):
     def _measure(self, pairs: Pairs) -> Array:
         return self._between_images(mapped(pairs, self._image))
 
-    def _lower_bound(self, sample: AnyArray) -> LowerBound:
-        """Bound the distance by itself, with the rounding errors of as many terms as images have."""
+    def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
+        """Bound the distance by itself, unless images are too large to refine many at a time."""
         terms = np.empty((0, sample.shape[1] * self._n_classes), sample.dtype)
-        return by_measuring(Partial(type(self)._measure, self), terms)
+        return (
+            by_measuring(Partial(type(self)._measure, self), terms)
+            if terms.shape[1] <= 1024
+            else None
+        )
 
 
 @pytree

@@ -121,8 +121,8 @@ def smallest(
         return least[:k], np.take_along_axis(ranks, order[:k], axis=0)
     if k > 64:
         keys = jnp.where(allowed, values, jnp.inf), jnp.where(allowed, ranks, beyond)
-        least, their_ranks = lax.sort(keys, dimension=0, num_keys=2)
-        return least[:k], their_ranks[:k]
+        ordered = lax.sort(keys, dimension=0, num_keys=2)
+        return ordered[0][:k], ordered[1][:k]
 
     # A few plain minima are many times faster than XLA's sort, or its argmin.
     def following(previous: tuple[Array, Array], _: None) -> tuple[Any, Any]:

@@ -4,41 +4,46 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 
 from ihc_jax.common import AnyArray, traced
 
-#: Up to this many classes, XLA runs a masked reduction for each faster than one scatter.
-_FEW_CLASSES = 32
+#: Up to this many classes, XLA reduces a long vector for each faster than it scatters it once.
+_FEW_CLASSES = 64
 
 
-def _by_class(
-    kind: str, start: Any, values: AnyArray, labels: AnyArray, n_classes: int
+def _scatter(
+    combine: np.ufunc, start: Any, values: AnyArray, labels: AnyArray, n_classes: int
 ) -> AnyArray:
-    if not traced(values):
-        m = values.shape[1]
-        found = np.full(n_classes * m, start, values.dtype)
-        getattr(np, kind).at(found, (labels * np.intp(m) + np.arange(m)).ravel(), values.ravel())
-        return found.reshape(n_classes, m)
-    if n_classes > _FEW_CLASSES or len(labels) <= 256:
-        places = jnp.full(n_classes, start, values.dtype).at[labels]
-        return places.add(values) if kind == "add" else places.min(values)
+    m = values.shape[1]
+    found = np.full(n_classes * m, start, values.dtype)
+    combine.at(found, (labels * np.intp(m) + np.arange(m)).ravel(), values.ravel())
+    return found.reshape(n_classes, m)
 
-    def one(code: Array) -> Array:
-        mine = jnp.where(labels == code, values, start)
-        return mine.sum(dtype=values.dtype) if kind == "add" else mine.min()
 
-    return lax.map(one, jnp.arange(n_classes, dtype=labels.dtype))
+def _few(labels: AnyArray, n_classes: int) -> bool:
+    return n_classes <= _FEW_CLASSES and 256 < len(labels) * n_classes <= 2**23
 
 
 def sum_by_class(values: AnyArray, labels: AnyArray, n_classes: int) -> AnyArray:
     """Return each class's total of ``values``."""
-    return _by_class("add", 0, values, labels, n_classes)
+    if not traced(values):
+        return _scatter(np.add, 0, values, labels, n_classes)
+    if not _few(labels, n_classes):
+        return jnp.zeros(n_classes, values.dtype).at[labels].add(values)
+    members = labels[:, None] == jnp.arange(n_classes, dtype=labels.dtype)[None]
+    return jnp.dot(values, members.astype(values.dtype), precision="highest")
 
 
 def min_by_class(values: AnyArray, labels: AnyArray, n_classes: int) -> AnyArray:
     """Return each class's least value, or the greatest of the dtype if it has none."""
-    return _by_class("minimum", greatest(values.dtype), values, labels, n_classes)
+    start = greatest(values.dtype)
+    if not traced(values):
+        return _scatter(np.minimum, start, values, labels, n_classes)
+    if not _few(labels, 2 * n_classes):
+        return jnp.full(n_classes, start, values.dtype).at[labels].min(values)
+    codes = jnp.arange(n_classes, dtype=labels.dtype)
+    return lax.map(lambda code: jnp.where(labels == code, values, start).min(), codes)
 
 
 def greatest(dtype: Any) -> Any:

@@ -88,7 +88,7 @@ def _staged() -> bool:
 
 
 def _platform() -> str:
-    device = jax.config.jax_default_device
+    device = jax.default_device.value
     return str(getattr(device, "platform", device) or jax.default_backend())
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ihc_jax.common import AnyArray
 from ihc_jax.metrics import SAMPLE, UNROLLED, LowerBound, Metric, axis_scales, lower_bound, one_pass
-from ihc_jax.search._candidates import EMPTY, PruningBound, Rows, Shortlist
+from ihc_jax.search._candidates import EMPTY, PruningBound, Rows, Shortlist, joined
 from ihc_jax.search._scan import ScanFilter
 from ihc_jax.search._slabs import CELL, Slabs, cell_size
 from ihc_jax.search._tree import FANOUT, Tree, kd_order
@@ -21,8 +21,10 @@ Filter = Callable[[Rows, AnyArray | None, int], Shortlist]
 #: The differences between coordinates below which a bound saves less than refining costs.
 #: For a metric of one cheap pass they are eight times as many.
 _BOUND_FROM = 2**20
-#: The pairs, and the rows, below which no tree can repay its building and its probe.
-_TREE_FROM_PAIRS, _TREE_FROM_ROWS = 2**24, 2**12
+#: The pairs below which reading every score costs less than refining whole cells.
+_CELLS_FROM = 2**21
+#: The pairs, rows and queries below which no tree can repay its building and its probe.
+_TREE_FROM_PAIRS, _TREE_FROM_ROWS, _TREE_FROM_QUERIES = 2**24, 2**12, 256
 #: The queries that try a tree, and how many scanned rows cost as much as one opened node.
 _PROBE, _ROWS_PER_NODE = 32, 400
 
@@ -46,7 +48,7 @@ class Index:
         self,
         metric: Metric,
         points: AnyArray,
-        labels: AnyArray | None = None,
+        labels: AnyArray = None,
         lasting: bool = False,
     ) -> None:
         self.metric, self.points, self.labels, self.lasting = metric, points, labels, lasting
@@ -110,44 +112,46 @@ class Index:
 
     def filter(
         self, groups: AnyArray, queries: Rows, pruning: PruningBound
-    ) -> tuple[Filter, AnyArray | None]:
-        """Choose the fastest filter for these queries, and any order in which they should come."""
-        (m, width), n = queries.points.shape, len(self.rows)
-        if trees := self._trees(groups, queries, pruning):
-            order = None
-            if m > WALK and self.points.nbytes > 2**22:  # Near queries share what is in the cache.
-                own = queries.points is self.points and m == n and not pruning.by_class
-                order = (
-                    self._tree.rows if own else kd_order(queries.points, self._scales, 8 * FANOUT)
-                )
-            return trees[0] if len(trees) == 1 and trees[0] else functools.partial(
-                _each_class, trees
-            ), order
+    ) -> tuple[Filter, AnyArray | None, float]:
+        """Choose the fastest filter for these queries.
 
-        # In the order of their groups, queries skip the slabs of their own.
-        order = np.argsort(queries.groups, stable=True) if self.classes and m > 256 else None
+        Any order in which they should come is returned too, and about how many pairs each takes.
+        """
+        m, order = len(queries.points), None
+        trees, nodes = self._trees(groups, queries, pruning)
+        if trees:
+            if m > WALK and self.points.nbytes > 2**22:  # Near queries share what is in the cache.
+                if queries.points is self.points and m == len(self.rows) and not pruning.by_class:
+                    order = self._tree.rows
+                else:
+                    order = kd_order(queries.points, self._scales, 8 * FANOUT)
+            return functools.partial(_each_tree, trees), order, 4 * nodes + 4 * pruning.k
+        if self.classes and m > 256:  # In the order of their groups, queries skip their own tiles.
+            order = np.argsort(queries.groups, stable=True)
+        scan = self._scan(groups, queries, pruning)
+        cells = scan.slabs.n_classes if pruning.by_class else pruning.k
+        return scan, order, 2 * cells * scan.slabs.cells.shape[1]
+
+    def _scan(self, groups: AnyArray, queries: Rows, pruning: PruningBound) -> ScanFilter:
+        """Return a scan under the metric's bound, or if that would not pay, under the metric."""
+        (m, width), n = queries.points.shape, len(self.rows)
         work = m * n * width if m > 8 or self.lasting else 0
-        small = work <= 8 * _BOUND_FROM and m * n <= 2**21
+        small = work <= 8 * _BOUND_FROM and m * n <= _CELLS_FROM
         cheap = self._cheap(queries) if small or 16 * m * pruning.k >= n else None
         lower = self._lower if work > _BOUND_FROM and not (small and cheap) else None
-        if lower and not lower.approximate and m * n <= 2**21:
+        if lower and not lower.approximate and m * n <= _CELLS_FROM:
             lower = None  # It would save only the reading of scores.
         if lower and pruning.pull is not None and not pruning.pull.max() / lower.unit < 2.0**100:
             lower = None  # Such a pull would overflow in the bound's precision.
         k = len(self.classes or []) if pruning.by_class else pruning.k
         slabs = self._slabs(lower, cell_size(n, k, width) if lower else 1, pruning.by_class)
-        return ScanFilter(
-            slabs, cheap or self.metric, lower, Rows(self.points, groups), pruning, m
-        ), order
+        return ScanFilter(slabs, cheap or self.metric, lower, Rows(self.points, groups), pruning, m)
 
     def _cheap(self, queries: Rows) -> Metric | None:
         """Return the metric in its one-pass form, if both the rows and these queries allow it."""
-        metric = self._one_pass
-        return (
-            metric
-            if metric is None or queries.points is self.points
-            else one_pass(metric, queries.points)
-        )
+        if self._one_pass is None or queries.points is self.points:
+            return self._one_pass
+        return one_pass(self._one_pass, queries.points)
 
     @functools.cached_property
     def _one_pass(self) -> Metric | None:
@@ -155,38 +159,42 @@ class Index:
 
     def _trees(
         self, groups: AnyArray, queries: Rows, pruning: PruningBound
-    ) -> list[TreeFilter | None]:
-        """Return a tree, or one for each class, if a probe shows that they skip enough rows."""
+    ) -> tuple[list[TreeFilter | None], float]:
+        """Return a tree, or one for each class, if a probe shows that they skip enough rows.
+
+        The nodes that a query opens are returned too.
+        """
         (m, width), n = queries.points.shape, len(self.rows)
         count = len(self.classes or []) if pruning.by_class else 1
-        repaid = (m * n >= _TREE_FROM_PAIRS * (1 if width <= 8 else 4) and m >= 256) or (
-            self.lasting and n >= 2**16
-        )
+        repaid = (
+            m * n >= _TREE_FROM_PAIRS * (1 if width <= 8 else 4) and m >= _TREE_FROM_QUERIES
+        ) or (self.lasting and n >= 2**16)
         if self._scales is None or not repaid or n < max(_TREE_FROM_ROWS * count, 64 * pruning.k):
-            return []
+            return [], 0
         trees = self._class_trees if pruning.by_class else [self._tree]
         metric = self._cheap(queries) or self.metric
-        filters = [tree and TreeFilter(tree, metric, groups, pruning, m) for tree in trees]
+        filters = [TreeFilter(t, metric, groups, pruning, m) if t else None for t in trees]
+        nodes = 0.0
         if m > 8:
             sample = jax.tree.map(lambda a: a[:: -(-m // _PROBE)], queries)
             # A scan skips a query's own class, and reads a cell for each neighbour.
             seen = np.mean(groups[:: -(-len(groups) // 256)] != sample.groups[:, None])
             allowed = seen * n / _ROWS_PER_NODE + pruning.k / 2
             for source in filter(None, filters):
-                if (allowed := allowed - source.cost(sample, allowed + 8 * pruning.k)) < 0:
-                    return []
-        return filters
+                if (nodes := nodes + source.cost(sample, allowed + 8 * pruning.k)) > allowed:
+                    return [], 0
+        return filters, nodes
 
 
-def _each_class(
+def _each_tree(
     trees: list[TreeFilter | None], queries: Rows, radii: AnyArray | None, budget: int
 ) -> Shortlist:
-    """Join the shortlists of one tree for each class."""
+    """Join the shortlists of the one tree, or of one for each class."""
     shape = len(queries.points), len(trees)
     parts, reached = [], np.zeros(shape, queries.points.dtype)
     for code, tree in enumerate(trees):
         if tree:
             parts.append(tree(queries, None if radii is None else radii[:, code, None], budget))
             reached[:, code], budget = parts[-1].radii[:, 0], budget - len(parts[-1].rows)
-    asked, rows, distances = (np.concatenate([part[i] for part in parts]) for i in range(3))
+    asked, rows, distances = joined([part[:3] for part in parts])
     return Shortlist(asked, rows, distances, reached)

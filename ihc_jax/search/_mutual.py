@@ -5,7 +5,7 @@ its stages than in them. Memory here is quadratic, so this is for at most ``FOLD
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -59,7 +59,7 @@ def fold_distances(metric: Metric, fold: FoldTiles, n: int) -> tuple[Array, Arra
     take = functools.partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
     put = functools.partial(lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
 
-    def step(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def step(carry: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
         at, gaps, tiles = carry
         i, j, place = take(steps, at)
         down, across = take(groups, i)[:, None], take(groups, j)[None]

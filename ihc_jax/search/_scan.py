@@ -52,6 +52,8 @@ class ScanFilter:
         self.block = queries_per_call(m, 1 if lower.approximate else rows.points.shape[1])
         #: XLA takes a distance below this for 0, where a bound on scaled rows does not.
         self.flushed = 0 if self.exact else float(np.finfo(dtype).tiny)
+        #: That much twice in the bound's units, and what the kernel's minima take off.
+        self.slack = 2 * self.flushed / lower.unit + 2 * CELL * np.finfo(lower.dtype).tiny
         self.large_pull = large_pull(pruning.pull) / lower.unit
         self.pull = None if pruning.pull is None else widened(pruning.pull, lower.dtype)
 
@@ -72,9 +74,7 @@ class ScanFilter:
         """List the pairs within ``radii``, or else within a radius that holds the k best."""
         slabs, lower, depth, parts = self.slabs, self.lower, self.slabs.cells.shape[1], []
         if radii is not None:
-            radii = widened((radii + 2 * self.flushed) / lower.unit, lower.dtype).astype(
-                lower.dtype
-            )
+            radii = widened(radii / lower.unit + self.slack, lower.dtype).astype(lower.dtype)
         # Against few rows, one window holds several blocks of queries.
         step, budget = (
             self.block * max(1, _WINDOW // (self.block * len(slabs.cells))),
@@ -98,8 +98,11 @@ class ScanFilter:
         asked, rows = asked[seen // depth], rows.take(seen)
         distances = refine(self.metric, queries.points, self.rows.points, asked, rows)
         scores = distances if self.pull is None else distances - self.pull[rows]
-        owners = slabs.owners.take(cells[seen // depth]) if self.pruning.by_class else 0
-        kept = np.flatnonzero(scores <= radii[asked, owners])
+        slots = asked * radii.shape[1]
+        slots += slabs.owners.take(cells[seen // depth]) if self.pruning.by_class else 0
+        within = scores <= radii.take(slots)
+        # Where a radius was guessed too small, the other rows give the limit for a second try.
+        kept = np.flatnonzero(within | (np.bincount(slots, within) < self.pruning.k)[slots])
         return Shortlist(asked[kept], rows[kept], distances[kept], radii)
 
     def _batch(self, batch: Rows, radii: AnyArray | None, budget: int) -> list[AnyArray]:
@@ -110,7 +113,7 @@ class ScanFilter:
             self.pruning.by_class,
         )
         leaves, tree = jax.tree.flatten(split(batch, self.block))
-        blocks = [tree.unflatten(parts) for parts in zip(*leaves, strict=True)]
+        blocks = [jax.tree.unflatten(tree, parts) for parts in zip(*leaves, strict=True)]
         best = None if radii is not None else _Best(self.slabs, self.pruning, m, self.lower.dtype)
         step = max(_WINDOW // (self.block * lanes), min(16 * self.pruning.k // lanes, 16))
         parts = []
@@ -131,7 +134,7 @@ class ScanFilter:
                 if (budget := budget - len(hits)) < 0:
                     raise CrowdedError
         places, values, scores = joined(parts)
-        slab, asked, lane = np.unravel_index(places, (count, m, lanes))
+        (slab, asked), lane = np.divmod(places // lanes, m), places % lanes
         # The radii have shrunk since the earlier windows were read.
         assert radii is not None
         kept = np.flatnonzero(
@@ -170,7 +173,7 @@ class ScanFilter:
     def _radii(self, code: Any, low: AnyArray) -> AnyArray:
         """Guess radii that the reducer's limits will not exceed, from the best scores so far."""
         lower = self.lower
-        radii = guess_radii(low, self.large_pull) + 2 * self.flushed / lower.unit
+        radii = guess_radii(low, self.large_pull) + self.slack
         radii += np.transpose(lower.shortfall(code, np.maximum(low, 0).T))
         return np.fmin(radii, np.finfo(lower.dtype).max, dtype=lower.dtype)
 

@@ -22,12 +22,13 @@ from ihc_jax.search._candidates import (
     CrowdedError,
     PruningBound,
     Rows,
+    Shortlist,
     visible,
     widened,
 )
 from ihc_jax.search._dispatch import Progress, dispatch, on_host
 from ihc_jax.search._index import Filter, Index
-from ihc_jax.search._slabs import CELL, distance_matrix
+from ihc_jax.search._slabs import distance_matrix
 from ihc_jax.search._sweep import sweep
 from ihc_jax.search._threads import in_threads, keep_freed_memory, threads_for
 from ihc_jax.search._walk import WALK
@@ -38,7 +39,7 @@ from ihc_jax.search._walk import WALK
 Reducer = Callable[..., tuple[Any, AnyArray]]
 
 #: The most pairs, or numbers in results, that one thread holds.
-_MOST_PAIRS = 2**21
+_MOST_PAIRS = 2**20
 #: The pairs up to which NumPy reduces all rows sooner than a compilation would end.
 _FEW_PAIRS = 2**20
 
@@ -136,15 +137,26 @@ def _pick(queries: Rows, which: AnyArray) -> Rows:
     return Rows(queries.points.take(which, axis=0), queries.groups[which])
 
 
-def _by_length(counts: AnyArray) -> Iterator[AnyArray]:
-    """Split queries into sets whose shortlists are of like length, so that padding wastes little."""
-    left = np.arange(len(counts))
-    while len(left) and counts[left].max() * len(left) > 1.5 * counts[left].sum() + 2**13:
-        short = counts[left] <= 1.25 * counts[left].mean()
-        yield left[short]
-        left = left[~short]
-    if len(left):
-        yield left
+def _padded(found: Shortlist, k: int) -> Iterator[tuple[AnyArray, list[AnyArray]]]:
+    """Yield some queries with their ``(candidates, queries)`` distances, visibility and rows.
+
+    Queries with shortlists of like length go together, so that padding wastes little.
+    """
+    order = found.queries.astype(np.uint16).argsort(stable=True)
+    distances, rows = found.distances[order], found.rows[order]
+    counts = np.bincount(found.queries, minlength=len(found.radii))
+    starts, left = counts.cumsum() - counts, np.arange(len(counts))
+    while len(left):
+        even = counts[left].max() * len(left) <= 1.5 * counts[left].sum() + 2**13
+        short = counts[left] <= (np.inf if even else 1.25 * counts[left].mean())
+        part, left = left[short], left[~short]
+        steps = np.arange(max(k, counts[part].max()))[:, None]
+        # NumPy is fastest with the longer axis contiguous.
+        turn: Any = np.asarray if len(steps) < len(part) else np.transpose
+        places = turn(steps) + turn(starts[None, part])
+        seen = turn(steps) < turn(counts[None, part])
+        listed = distances.take(places, mode="clip"), seen, rows.take(places, mode="clip")
+        yield part, [turn(array) for array in listed]
 
 
 class _Search(NamedTuple):
@@ -155,7 +167,7 @@ class _Search(NamedTuple):
     data: Any
     reduce: Reducer
     settings: Any
-    static: dict[str, Hashable]
+    static: dict[str, Any]
     pruning: PruningBound | None
     result_size: int
 
@@ -186,12 +198,11 @@ class _Search(NamedTuple):
             and m * n > 2**11
             and (self.source.classes or not pruning.by_class)
         ):
-            source, order = self.source.filter(self.groups, queries, pruning)
+            source, order, pairs = self.source.filter(self.groups, queries, pruning)
             order, left = left[0] if order is None else order, []
             threads = threads_for(m * (n * (width + 32) + 2**13 * pruning.k))
-            listed = 2 * CELL * (self.result_size if pruning.by_class else pruning.k)
             most = min(
-                WALK, max(256, _MOST_PAIRS // listed), max(1, _MOST_PAIRS // self.result_size)
+                WALK, max(256, int(_MOST_PAIRS / pairs)), max(1, _MOST_PAIRS // self.result_size)
             )
             most = most // 256 * 256 or most
             size = min(most, round_up(-(-m // round_up(-(-m // most), threads)), 256))
@@ -213,14 +224,15 @@ class _Search(NamedTuple):
     def _decide(self, distances: AnyArray, seen: AnyArray, rows: AnyArray) -> tuple[Any, AnyArray]:
         """Reduce ``(candidates, queries)`` arrays, and put the queries first in what it gives."""
         check_defined(distances)
-        data = jax.tree.map(
-            lambda a: (
-                a.take(rows, axis=0)
+
+        def gather(array: AnyArray) -> AnyArray:  # The result is laid out as `rows` is.
+            return (
+                array.take(rows, 0)
                 if rows.flags.c_contiguous
-                else a.take(rows.T, axis=0).swapaxes(0, 1)
-            ),
-            self.data,
-        )
+                else array.take(rows.T, 0).swapaxes(0, 1)
+            )
+
+        data = jax.tree.map(gather, self.data)
         candidates = Candidates(np.where(seen, distances, np.inf), seen, data)
         return jax.tree.map(np.transpose, self.reduce(candidates, self.settings, **self.static))
 
@@ -247,59 +259,33 @@ class _Search(NamedTuple):
     ) -> AnyArray:
         """Answer the queries at ``which``. Return those that only all the rows can settle."""
         assert self.pruning
-        block, (k, _, by_class), points = _pick(queries, which), self.pruning, self.source.points
+        (k, _, by_class), points = self.pruning, self.source.points
+
+        def retry(chosen: AnyArray, radii: AnyArray | None) -> AnyArray:
+            radii = None if radii is None else radii[chosen]
+            return self._filtered(source, queries, which[chosen], radii, results)
+
         # Beyond this many pairs, measuring them one by one is slower than measuring all rows.
-        worthwhile = max(
-            2**18, len(which) * (8 * k + 2 * self.result_size * by_class + 256 + len(points) // 16)
-        )
+        each = 8 * (self.result_size if by_class else k) + 256 + len(points) // 16
+        worthwhile = max(2**18, len(which) * each)
         try:
-            found = source(block, radii, min(worthwhile, _MOST_PAIRS))
+            found = source(_pick(queries, which), radii, min(worthwhile, _MOST_PAIRS))
         except CrowdedError:
             if worthwhile <= _MOST_PAIRS or len(which) == 1:
                 return which
             halves = np.array_split(np.arange(len(which)), 2)
-            return np.concatenate(
-                [
-                    self._filtered(
-                        source,
-                        queries,
-                        which[half],
-                        None if radii is None else radii[half],
-                        results,
-                    )
-                    for half in halves
-                ]
-            )
+            return np.concatenate([retry(half, radii) for half in halves])
         if len(found.rows) == 0:
             return which
-        order = found.queries.astype(np.uint16).argsort(stable=True)
-        distances, rows = found.distances[order], found.rows[order]
-        counts = np.bincount(found.queries, minlength=len(which))
-        starts, limits = counts.cumsum() - counts, np.empty_like(found.radii)
-        for part in _by_length(counts):
-            steps = np.arange(max(k, counts[part].max()))
-            if len(steps) < len(part):  # NumPy is fastest with the longer axis contiguous.
-                places, seen = steps[:, None] + starts[part], steps[:, None] < counts[part]
-                listed = distances.take(places, mode="clip"), seen, rows.take(places, mode="clip")
-            else:
-                places, seen = steps + starts[part, None], steps < counts[part, None]
-                listed = (
-                    distances.take(places, mode="clip").T,
-                    seen.T,
-                    rows.take(places, mode="clip").T,
-                )
+
+        limits = np.empty_like(found.radii)
+        for part, listed in _padded(found, k):
             result, limit = self._decide(*listed)
             results.put(which[part], result)
-            limits[part] = limit.reshape(len(part), -1)[:, : limits.shape[1]]
-
-        limits = widened(limits, points.dtype)
+            limits[part] = widened(limit.reshape(len(part), -1)[:, : limits.shape[1]], points.dtype)
         if by_class:  # A class with no rows needs no proof.
             limits[:, [len(members) == 0 for members in self.source.classes or []]] = -np.inf
         unproved = ~(limits <= np.minimum(found.radii, np.finfo(points.dtype).max)).all(axis=1)
         again = unproved & (limits < np.inf).all(axis=1) & (radii is None)
         left = which[unproved & ~again]
-        if again.any():
-            left = np.append(
-                left, self._filtered(source, queries, which[again], limits[again], results)
-            )
-        return left
+        return np.append(left, retry(again, limits)) if again.any() else left

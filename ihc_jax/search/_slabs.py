@@ -51,7 +51,7 @@ def cell_minima(bound: Partial, slab: Rows, wanted: Array, block: Rows) -> Array
         values = bound(tile.points, block.points) - tile.data[None]
         return jnp.where(visible(tile.groups[None], block.groups[:, None]), values, jnp.inf)
 
-    def step(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+    def step(carry: tuple[Any, Array]) -> tuple[Any, Array]:
         return carry[0] + 1, lesser(carry[1], scores(wanted[carry[0]]))
 
     if len(slab.groups) == 1:

@@ -53,13 +53,10 @@ def tied_for_best(
 
 
 def _tally(marked: AnyArray, labels: AnyArray, n_classes: int) -> AnyArray:
-    """Count the ``marked`` rows of each class."""
-    if not traced(marked) or n_classes > 64 or not 256 < len(labels) * n_classes <= 2**23:
-        return sum_by_class(marked.astype(np.int32), labels, n_classes)
-    # A product is many times faster than a scatter, and sums of so few ones are exact in float32.
-    members = labels[:, None] == jnp.arange(n_classes, dtype=labels.dtype)[None]
-    counts = jnp.dot(marked.astype(jnp.float32), members.astype(jnp.float32), precision="highest")
-    return counts.astype(jnp.int32)
+    """Count the ``marked`` rows of each class. float32 is faster, and exact up to its mantissa."""
+    return sum_by_class(
+        marked.astype(np.float32 if len(labels) <= 2**23 else np.int32), labels, n_classes
+    )
 
 
 def plurality(votes: AnyArray, class_counts: AnyArray) -> AnyArray:

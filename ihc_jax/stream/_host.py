@@ -3,16 +3,16 @@
 import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
 from ihc_jax.common import check_defined
-from ihc_jax.metrics import Metric
-from ihc_jax.search import EMPTY, Progress
-from ihc_jax.spheres import Spheres
-from ihc_jax.stream._memory import Memory, Rule, consult
+from ihc_jax.metrics import to_columns
+from ihc_jax.search import EMPTY, Candidates, Progress, tied_for_best
+from ihc_jax.spheres import SphereData, Spheres, decide, pull
 from ihc_jax.stream._packing import call_packed
 from ihc_jax.stream._state import POLICIES, State, indices, spheres, step
 
@@ -58,18 +58,24 @@ def run_stream(
     return state, answers
 
 
-def _answer(memory: Memory, settings: tuple[Metric, Array, Array], x: Array, *, ties: str) -> Any:
-    metric, gravity, class_counts = settings
-    match = consult(memory, Rule(metric, gravity, ties, class_counts), x)
-    return memory.labels[match.winner], match.distances[match.winner]
+_to_columns = jax.jit(to_columns)
 
 
 def classify_row(state: State, x: NDArray[Any], gravity: NDArray[Any], ties: str) -> Codes:
-    """Classify one row as the next step would, which spares it the set-up of a batch."""
-    settings = state.metric, gravity, state.class_counts
-    code, distance = call_packed(_answer, state.memory, settings, x, ties=ties)
-    check_defined(distance)
-    return code[None]
+    """Classify one row as the next step would, which spares it the set-up of a search."""
+    memory = state.memory
+    with np.errstate(all="ignore"):
+        present = memory.labels != EMPTY
+        distances = np.where(present, _to_columns(state.metric, x[None], memory.columns), np.inf)[0]
+        check_defined(np.fmax(distances.min(), -np.inf))  # NaN becomes minus infinity.
+        data = SphereData(
+            pull(memory.radii, memory.hits / memory.trials, gravity), memory.labels, memory.order
+        )
+        (tied,) = tied_for_best(distances, data.pull, present)[0].nonzero()
+        if len(tied) == 1:
+            return memory.labels[tied]
+        candidates = jax.tree.map(lambda a: a[:, None], Candidates(distances, present, data))
+        return np.asarray(decide(candidates, state.class_counts, ties=ties)[0].label)
 
 
 def layout(state: State | None) -> tuple[int, str] | None:

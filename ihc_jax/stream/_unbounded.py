@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from ihc_jax.common import check_defined
 from ihc_jax.metrics import Metric, symmetric
 from ihc_jax.search import Index, Progress, distance_matrix, on_host
 from ihc_jax.spheres import Spheres, find_radii
@@ -28,6 +29,7 @@ def extend(old: Spheres, rows: NDArray[Any], codes: Codes, progress: Progress | 
     if len(rows) <= _FEW_ROWS and symmetric(old.metric) and on_host():
         distances = distance_matrix(old.metric, rows, centers)
         halves = np.where(codes[:, None] != labels, distances, np.inf) / 2
+        check_defined(halves)
         pressed, new = halves.min(axis=0)[: len(old.labels)], halves.min(axis=1)
     else:
         pressed = find_radii(Index(old.metric, rows, codes), old.centers, old.labels)

@@ -1,5 +1,6 @@
 """The members of an ensemble, in which every sphere votes, and the pooling of their votes."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from scipy.special import log_softmax
 
 from ihc_jax.common import AnyArray, check_defined
 from ihc_jax.metrics import Metric
-from ihc_jax.search import Candidates, Rows, Tiling, dispatch, stored, sweep
+from ihc_jax.search import Candidates, Rows, Tiling, dispatch, stored, sum_by_class, sweep
 from ihc_jax.spheres import pull
 from ihc_jax.tuning._leave_one_out import Enemies, nearest_enemies
 
@@ -21,22 +22,29 @@ _TEMPERATURES = 6
 _SMOOTHING = 0.01
 #: How strongly the members' weights are drawn towards their mean.
 _WEIGHT_PENALTY = 20.0
+#: The shares of the vote that are held at one time.
+_MOST_SHARES = 2**22
 #: Stands for no row, in a query that leaves none out.
 _NOBODY = -2
 
 
 def _shares(
-    shared: tuple[Metric, Rows, Array, Array], queries: Rows, tiling: Tiling, *, n: int
+    shared: tuple[Metric, Rows, Array, Array],
+    queries: Rows,
+    tiling: Tiling,
+    *,
+    n: int,
+    n_classes: int,
 ) -> Any:
     """Kernel: each class's share of the vote, as (gravities, ``n`` halving temperatures, classes).
 
-    Rows carry their ``Enemies`` and a one-hot class. A query carries the row that it leaves out.
+    Rows carry their ``Enemies`` and their class. A query carries the row that it leaves out.
     """
     metric, rows, gravities, temperature = shared
     largest = jnp.finfo(rows.points.dtype).max
 
     def count(candidates: Candidates, left_out: Array) -> tuple[Array, Array]:
-        distances, visible, (spheres, classes) = candidates
+        distances, visible, (spheres, labels) = candidates
 
         def at(gravity: Array) -> Array:
             scores = distances - pull(spheres.without(left_out), 1, gravity)
@@ -44,7 +52,7 @@ def _shares(
             odds = jnp.where(visible, jnp.exp((scores.min() - scores) / temperature), 0)
 
             def halve(odds: Array, _: None) -> tuple[Array, Array]:
-                return odds * odds, jnp.dot(odds, classes, precision=lax.Precision.HIGHEST)
+                return odds * odds, sum_by_class(odds, labels, n_classes)
 
             votes = lax.scan(halve, odds, length=n)[1]
             return votes / votes.sum(axis=1, keepdims=True)
@@ -64,10 +72,9 @@ class Member(NamedTuple):
     temperature: Any
 
     def _count(self, codes: NDArray[np.int32], queries: Rows, n: int) -> NDArray[Any]:
-        classes = (codes[:, None] == np.arange(codes.max() + 1)).astype(self.centers.dtype)
-        rows = stored(self.centers, np.arange(len(codes), dtype=np.int32), (self.spheres, classes))
+        rows = stored(self.centers, np.arange(len(codes), dtype=np.int32), (self.spheres, codes))
         shared = self.metric, rows, np.atleast_1d(self.gravity), self.temperature
-        shares, least = dispatch(_shares, shared, queries, n=n)
+        shares, least = dispatch(_shares, shared, queries, n=n, n_classes=int(codes.max()) + 1)
         check_defined(least)
         return np.asarray(shares)
 
@@ -92,31 +99,45 @@ def tune_member(
     sizes = spheres.radius[np.isfinite(spheres.radius) & (spheres.radius > 0)]
     diameter = rows.dtype.type(2 * np.quantile(sizes, 0.5) if len(sizes) else 1)
     member = Member(metric, rows, spheres, gravities, diameter)
-    shares = member._count(codes, Rows(rows[index], index, index), _TEMPERATURES)
-    truth = codes[index, None, None, None] == np.arange(shares.shape[-1])
-    errors = np.square(shares - truth).sum(axis=(0, 3), dtype=np.float64)
+    classes = np.arange(codes.max() + 1)
+    size = max(64, _MOST_SHARES // (len(gravities) * _TEMPERATURES * len(classes)) // 64 * 64)
+
+    # With many classes the shares come in parts, and all but one part are computed twice.
+    @functools.lru_cache(maxsize=1)
+    def shares(start: int) -> NDArray[Any]:
+        part = index[start : start + size]
+        return member._count(codes, Rows(rows[part], part, part), _TEMPERATURES)
+
+    starts, errors = range(0, len(index), size), np.zeros((len(gravities), _TEMPERATURES))
+    for start in starts:
+        truth = codes[index[start : start + size], None, None, None] == classes
+        errors += np.square(shares(start) - truth).sum(axis=(0, 3), dtype=np.float64)
     # Errors that differ by rounding alone are level, and the earliest setting takes them.
     best = errors <= errors.min() * (1 + np.sqrt(np.finfo(rows.dtype).eps))
     i, halvings = np.unravel_index(best.argmax(), best.shape)
     temperature = max(member.temperature / 2 ** int(halvings), np.finfo(rows.dtype).tiny)
     chosen = member._replace(gravity=gravities[i], temperature=temperature)
-    return chosen, np.log(shares[:, i, halvings] + _SMOOTHING)
-
-
-def weigh_members(log_probabilities: NDArray[Any], codes: NDArray[np.int32]) -> NDArray[np.float64]:
-    """Return the likeliest weights for ``log_probabilities`` of (members, rows, classes)."""
-    log_probabilities, truth = (
-        log_probabilities.astype(float),
-        codes[:, None] == np.arange(log_probabilities.shape[-1]),
+    return chosen, np.concatenate(
+        [np.log(shares(start)[:, i, halvings] + _SMOOTHING) for start in starts]
     )
 
+
+def weigh_members(
+    log_probabilities: list[NDArray[Any]], codes: NDArray[np.int32]
+) -> NDArray[np.float64]:
+    """Return the likeliest weights for the members' ``(rows, classes)`` log-probabilities."""
+    size = max(1, _MOST_SHARES // (len(log_probabilities) * log_probabilities[0].shape[1]))
+
     def objective(weights: NDArray[Any]) -> tuple[float, NDArray[Any]]:
-        pooled = log_softmax(np.einsum("m,mrc->rc", weights, log_probabilities), axis=1)
         uneven = weights - weights.mean()
-        slope = np.einsum("mrc,rc->m", log_probabilities, np.exp(pooled) - truth)
-        return _WEIGHT_PENALTY * uneven @ uneven - pooled[
-            truth
-        ].sum(), slope + 2 * _WEIGHT_PENALTY * uneven
+        loss, slope = _WEIGHT_PENALTY * uneven @ uneven, 2 * _WEIGHT_PENALTY * uneven
+        for start in range(0, len(codes), size):
+            part = np.array([one[start : start + size] for one in log_probabilities], float)
+            truth = codes[start : start + size, None] == np.arange(part.shape[-1])
+            pooled = log_softmax(np.einsum("m,mrc->rc", weights, part), axis=1)
+            loss -= pooled[truth].sum()
+            slope += np.einsum("mrc,rc->m", part, np.exp(pooled) - truth)
+        return loss, slope
 
     # The lower bound keeps the members' say when leaving a row out only misleads, as in tiny sets.
     even = np.full(len(log_probabilities), 1 / len(log_probabilities))
