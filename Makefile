@@ -18,7 +18,7 @@ COMPILED := $(abspath .cache/compiled)
 SHARING := rm -rf "$(COMPILED)" && JAX_COMPILATION_CACHE_DIR="$(COMPILED)" \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.1
 
-.PHONY: book test test-browser test-install test-versions lint lab bench requirements clean
+.PHONY: book test test-browser test-install test-versions lint lab bench bench-newest requirements clean
 
 book: $(READY)  ## Run every chapter and build _build/html. Any warning fails the build.
 	rm -rf _build
@@ -55,6 +55,11 @@ lab: $(READY)  ## Open the notebooks in JupyterLab.
 bench: $(READY)  ## Measure against the peers, and rewrite benchmarks/results.
 	$(BIN)/pip install -q -c requirements.txt -e ".[bench]"
 	for topic in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$topic || exit 1; done
+
+bench-newest:  ## Race the whole jobs on the newest dependencies. Choose a new PYTHON too.
+	$(PYTHON) -m venv --clear .venv-versions
+	.venv-versions/bin/pip install -q -e .
+	.venv-versions/bin/python -m benchmarks.jobs --topic jobs-newest
 
 requirements: $(READY)  ## Pin requirements.txt again after a change in pyproject.toml.
 	$(BIN)/pip install -q uv

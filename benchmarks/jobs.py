@@ -1,6 +1,6 @@
 """Whole jobs, from a new process with no cache on disk, against scikit-learn and its Intel patch.
 
-Usage: python -m benchmarks.jobs [--only WORD ...] [--rounds N]
+Usage: python -m benchmarks.jobs [--only WORD ...] [--rounds N] [--topic NAME]
 
 A job is ``fit`` and a query together. ``process`` is the time of a whole process that runs it once,
 and ``second`` that of running it again there. The sides take turns, and each keeps its best round.
@@ -192,6 +192,7 @@ def race(job: Job, sides: list[str], rounds: int, folder: Path) -> dict[str, Any
         if "metric" in (job.grid or {})
         else job.options.get("metric", "euclidean"),
         "dtype": job.dtype,
+        "rounds": rounds,
         "radii_share": best.fit.iloc[0] / best.second.iloc[0] if job.model == "ihc" else 0,
         **{
             f"{side}: {time}": best.loc[side, time]
@@ -218,6 +219,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", help="words of the jobs' names; not saved")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--topic", default="jobs", help="the name of the results file")
     options = parser.parse_args()
     # Installing compiled the peers to bytecode, and would do so for us but for an editable install.
     compileall.compile_dir(Path(ihc.__file__).parent, quiet=1)
@@ -233,7 +235,7 @@ def main() -> None:
             records.append(race(job, sides, options.rounds, Path(folder)))
             print(report(records[-1]), flush=True)
     if not options.only:
-        save("jobs", jobs=records)
+        save(options.topic, jobs=records)
 
 
 if __name__ == "__main__":

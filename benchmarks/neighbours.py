@@ -122,7 +122,7 @@ def races(data: Data, metric: str, peer: str) -> Iterator[Record]:
         wrong = misses(2 * model.radii_[rows], paired(X[rows], X[found], metric))
         yield {"work": "fit", "peer": peer, **times, "target": goal, "peer_misses": wrong}
 
-    if peer == "faiss":
+    if peer == "faiss" and len(X) > SIZES[1]:  # The whole jobs race it on small data.
         other = KNeighborsClassifier(1, metric=metric, p=P, n_jobs=-1).fit(X, y)
         brute = other._fit_method == "brute"
         times, found = contest(predict, other.predict, queries, brute)

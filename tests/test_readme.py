@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import ihc_jax as ihc
@@ -22,12 +23,17 @@ def test_the_verdict_is_the_studys():
 
 
 def test_the_speeds_are_the_benchmarks():
-    recorded = json.loads((ROOT / "benchmarks" / "results" / "neighbours.json").read_text())
-    races = pd.DataFrame(recorded["races"]).query("work == 'predict' and peer == 'faiss'")
-    ratios = races[races["data"].str.isdigit()].groupby("metric")["ratio"]
-    for metric in ("euclidean", "manhattan"):
-        low, high = ratios.min()[metric], ratios.max()[metric]
-        assert re.search(rf"{low:.1f} to {high:.1f} times [^.]*{metric.title()}", README)
+    recorded = json.loads((ROOT / "benchmarks" / "results" / "jobs.json").read_text())
+    jobs = pd.DataFrame(recorded["jobs"])
+
+    def ratios(time):
+        peer = jobs[f"scikit-learn with radii: {time}"].where(jobs["radii_share"] > 0.5)
+        return peer.fillna(jobs[f"scikit-learn: {time}"]) / jobs[f"ihc_jax: {time}"]
+
+    first, second = 1 / ratios("process"), ratios("second")
+    assert f"{(second > 1).sum()} of {len(jobs)} whole jobs" in README
+    assert f"{np.exp(np.log(second).mean()):.1f} times as fast" in README
+    assert f"{first.min():.1f} to {first.max():.1f} times as long" in README
 
 
 def test_every_link_leads_to_a_file():

@@ -10,7 +10,7 @@ from ihc_jax.metrics import allows_nan, resolve
 
 
 def break_ties(values: NDArray[Any], winners: Any) -> NDArray[Any]:
-    """Raise each winner's value by a rounding step wherever another class is level with it."""
+    """Raise each winner's value by a rounding step wherever another class is tied with it."""
     place = np.arange(len(values)), winners
     is_tied = (values >= values[place][:, None]).sum(axis=1) > 1
     values[place] = np.where(is_tied, np.nextafter(values.max(axis=1), np.inf), values[place])

@@ -44,7 +44,7 @@ class MetricEnsembleClassifier(ClassifierMixin, BaseEstimator):
     .. math:: p(c) \propto n_c^{-\beta} \prod_m (s_m(c) + 0.01)^{w_m} .
 
     The gravities :math:`g_m`, temperatures :math:`T_m` and weights :math:`w_m` are chosen by
-    leaving training rows out one at a time. Equally distant rows get equal votes, and of level
+    leaving training rows out one at a time. Equally distant rows get equal votes, and of tied
     classes the one with more rows wins, as under ``ties="vote"``. Features are not rescaled for
     ``metrics``: put a scaler before this in a ``Pipeline``.
 

@@ -161,7 +161,7 @@ class IHCClassifier(Learner, ClassifierMixin, BaseEstimator):
         """Return minus each class's best score, of shape (n, classes).
 
         For two classes this is the second's value less the first's, of shape (n,). Tied classes
-        are levelled and the winner is raised by a rounding step, so it agrees with ``predict``.
+        get one value and the winner is raised by a rounding step, so it agrees with ``predict``.
         """
         winners, scores = self._class_scores(self._queries(X))
         values = break_ties(-_finite_best(scores), winners.label)

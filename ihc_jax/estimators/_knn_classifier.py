@@ -41,7 +41,7 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):
         The :math:`h` above. By default it is each query's distance to its k-th nearest row, where k
         is ``n_neighbors`` or, if all :math:`n` rows vote, :math:`\lceil\sqrt{n}\rceil`.
     ties : {"vote", "first", "last"}, default "vote"
-        Under ``"vote"``, rows that tie for the k-th place, to rounding, share it. A level vote goes
+        Under ``"vote"``, rows that tie for the k-th place, to rounding, share it. A tied vote goes
         to the class with the nearer voter, then with more training rows, then to the first in
         ``classes_``. The other two rules settle both in favour of the earliest or latest row.
     class_weight : dict or "balanced", optional
@@ -115,7 +115,7 @@ class KNNClassifier(ClassifierMixin, NeighborsBase):
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
         """Return each class's share of the votes, of shape (n, classes).
 
-        In a level vote the winner is raised by a rounding step, so this agrees with ``predict``.
+        In a tied vote the winner is raised by a rounding step, so this agrees with ``predict``.
         """
         winners, shares = self._winners(X, shares=True)
         return break_ties(shares, winners)

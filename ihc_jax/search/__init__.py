@@ -1,4 +1,4 @@
-"""Exact search: one tiled pass over stored rows, on one device or many."""
+"""Exact search: filter, refine and decide, on the host or on any devices, and the tie band."""
 
 from ihc_jax.search._blocks import Tiling as Tiling
 from ihc_jax.search._candidates import (

@@ -82,7 +82,7 @@ with jax.ensure_compile_time_eval():
     _EAGER = get_opaque_trace_state()
 
 
-def _staged() -> bool:
+def staged() -> bool:
     """Tell whether the caller is being traced to be compiled, so that even constants are."""
     return get_opaque_trace_state() != _EAGER and traced(jax.device_put(np.float32(0)))
 
@@ -94,7 +94,7 @@ def _platform() -> str:
 
 def on_host(*trees: Any) -> bool:
     """Tell whether these values are at hand and one CPU device is to work on them."""
-    return not (_staged() or traced(*trees) or _mesh_axes()) and _platform() == "cpu"
+    return not (staged() or traced(*trees) or _mesh_axes()) and _platform() == "cpu"
 
 
 def in_one_piece(kernel: Kernel, shared: Any, items: Any, **static: Hashable) -> Any:
@@ -119,14 +119,13 @@ def dispatch(
     the result is NumPy. ``kernel`` must be a module-level function, as it keys the compiled code.
     One that is not ``looping`` over features compiles sooner.
     """
-    probe = jax.device_put(np.float32(0))  # Under jit, even this is traced.
-    if traced(probe, shared, items):
+    if staged() or traced(shared, items):
         return in_one_piece(kernel, shared, items, **static)
 
     keep_freed_memory()
     items = jax.tree.map(np.asarray, items)
     n, devices = length(items), math.prod(_mesh_axes().values())
-    on_cpu = next(iter(probe.devices())).platform == "cpu"
+    on_cpu = _platform() == "cpu"
     workers = usable_threads()
     share = -(-n // (workers * devices))
     if not on_cpu:
@@ -139,7 +138,7 @@ def dispatch(
     compiled = _compiled(on_cpu, looping)
     run = functools.partial(compiled, kernel, tuple(static.items()), CPU if on_cpu else ACCELERATOR)
     if not _mesh_axes():
-        shared = jax.device_put(shared, next(iter(probe.devices())))
+        shared = jax.device_put(shared, next(iter(jax.device_put(np.float32(0)).devices())))
     parts = []
 
     def one_chunk(start: int) -> Any:

@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from ihc_jax.common import AnyArray, as_matrices, check_integer, traced
+from ihc_jax.common import AnyArray, as_matrices, check_integer
 from ihc_jax.metrics import Metric, MetricLike, allows_nan, ready, resolve
 from ihc_jax.search._blocks import Tiling
 from ihc_jax.search._candidates import Candidates, PruningBound, Rows, smallest
-from ihc_jax.search._dispatch import in_one_piece, on_host
+from ihc_jax.search._dispatch import in_one_piece, on_host, staged
 from ihc_jax.search._index import Index
 from ihc_jax.search._search import search
 from ihc_jax.search._slabs import distance_matrix
@@ -81,7 +81,7 @@ def pairwise(
     n, m = len(queries), len(rows)
     if n == 0 or m == 0:
         return jnp.zeros((n, m), rows.dtype)
-    if not traced(jax.device_put(np.float32(0))):  # A trace may be lowered for another machine.
+    if not staged():  # A trace may be lowered for another machine.
         _refuse_if_too_large(n, m, rows.dtype)
     if on_host(prepared, queries, rows):
         matrix = distance_matrix(prepared, np.asarray(queries), np.asarray(rows))

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from ihc_jax.common import AnyArray
-from ihc_jax.metrics import Metric, Tile, measure, symmetric
+from ihc_jax.metrics import Metric, Tile, measure, symmetric, to_columns
 from ihc_jax.search import EMPTY, Candidates, hide, tied_for_best
 from ihc_jax.spheres import SphereData, decide, pull
 
@@ -101,9 +101,9 @@ def oldest(memory: Memory) -> Array:
 
 def _measure(metric: Metric, columns: Array, x: Array, *, inbound: bool = False) -> Array:
     """Return the distance from ``x`` to each slot, or from each slot to ``x``."""
-    if inbound or symmetric(metric):
+    if inbound:
         return measure(metric, Tile(columns, x[None]))[0]
-    return measure(metric, Tile(x[:, None], columns.T))[:, 0]
+    return to_columns(metric, x[None], columns)[0]
 
 
 def consult(memory: Memory, rule: Rule, x: Array) -> Match:

@@ -112,7 +112,7 @@ def tune_member(
     for start in starts:
         truth = codes[index[start : start + size], None, None, None] == classes
         errors += np.square(shares(start) - truth).sum(axis=(0, 3), dtype=np.float64)
-    # Errors that differ by rounding alone are level, and the earliest setting takes them.
+    # Errors that differ by rounding alone are tied, and the earliest setting takes them.
     best = errors <= errors.min() * (1 + np.sqrt(np.finfo(rows.dtype).eps))
     i, halvings = np.unravel_index(best.argmax(), best.shape)
     temperature = max(member.temperature / 2 ** int(halvings), np.finfo(rows.dtype).tiny)
