@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     )
     from ihc_jax.tables import read_table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "FeatureWeighter",

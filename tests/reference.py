@@ -16,7 +16,7 @@ def distances(queries, rows, metric, p=2, weights=1):
             sizes = np.abs(query) + np.abs(rows)
             result.append((weights * gaps / np.where(sizes > 0, sizes, 1)).sum(axis=1))
         elif metric == "chebyshev":
-            result.append((weights * gaps).max(axis=1))
+            result.append(((weights > 0) * gaps).max(axis=1))
         else:
             order, top = orders[metric], gaps.max(axis=1)
             total = (weights * (gaps / np.where(top > 0, top, 1)[:, None]) ** order).sum(axis=1)
@@ -30,14 +30,25 @@ def radii(between, y):
     return np.where(y[:, None] != y[None], between, np.inf).min(axis=1) / 2
 
 
-def tied(d, radii, gravity, eps, accuracy=1, width=64):
+def band(eps, n_features=4):
+    """Return the half-width of a score's band, in rounding steps."""
+    return 64 if eps < 1e-10 else 2 + np.sqrt(n_features) / 8
+
+
+def edges(eps, n_features):
+    """Return two such widths, between which rounding may decide."""
+    return band(eps, n_features) + np.array([-1, 1]) * (8 if eps < 1e-10 else 1)
+
+
+def tied(d, radii, gravity, eps, accuracy=1, width=None):
     """Mark the rows that tie for each query's least score."""
+    width = width or band(eps)
     pull = gravity * accuracy * np.where(np.isfinite(radii), radii, 0)
-    score, band = d - pull, width * eps * (d + np.abs(pull))
-    return score - band <= (score + band).min(axis=1, keepdims=True)
+    score, margin = d - pull, width * eps * (d + np.abs(pull))
+    return score - margin <= (score + margin).min(axis=1, keepdims=True)
 
 
-def classify(d, y, radii, gravity, ties, eps, accuracy=1, counts=None, width=64):
+def classify(d, y, radii, gravity, ties, eps, accuracy=1, counts=None, width=None):
     """Eq. 2 and the tie rules, from the (queries, rows) distances. ``y`` holds codes."""
     y = np.asarray(y)
     counts = np.bincount(y) if counts is None else counts

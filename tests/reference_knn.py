@@ -1,6 +1,7 @@
 """k-NN from a matrix of distances, one query at a time. Nothing here imports ihc_jax."""
 
 import numpy as np
+import reference
 
 WEIGHTS = {
     "uniform": lambda d, h: np.ones_like(d),
@@ -14,8 +15,8 @@ WEIGHTS = {
 }
 
 
-def _same(a, b, eps):
-    return np.abs(a - b) <= 64 * eps * (np.abs(a) + np.abs(b))
+def _same(a, b, eps, width=None):
+    return np.abs(a - b) <= (width or reference.band(eps)) * eps * (np.abs(a) + np.abs(b))
 
 
 def _places(d, k, ties, eps):
@@ -47,7 +48,7 @@ def elect(distances, votes, y, eps, ties="vote"):
     totals = votes @ np.eye(y.max() + 1)[y]
     winners = []
     for d, cast, total in zip(distances, votes, totals, strict=True):
-        voters = np.flatnonzero((cast > 0) & _same(total, total.max(), eps)[y])
+        voters = np.flatnonzero((cast > 0) & _same(total, total.max(), eps, 64)[y])
         if ties == "vote":
             nearest = set(y[voters[_same(d[voters], d[voters].min(), eps)]])
             winners.append(max(nearest, key=lambda c: (np.sum(y == c), -c)))

@@ -78,12 +78,41 @@ class Radius(Window):
         return forgotten != i, forgotten != i, int(noisy)
 
 
+class Attendance:
+    """Which classes are away, from each arrival's label and the vote that it got."""
+
+    def __init__(self, n_classes, capacity):
+        self.absence, self.usual = np.zeros((2, n_classes))
+        self.capacity, self.last, self.run, self.doubt = capacity, None, 0, 0
+
+    def call(self, label, vote, counts):
+        shares, others = counts / (counts.sum() + 1), np.arange(len(counts)) != label
+        same, self.last = label == self.last, label
+        self.run = self.run * same - np.log(shares[label])
+        alone = 12 < counts[label] == counts.sum()
+        long_run = alone or self.run > max(12, 0.03 * self.capacity)
+        rates = np.minimum(shares / shares[~others | (self.absence <= 12)].sum(), 0.25)
+        self.absence = np.clip(self.absence + np.where(others, rates, np.log(0.01)), 0, 16)
+        new = counts[label] <= 30 and counts[label] < 0.5 * counts[counts > 0].mean()
+        self.away = others & (counts > 0) & (long_run | (self.absence > (1.5 if new else 12)))
+        floor = 4 if same and self.doubt >= 4 else 0
+        self.doubt = max(self.doubt + self.usual[label] - vote - 0.25, floor)
+        self.one_sided = (long_run or new or shares[self.away].sum() > 0.55) and self.doubt < 4
+        self.in_run = self.one_sided and long_run
+        if not self.one_sided:
+            self.usual[label] += 0.02 * (vote - self.usual[label])
+
+
 class Utility(Window):
     gap, net, gross, drift, lead = 0.1, 0, 0, 0, 0
 
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.roll = Attendance(len(self.counts), self.capacity)
+
     def review(self, i, winner):
         """Put row ``i`` to the soft vote, and return its surprise."""
-        kept, radii = self.indices(), self.radii()
+        kept, radii, roll = self.indices(), self.radii(), self.roll
         n, right = len(kept), self.y[kept] == self.y[i]
         pull = self.rule["gravity"] * self.accuracy() * np.where(np.isfinite(radii), radii, 0)
         behind = self.d[i, kept] - pull - (self.d[i, kept] - pull)[winner]
@@ -98,34 +127,70 @@ class Utility(Window):
             return np.average(right[voters], weights=weights[voters]) if voters.any() else 0
 
         everyone, age = vote(np.ones(n, bool)), np.arange(n)[::-1] / n
-        gains = np.array([everyone - vote(np.arange(n) != k) for k in range(n)])
+        roll.call(self.y[i], everyone, self.counts)
+        away = roll.away[self.y[kept]]
+        judged = ~(away & roll.one_sided)
+        gains = judged * np.array([everyone - vote(np.arange(n) != k) for k in range(n)])
         surprising = gains * [row.surprise for row in self.rows]
         self.net += 0.002 * (surprising.sum() - self.net)
         self.gross += 0.002 * (np.abs(surprising).sum() - self.gross)
         self.drift += 0.02 * (gains @ (0.5 - age) - self.drift)
-        if i >= self.capacity:
-            self.lead = max(self.lead + vote(age < 0.2) - everyone - 0.05, 0)
-        fading = 1 + (0.02 + 300 * max(self.drift - 0.002, 0)) / n
-        for row, gain, weight, hit in zip(self.rows, gains, weights, right, strict=True):
-            row.utility, row.surprise = row.utility / fading + gain, row.surprise * (1 - 1 / n)
-            row.hits, row.trials = row.hits + weight * hit, row.trials + weight
+        self.lead = max(self.lead + vote(age < 0.2) - everyone - 0.05, 0)
+        self.lead *= i >= self.capacity and not roll.in_run
+        drift = 0 if roll.in_run else self.drift
+        fading = 1 + ~away * (0.02 + 300 * max(drift - 0.002, 0)) / n
+        ageing = 1 + ~away * (n < self.capacity <= i) * max(drift - 0.02, 0)
+        for k, row in enumerate(self.rows):
+            row.utility, row.surprise = (
+                row.utility / fading[k] + gains[k],
+                row.surprise * (1 - 1 / n),
+            )
+            row.hits = row.hits / ageing[k] + judged[k] * weights[k] * right[k]
+            row.trials = row.trials / ageing[k] + judged[k] * weights[k]
         return 1 - everyone
 
+    def least_worth(self, label):
+        labels, utilities = self.y[self.indices()], np.array([row.utility for row in self.rows])
+        sizes = np.bincount([*labels, label], minlength=len(self.counts))
+        quotas = np.maximum(self.capacity * np.sqrt(self.counts) / np.sqrt(self.counts).sum(), 1)
+        worth = (
+            utilities
+            + 0.03 * self.capacity / np.count_nonzero(self.counts) / (sizes - 0.99)[labels]
+        )
+        excess = np.where(self.roll.away, sizes / quotas, 0)
+        if excess.max() > 1 and sizes[label] <= quotas[label]:
+            candidates = excess[labels] == excess.max()
+        else:
+            candidates = ~self.roll.away[labels] | (utilities < 0) & (not self.roll.one_sided)
+        return np.where(candidates, worth, np.inf).argmin()
+
+    def drop_outdated(self):
+        kept = self.indices()
+        n, labels = len(kept), self.y[kept]
+        newest = np.arange(n)[::-1] < 0.15 * n
+        gaps = (self.d[np.ix_(kept, kept)] + np.diag(np.full(n, np.inf)))[newest].min(axis=0)
+        reach = 2 * np.quantile(gaps[newest], 0.9, method="lower")
+        rare = np.bincount(labels)[labels] < n / len(set(labels)) / 4
+        stays = newest | rare | (gaps > reach) | self.roll.away[labels] & self.roll.one_sided
+        self.rows = [row for row, stay in zip(self.rows, stays, strict=True) if stay]
+
     def learn(self, i, winner):
-        surprise = self.review(i, winner) if self.rows else 0
+        if self.rows:
+            surprise = self.review(i, winner)
+        else:
+            surprise = 0
+            self.roll.call(self.y[i], 0, self.counts)
         full = len(self.rows) == self.capacity
         if full:
-            labels = self.y[self.indices()]
-            sizes = np.bincount([*labels, self.y[i]])[labels]
-            bonus = 0.03 * self.capacity / np.count_nonzero(self.counts) / (sizes - 0.99)
-            del self.rows[np.argmin(bonus + [row.utility for row in self.rows])]
+            del self.rows[self.least_worth(self.y[i])]
         welcome = 0.15 + surprise * (0.1 + 0.8 * self.net / (self.gross + 1e-4))
         self.rows.append(Stored(i, 1 - 0.8 * surprise, 1, welcome, surprise))
+        if self.roll.in_run:
+            self.rows[-1].utility, self.rows[-1].surprise = 0.1 * (i * (5**0.5 - 1) / 2 % 1), 0
         n = len(self.rows)
         if self.lead > 3:
-            labels, self.lead = self.y[self.indices()], 0
-            rare = np.bincount(labels)[labels] < n / len(set(labels)) / 4
-            self.rows = [r for k, r in enumerate(self.rows) if rare[k] or n - 1 - k < n / 4]
+            self.lead = 0
+            self.drop_outdated()
         return True, full, n - len(self.rows)
 
 

@@ -47,7 +47,7 @@ def test_queries_leave_the_categories_alone_and_later_training_extends_them():
     schema, _ = encoded([["red", 1], ["blue", 2]])
     later = [["green", 3], ["red", 4]]
     assert_array_equal(schema.read(later), [[-1, 3], [0, 4]])
-    grown, rows = schema.extend(later)
+    grown, rows = schema.extend(later, may_widen=False)
     assert_array_equal(rows, [[2, 3], [0, 4]])
     assert schema.categories[0] == ["red", "blue"]
     assert grown.categories[0] == ["red", "blue", "green"]

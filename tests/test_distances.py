@@ -124,7 +124,7 @@ def test_no_rows_give_an_empty_matrix():
     [
         ({"X": [[1, 2], [3, np.nan]]}, "NaN at row 1, column 1"),
         ({"X": [[1, np.inf]]}, "infinity at row 0, column 1"),
-        ({"X": [[1e300]]}, "too large for float32"),
+        ({"X": jnp.ones((1, 1)), "Y": [[1e300]]}, "too large for float32"),
         ({"X": [1, 2]}, "reshape"),
         ({"X": [[1, 2], [3]]}, "rectangular"),
         ({"X": [["a"]]}, "real numbers"),

@@ -31,6 +31,8 @@ def test_probabilities_follow_the_formula(blobs, rng, dtype):
     found = model.predict_proba(queries)
     assert found.dtype == dtype
     expected /= expected.sum(axis=1, keepdims=True)
+    expected **= model.sharpness_
+    expected /= expected.sum(axis=1, keepdims=True)
     np.testing.assert_allclose(found, expected, atol=200 * np.finfo(dtype).eps)
 
 

@@ -10,6 +10,7 @@ from reference_tables import mixed_table
 from sklearn.exceptions import NotFittedError
 
 import ihc_jax as ihc
+from ihc_jax.spheres import _model
 from ihc_jax.stream import _forgetting
 
 MEMORIES = [{}, *({"capacity": 16, "retention": name} for name in ("utility", "radius", "window"))]
@@ -23,11 +24,10 @@ def table(rng, n=60, dtype=np.float64):
 def test_forgetting_equals_a_fit_on_the_others(metric, rng, dtype):
     (X, y), (queries, _) = table(rng, dtype=dtype), table(rng, dtype=dtype)
     model, kept = ihc.IHCClassifier(metric).fit(X, y), np.arange(60)
-    before = model.metric_
     for gone in [7], rng.choice(60, 20), np.flatnonzero(y == "a"), np.flatnonzero(y == "c"):
         kept = np.setdiff1d(kept, gone)
-        expected = ihc.IHCClassifier(before).partial_fit(X[kept], y[kept])
-        assert model.forget(gone) is model and model.metric_ is before
+        expected = ihc.IHCClassifier(metric).fit(X[kept], y[kept])
+        assert model.forget(gone) is model
         np.testing.assert_array_equal(model.indices_, kept)
         for name in "centers_", "labels_", "classes_":
             np.testing.assert_array_equal(getattr(model, name), getattr(expected, name))
@@ -46,7 +46,8 @@ def test_only_the_affected_radii_are_measured_again(rng, monkeypatch):
         pairs.append(len(index.points) * len(rows))
         return real(index, rows, labels)
 
-    monkeypatch.setattr(_forgetting, "find_radii", counting)
+    for module in _forgetting, _model:
+        monkeypatch.setattr(module, "find_radii", counting)
     model.forget([model.radii_.argmin()])
     assert 300 < sum(pairs) < 10 * 300
 
@@ -79,7 +80,7 @@ def test_a_forgotten_row_is_in_no_later_file(settings, tmp_path):
     secrets = [np.float64(51.23456789).tobytes(), b"a rare soil", b"patient 9"]
     model = ihc.IHCClassifier("gower", **settings).fit(X, y)
     for present in True, False:
-        model.save(tmp_path / "model")
+        model.save(tmp_path / "model", row_names=True)
         for content in (tmp_path / "model").read_bytes(), pickle.dumps(model):
             assert [secret in content for secret in secrets] == [present] * 3
         model.forget([9])

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import f1_score
 from sklearn.model_selection import train_test_split
@@ -221,6 +222,15 @@ def test_format_1_files_still_load_and_resume(name):
     loaded, half = ihc.load(FIXTURES / f"format-1-{name}.npz"), len(X) // 2
     np.testing.assert_array_equal(loaded.centers_, X[loaded.indices_])
     fresh = IHCClassifier(**loaded.get_params()).fit(X, y)
+    if name == "utility":  # Its rules have changed since, so it has kept other rows.
+        with np.load(FIXTURES / "format-1-utility.npz") as archive:
+            np.testing.assert_array_equal(
+                loaded._state.policy.utilities, archive["policy_utilities"]
+            )
+        right = loaded.test_then_train(X[half:], y[half:]) == y[half:]
+        expected = clone(fresh).test_then_train(X, y)[half:] == y[half:]
+        assert right.mean() > expected.mean() - 0.03
+        return
     loaded.partial_fit(X[half:], y[half:])
     np.testing.assert_array_equal(loaded.indices_, fresh.indices_)
     np.testing.assert_allclose(loaded.accuracies_, fresh.accuracies_, atol=1e-4)
@@ -257,7 +267,7 @@ def test_bad_files_get_clear_errors(tmp_path):
         (lambda: path.write_bytes(pickle.dumps(model())), "not a model saved by"),
         (lambda: np.savez(path, X=np.array([None])), "not a model saved by"),
         (lambda: np.savez(path, header=np.zeros(3)), "not a model saved by"),
-        (lambda: rewrite(path, header={"format": 3}), "newer.*Upgrade"),
+        (lambda: rewrite(path, header={"format": 4}), "newer.*Upgrade"),
         (lambda: rewrite(path, radii=np.zeros(3)), "damaged.*radii"),
         (lambda: rewrite(path, labels=np.full(CAPACITY, 9, np.int32)), "damaged.*labels"),
     ]:

@@ -15,6 +15,7 @@ import jax, numpy as np, pandas as pd, ihc_jax as ihc
 
 X, y, n = np.random.default_rng(0).normal(size=(45_000, 2)), np.arange(45_000) % 2, 40_000
 model, wide = ihc.KNNClassifier().fit(X, y), pd.DataFrame({"id": np.arange(n).astype(str)})
+many = ihc.IHCClassifier().fit(X[:20_000], np.arange(20_000))
 model.predict(X), ihc.study, ihc.tables
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2 * 10**9,) * 2)
@@ -27,6 +28,10 @@ header = "".join(f"@attribute a{i} numeric\\n" for i in range(10_000))
 for call, words in [
     (lambda: ihc.pairwise(X), "Use ihc_jax.nearest"),
     (lambda: model.kneighbors(X, 40_000), "smaller batches"),
+    (lambda: many.predict_proba(X), "smaller batches"),
+    (lambda: ihc.KNNClassifier().fit(X[:n], np.arange(n)).predict_proba(X), "smaller batches"),
+    (lambda: ihc.class_scores(many._learned, X), "smaller batches"),
+    (lambda: ihc.KernelClassifier().fit(X, np.arange(45_000) % 10_000), "Merge the rare"),
     (lambda: ihc.study.compare(wide, y[:n]), "40,000 categories"),
     (lambda: ihc.study.Preparer().fit(wide), "40,000 categories"),
     (lambda: ihc.study.folds(y, repeats=10**9), "Ask for fewer"),

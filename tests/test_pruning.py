@@ -60,7 +60,10 @@ def table(kind, rng, dtype):
 def same_classes(found, d, y, radii, gravity, ties, dtype):
     """Compare with Eq. 2, but for the few queries with a gap at the very edge of the band."""
     arguments = d, y, np.float64(radii), gravity, ties, np.finfo(dtype).eps
-    narrow, wide = (reference.classify(*arguments, width=width) for width in (56, 72))
+    narrow, wide = (
+        reference.classify(*arguments, width=width)
+        for width in reference.edges(np.finfo(dtype).eps, WIDTH)
+    )
     assert_array_equal(np.asarray(found)[narrow == wide], wide[narrow == wide])
     assert np.mean(narrow == wide) > 0.9
 

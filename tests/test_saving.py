@@ -40,6 +40,15 @@ CASES = {
 }
 
 
+#: More fixtures, with the table that each was fitted to.
+RELEASED = {
+    "ignored-p": NUMBERS,
+    "chebyshev": NUMBERS,
+    "chebyshev-stream": NUMBERS,
+    "hvdm-stream": MIXED,
+}
+
+
 def fitted(name, dtype=np.float64):
     model, X = CASES[name]
     X = X.astype({"size": dtype, "age": dtype})
@@ -82,14 +91,14 @@ def test_a_loaded_model_is_the_saved_one(name, dtype, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         for function in "dump", "dumps", "load", "loads":
             patch.delattr(pickle, function)
-        model.save(tmp_path / "model")
+        model.save(tmp_path / "model", row_names=True)
         loaded = ihc.load(tmp_path / "model")
     assert type(loaded) is type(model) and vars(loaded).keys() == vars(model).keys()
-    assert repr(loaded) == repr(model) and header(tmp_path / "model")["format"] == 2
+    assert repr(loaded) == repr(model) and header(tmp_path / "model")["format"] == 3
     expected = answers(model, X)
     for key, value in answers(loaded, X).items():
         np.testing.assert_array_equal(value, expected[key], strict=True, err_msg=key)
-    loaded.save(tmp_path / "again")
+    loaded.save(tmp_path / "again", row_names=True)
     assert header(tmp_path / "again") == header(tmp_path / "model")
     with pytest.raises(NotFittedError):
         clone(loaded).save(tmp_path / "model")
@@ -102,10 +111,28 @@ def test_format_2_files_still_give_their_answers(name):
     found = answers(ihc.load(FIXTURES / f"format-2-{name}.npz"), X.iloc[:6])
     assert recorded
     for key, value in recorded.items():
-        if found[key].dtype.kind == "f":
+        if key == "predict_proba" and name in ("cv", "prepared", "forgotten"):  # Now calibrated.
+            np.testing.assert_array_equal(found[key].argmax(axis=1), np.argmax(value, axis=1))
+        elif found[key].dtype.kind == "f":
             np.testing.assert_allclose(found[key], value, rtol=1e-7, atol=1e-9, err_msg=key)
         else:
             assert found[key].tolist() == value, key
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_model_whose_arguments_changed_meaning_answers_as_it_did(name, tmp_path):
+    """Each file was saved by version 0.1, which ignored p and multiplied Chebyshev's gaps."""
+    recorded = json.loads((FIXTURES / "format-2-more-answers.json").read_text("utf-8"))[name]
+    queries = RELEASED[name].assign(size=RELEASED[name]["size"] + 0.625)
+    model = ihc.load(FIXTURES / f"format-2-{name}.npz")
+    model.save(tmp_path / "model")
+    for each in model, ihc.load(tmp_path / "model"):
+        assert each.predict(queries).tolist() == recorded["predict"]
+        np.testing.assert_allclose(each.explain(queries)["distance"], recorded["distance"])
+    if "stream" in name:
+        assert model.partial_fit(queries, Y).n_samples_seen_ == 2 * len(Y)
+    else:
+        assert clone(model).fit(RELEASED[name], Y).predict(queries).tolist() == recorded["predict"]
 
 
 @pytest.mark.parametrize(
@@ -118,10 +145,9 @@ def test_format_2_files_still_give_their_answers(name):
     ],
     ids=lambda index: str(index.dtype),
 )
-def test_row_names_fit_in_format_1(index, tmp_path):
+def test_row_names_of_any_type_can_be_saved(index, tmp_path):
     X = pd.DataFrame({"u": [0.0, 4, 9]}, index)
-    ihc.IHCClassifier().fit(X, ["a", "b", "b"]).save(tmp_path / "model")
-    assert header(tmp_path / "model")["format"] == 1
+    ihc.IHCClassifier().fit(X, ["a", "b", "b"]).save(tmp_path / "model", row_names=True)
     names = ihc.load(tmp_path / "model").explain(X, details=True)["row_name"]
     assert pd.Index(names.tolist()).equals(index)
 
@@ -156,7 +182,7 @@ def test_code_is_never_saved(model, message, tmp_path):
         ('"record": "Schema"', '"record": "os.system"', "damaged"),
         ('"schema"', '"__class__"', "damaged"),
         ("ihc_jax.KNNClassifier", "subprocess.Popen", "not a model"),
-        ('KNNClassifier", "format": 2', 'Later", "format": 3', "Upgrade"),
+        ('KNNClassifier", "format": 2', 'Later", "format": 4', "Upgrade"),
     ],
 )
 def test_a_file_can_name_only_the_librarys_classes(old, new, message, tmp_path):

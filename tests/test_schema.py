@@ -4,6 +4,7 @@ import datetime
 import decimal
 import enum
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -212,16 +213,16 @@ def test_targets_keep_their_precision(k):
     assert ihc.KNNRegressor(k).fit(X, np.float32(y)).predict(X).dtype == np.float32
 
 
-def test_integers_that_are_rounded_get_a_warning_with_the_cure():
+def test_integers_are_never_rounded_in_silence():
     X = np.array([[1_700_000_000], [1_700_000_010]])
     with pytest.warns(UserWarning, match="float32 rounds.*enable_x64") as caught:
-        ihc.nearest(X, X[:1] + 9)
+        jax.eval_shape(lambda: ihc.pairwise(X))
     assert {warning.filename for warning in caught} == {__file__}
     with pytest.warns(UserWarning, match="such as 1700000010"):
-        ihc.pairwise(np.c_[X, [0.5, 0.1]])
+        ihc.KNNClassifier(1, dtype="float32").fit(np.c_[X, [0.5, 0.1]], [0, 1])
     assert ihc.KNNClassifier(1).fit(X, [0, 1]).predict(X[:1] + 9) == [1]
     for table in X + 2**60, pd.DataFrame({"t": X[:, 0] + 2**60, "u": 0.5}):
-        with pytest.warns(UserWarning, match="float64 rounds.*Subtract"):
+        with pytest.raises(ValueError, match=r"float64 rounds.*Subtract"):
             ihc.IHCClassifier().fit(table, [0, 1])
 
 
@@ -261,14 +262,11 @@ def test_no_queries_means_leave_one_out(rng):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda X, y: ihc.KNNClassifier(1, p=1).fit(X, y), "p=1 .*'manhattan'"),
-        (lambda X, y: ihc.IHCClassifier(p=np.inf).fit(X, y), "'chebyshev'"),
-        (lambda X, y: ihc.pairwise(X, p=3), "p=3 .*'minkowski'"),
-        (lambda X, y: ihc.stream.init(2, 1, 2, p=3), "p=3"),
+        (lambda X, y: ihc.KNNClassifier(1, metric="euclidean", p=1).fit(X, y), "p=1 .*overrides"),
+        (lambda X, y: ihc.pairwise(X, metric="cosine", p=3), "p=3"),
         (lambda X, y: ihc.KNNRegressor(1, bandwidth=2).fit(X, y), "bandwidth=2"),
         (lambda X, y: ihc.IHCClassifier(retention="window").fit(X, y), "retention"),
         (lambda X, y: ihc.IHCClassifier(z=2).fit(X, y), "z=2"),
-        (lambda X, y: clone(CLASSIFIERS[2]).fit(X, y, groups=y), "groups"),
     ],
 )
 def test_an_argument_with_no_effect_gets_a_warning(call, message):

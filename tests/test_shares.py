@@ -17,7 +17,7 @@ from jax.sharding import AxisType, NamedSharding
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
-from ihc_jax.search import _shares, _sweep, band
+from ihc_jax.search import _shares, _sweep
 
 
 @pytest.mark.parametrize("check", ["eager", "jitted", "shortlists", "estimators", "never_gathered"])
@@ -82,7 +82,7 @@ def eager():
         assert [len(shard.data) for shard in array.addressable_shards] == [30] * 4
 
     # Ties are not transitive. The last share's rows tie with the others', and not with the best.
-    step = 1.5 * band(np.float32)
+    step = 3 * np.finfo(np.float32).eps
     near = np.float32(1 + step * np.array([0, 1, 1, 1, 2, 2, 2, 2]))[:, None]
     chain = ihc.fit_spheres(
         *split(mesh_of(AxisType.Auto), near, np.int32([0, 1, 1, 1, 2, 2, 2, 2]))

@@ -91,7 +91,9 @@ def test_large_models_give_the_reference_answers(metric, width, precision, rng):
         assert_allclose(model.radii_[::41], radii, rtol=16 * eps)
         for gravity in (0, 1, -3):
             arguments = measure(queries, X), y, np.float64(model.radii_), gravity, "vote", eps
-            narrow, wide = (reference.classify(*arguments, width=w) for w in (56, 72))
+            narrow, wide = (
+                reference.classify(*arguments, width=w) for w in reference.edges(eps, width)
+            )
             found = model.set_params(gravity=gravity).predict(queries)
             assert_array_equal(found[narrow == wide], wide[narrow == wide])
             assert np.mean(narrow == wide) > 0.9

@@ -34,7 +34,7 @@ def test_radii_and_decisions_follow_the_reference(metric, ties, dtype, rng):
 
 def test_ties_are_not_chained():
     """The second row ties with the first and the third with the second, but not with the first."""
-    X = 1 + np.float32([[0], [100], [200]]) * np.finfo(np.float32).eps
+    X = 1 + np.float32([[0], [3], [6]]) * np.finfo(np.float32).eps
     spheres = ihc.fit_spheres(X, [0, 1, 2])
     assert ihc.classify(spheres, [[0]], gravity=0, ties="last").tolist() == [1]
 

@@ -53,12 +53,12 @@ def test_a_metric_computes_what_it_reads_now(form, capacity, monkeypatch):
 
 
 def test_pure_functions_sums_and_weights_are_never_stale():
-    scale, key = np.ones(1, np.float32), jax.random.key(0)
+    scale, key = np.ones(1), jax.random.key(0)
 
     def metric(a, b):
         return (scale * jnp.abs(a - b)).sum() + 0 * jax.random.uniform(key, dtype=a.dtype)
 
-    model = ihc.KNNClassifier(2, weights=lambda d: d ** scale[0]).fit(np.float32(X), Y)
+    model = ihc.KNNClassifier(2, weights=lambda d: d ** scale[0]).fit(X, Y)
     for value in 1, 2:
         scale[:] = value
         assert ihc.pairwise(X, metric=metric)[0, 1] == value
@@ -69,7 +69,7 @@ def test_pure_functions_sums_and_weights_are_never_stale():
 
 
 def test_an_unchanged_function_is_compiled_once(compilations):
-    scaled = Scaled(np.ones(1, np.float32))
+    scaled = Scaled(np.ones(1))
     ihc.pairwise(X, metric=scaled.__call__)
     compilations.clear()
     ihc.pairwise(X, metric=scaled.__call__)
@@ -114,11 +114,11 @@ def test_a_pickled_stream_goes_on_with_a_metric_that_cannot_be_hashed():
     assert model.partial_fit([[3.0]], [0]).radii_.tolist() == [0.5, 0.5, 1]
 
 
-def test_a_pickle_warns_if_its_function_now_reads_other_values(monkeypatch):
+def test_a_pickle_refuses_if_its_function_now_reads_other_values(monkeypatch):
     saved = pickle.dumps(ihc.IHCClassifier(by_global).fit(X, Y))
     assert pickle.loads(saved).partial_fit([[3.0]], [0]).radii_.tolist() == [0.5, 0.5, 1]
     monkeypatch.setitem(SETTINGS, "scale", 2.0)
-    with pytest.warns(UserWarning, match="reads other values now"):
+    with pytest.raises(ValueError, match="reads other values now"):
         pickle.loads(saved).predict(X)
 
 

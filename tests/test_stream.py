@@ -61,6 +61,14 @@ def test_each_step_matches_the_reference(retention, dtype):
         compare(X, y, retention, reference.distances(X, X, "manhattan"))
 
 
+def test_so_it_does_through_runs_of_one_label_and_a_takeover(dtype):
+    X, y = ihc.datasets.drift("none", 400, n_classes=3, noise=0.05, seed=2)
+    order = np.r_[np.argsort(y[:130], stable=True), 130:400]
+    X, y = X[order].astype(dtype), y[order]
+    X[330:], y[330:] = X[y == 0][:70] + dtype.type(0.01), 1
+    compare(X, y, "utility", reference.distances(X, X, "manhattan"))
+
+
 def test_a_one_sided_function_and_another_tie_rule():
     X, y = noisy_rows(np.float32, grid=True)
     gaps = X[:, None] - X[None]

@@ -79,9 +79,9 @@ def test_float32_data_is_scored_in_float32():
     narrow = X.astype(np.float32)
     expected = reference_study.compare(narrow, Y, SPLITS, ties=["last"])["last"]
     assert_same(compare(narrow, Y, cv=SPLITS, ties="last"), expected)
-    # The second row is further by a millionth, which only float32's band calls a tie.
+    # The second row is further by two rounding steps, which only float32's band calls a tie.
     rows, labels = np.full((150, 4), 9.0), np.arange(150) % 3
-    rows[0], rows[1], rows[120:], labels[120:] = 1, -1.000001, 0, 0
+    rows[0], rows[1], rows[120:], labels[120:] = 1, -1.0000002, 0, 0
     options = {"cv": [(np.arange(120), np.arange(120, 150))], "scale": None, "ties": "last"}
     for dtype, accuracy in (("float32", 0), ("float64", 1)):
         results = compare(rows, labels, dtype=dtype, **options)

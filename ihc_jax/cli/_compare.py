@@ -87,7 +87,7 @@ def _save(options: argparse.Namespace, table: Loaded, answer: Recommendation) ->
     model = answer.model.set_params(missing=options.missing).fit(X, table.found.y)
     check_folder(options.save.parent, [options.save.name], options.overwrite, "--save")
     options.save.parent.mkdir(parents=True, exist_ok=True)
-    model.save(options.save)
+    model.save(options.save, row_names=True)  # They are the numbers of lines.
     print(f"\n# The model is {str(options.save)!r}. Apply it with: ihc-jax predict MODEL FILE")
 
 

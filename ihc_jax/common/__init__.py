@@ -5,7 +5,6 @@ from ihc_jax.common._arrays import (
     AnyArray as AnyArray,
     abstract as abstract,
     aligned as aligned,
-    as_jax as as_jax,
     constant as constant,
     join as join,
     length as length,
@@ -17,6 +16,7 @@ from ihc_jax.common._arrays import (
     staged as staged,
     stays_on_device as stays_on_device,
     traced as traced,
+    transformed as transformed,
 )
 from ihc_jax.common._callables import (
     Frozen as Frozen,
@@ -36,8 +36,8 @@ from ihc_jax.common._checks import (
     check_classes as check_classes,
     check_defined as check_defined,
     check_integer as check_integer,
+    check_integers_fit as check_integers_fit,
     warn as warn,
-    warn_if_rounded as warn_if_rounded,
     warn_ignored as warn_ignored,
 )
 from ihc_jax.common._files import write_files as write_files
@@ -56,6 +56,13 @@ from ihc_jax.common._platform import (
     on_cpu as on_cpu,
     platform as platform,
     tracing_for_accelerator as tracing_for_accelerator,
+)
+from ihc_jax.common._precision import (
+    as_result as as_result,
+    needs_float64 as needs_float64,
+    precision as precision,
+    precision_of as precision_of,
+    working_dtype as working_dtype,
 )
 from ihc_jax.common._progress import progress_bar as progress_bar
 from ihc_jax.common._pytree import parts_of as parts_of, pytree as pytree

@@ -97,10 +97,15 @@ with jax.ensure_compile_time_eval():
     _EAGER = get_opaque_trace_state()
 
 
+def transformed() -> bool:
+    """Tell whether the caller runs under ``jit``, ``grad``, ``vmap`` or another transformation."""
+    return get_opaque_trace_state() != _EAGER
+
+
 def staged() -> bool:
     """Tell whether the caller is being traced to be compiled, so that even constants are."""
     check_not_forked()
-    return get_opaque_trace_state() != _EAGER and traced(jax.device_put(np.float32(0)))
+    return transformed() and traced(jax.device_put(np.float32(0)))
 
 
 def scramble(values: AnyArray) -> AnyArray:
@@ -109,8 +114,3 @@ def scramble(values: AnyArray) -> AnyArray:
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
     return mixed ^ mixed >> np.uint64(31)
-
-
-def as_jax(tree: Any) -> Any:
-    """Return a pytree with JAX arrays for leaves. One that is on devices already stays there."""
-    return jax.tree.map(lambda a: a if isinstance(a, jax.Array) else jax.device_put(a), tree)

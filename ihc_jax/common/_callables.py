@@ -11,7 +11,6 @@ import functools
 import hashlib
 import inspect
 import threading
-import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Self
@@ -174,13 +173,13 @@ class Frozen:
         if name not in ("program", "outer"):
             raise AttributeError(name)
         traced_for, numbers = self._pickled
-        self.program, self.outer = _trace(self.function, *traced_for)
-        if self.program.key[2] != numbers:
-            warnings.warn(
+        program, outer = _trace(self.function, *traced_for)
+        if program.key[2] != numbers:
+            raise ValueError(
                 f"{self.function!r} reads other values now than when it was fitted, so the model's "
-                "radii no longer suit it. Set the values back and load it again, or fit it again.",
-                stacklevel=2,
+                "radii no longer suit it. Set the values back, or fit it again."
             )
+        self.program, self.outer = program, outer
         return getattr(self, name)
 
 
@@ -211,26 +210,35 @@ def jit(function: Function, **options: Any) -> Function:
 
 
 @contextlib.contextmanager
-def check_traceable(name: str, arguments: str) -> Iterator[Callable[[tuple[int, ...]], None]]:
+def check_traceable(
+    name: str, arguments: str, returns: tuple[int, ...] = ()
+) -> Iterator[Callable[[tuple[int, ...]], None]]:
     """Explain a failure to trace a user's function. The block passes on its result's shape."""
     shapes: list[tuple[int, ...]] = []
+    wanted = "an array of the same shape" if returns else "one number"
     try:
         yield shapes.append
     except (TypeError, ValueError, IndexError) as error:
         raise ValueError(
             f"{name} cannot be traced by JAX on {arguments}. Write it with jax.numpy, and "
-            "jnp.where in place of if. It must return one number. It raised: "
+            f"jnp.where in place of if. It must return {wanted}. It raised: "
             f"{str(error).splitlines()[0] if str(error) else repr(error)}"
         ) from error
-    if shapes != [()]:
+    if shapes != [returns]:
+        cure = "Give a value for each." if returns else "Reduce it, with jnp.sum for instance."
         raise ValueError(
-            f"{name} must return one number for {arguments}, but returned shape {shapes[0]}. "
-            "Reduce it, with jnp.sum for instance."
+            f"{name} must return {wanted} for {arguments}, but returned shape {shapes[0]}. {cure}"
         )
 
 
-def freeze(function: Function, name: str, arguments: str, *like: jax.ShapeDtypeStruct) -> Frozen:
-    """Freeze a user's function, which must give one number for such ``arguments``."""
-    with check_traceable(name, arguments) as check:
+def freeze(
+    function: Function,
+    name: str,
+    arguments: str,
+    *like: jax.ShapeDtypeStruct,
+    returns: tuple[int, ...] = (),
+) -> Frozen:
+    """Freeze a user's function, which must give the shape ``returns`` for such ``arguments``."""
+    with check_traceable(name, arguments, returns) as check:
         check((frozen := Frozen(function, *like)).shape)
     return frozen

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from ihc_jax.common._arrays import AnyArray, abstract, namespace, stays_on_device, traced
 from ihc_jax.common._labels import is_missing
 from ihc_jax.common._machine import check_memory
+from ihc_jax.common._precision import needs_float64
 
 _FOR_TABLES = (
     "A table with text or categories goes to an estimator, such as "
@@ -72,14 +73,13 @@ def as_array(values: Any, name: str, in_place: bool = False) -> AnyArray:
     return array
 
 
-def as_matrices(*, allow_nan: bool = False, in_place: bool = False, **named: Any) -> list[AnyArray]:
-    """Return the named inputs as finite matrices of one width and one float type, by JAX's rules.
+def as_matrices(arrays: Mapping[str, AnyArray], *, allow_nan: bool) -> list[AnyArray]:
+    """Return the named arrays as finite matrices of one width and one float type.
 
     Integers become JAX's default float, and half precision becomes float32.
     """
-    arrays = {name: as_array(values, name, in_place) for name, values in named.items()}
     floats = [a.dtype for a in arrays.values() if jnp.issubdtype(a.dtype, jnp.floating)]
-    wide = not floats or any(dtype.itemsize >= 8 for dtype in floats)
+    wide = not floats or np.float64 in floats or needs_float64(*arrays.values())
     dtype = jax.dtypes.canonicalize_dtype(np.float64 if wide else np.float32)
     first = next(iter(arrays))
     for name, array in arrays.items():
@@ -96,8 +96,11 @@ def as_matrices(*, allow_nan: bool = False, in_place: bool = False, **named: Any
     return [as_finite(a, dtype, name, allow_nan=allow_nan) for name, a in arrays.items()]
 
 
-def warn_if_rounded(values: AnyArray, dtype: DTypeLike, name: str) -> None:
-    """Warn of whole numbers that ``dtype`` cannot hold, such as times: their gaps are lost."""
+def check_integers_fit(values: AnyArray, dtype: DTypeLike, name: str) -> None:
+    """Refuse whole numbers that float64 cannot hold, such as times: their gaps would be lost.
+
+    float32 is used for them only if the caller chose it, so that gets a warning.
+    """
     narrow, floats = np.dtype(dtype) == np.float32, values.dtype == np.float64
     if values.size == 0 or not (values.dtype.kind in "iu" or (floats and narrow)):
         return
@@ -108,12 +111,14 @@ def warn_if_rounded(values: AnyArray, dtype: DTypeLike, name: str) -> None:
             if floats:  # Beside a column of fractions, one of integers becomes floats too.
                 lost &= (abs(values) < 2**53) & ~(values % 1 > 0).any(axis=0)
         if lost.any():
-            wider = ", or compute in float64: with jax.enable_x64(), or an estimator's dtype"
-            warn(
+            fault = (
                 f"{name} has integers such as {int(values[lost][0])} that {np.dtype(dtype)} "
                 "rounds, so rows that differ may seem equal. Subtract the column's least value "
-                f"first{wider if narrow else ''}."
+                "first"
             )
+            if not narrow:
+                raise ValueError(f"{fault}, or convert it to floats if the last digits are noise.")
+            warn(f"{fault}, or compute in float64: with jax.enable_x64(), or an estimator's dtype.")
 
 
 def as_finite(
@@ -138,7 +143,7 @@ def as_finite(
         matrix = np.asarray(jnp.where(is_first, matrix, 0).sum(axis=0))[None]
     with np.errstate(over="ignore"):
         cast = matrix.astype(dtype, copy=False)
-    warn_if_rounded(matrix, cast.dtype, name)
+    check_integers_fit(matrix, cast.dtype, name)
     good = ~np.isinf(cast) if allow_nan else np.isfinite(cast)
     if good.all():
         return cast

@@ -6,6 +6,9 @@ import math
 import os
 import sys
 from pathlib import Path
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 _CGROUP = Path("/sys/fs/cgroup")
 
@@ -25,11 +28,24 @@ def _cpu_quota() -> float:
     return math.ceil(quota / period) if quota > 0 else math.inf
 
 
+@functools.cache
+def _thread_pools(with_sklearn: bool) -> list[Any]:
+    """Return the native libraries whose limit on threads we follow: OpenMP's, or else BLAS's.
+
+    Finding them is slow. It is done again once scikit-learn, which brings OpenMP, is imported.
+    """
+    found = ThreadpoolController()
+    return found.select(user_api="openmp").lib_controllers or found.lib_controllers
+
+
 def n_workers() -> int:
-    """Count the cores that this process may use, within the limit that joblib gives a worker."""
+    """Count the cores that this process may use, within the limits of threadpoolctl and joblib."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, int(min(cores or 1, _cpu_quota(), int(limit) if limit.isdecimal() else math.inf)))
+    limits = [cores or 1, _cpu_quota()]
+    limits += [pool.num_threads for pool in _thread_pools("sklearn" in sys.modules)]
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limits += [int(outermost)] if outermost.isdecimal() else []
+    return max(1, int(min(limits)))
 
 
 def _host_memory() -> float:

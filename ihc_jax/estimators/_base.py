@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from ihc_jax.common import as_labels, as_list
 from ihc_jax.estimators.storage import save
 from ihc_jax.metrics import Metric, Precomputed, allows_nan, resolve
-from ihc_jax.schema import Schema, adopt, reads, schema_for
+from ihc_jax.schema import Schema, adopt, lock_attributes, reads, schema_for
 
 
 def break_ties(values: NDArray[Any], winners: Any) -> NDArray[Any]:
@@ -72,13 +72,24 @@ class Estimator(BaseEstimator):
             params["metric"] = _replaced(metric, key.removeprefix("metric__"), params.pop(key))
         return super().set_params(**params)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        lock_attributes(self)
+
     @reads
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, row_names: bool = False) -> None:
         """Write the fitted model to ``path``, whole or not at all, and without pickle.
 
         :func:`ihc_jax.load` opens it. A metric or a weighting of your own cannot be saved.
+
+        Parameters
+        ----------
+        path : str or Path
+        row_names : bool, default False
+            Whether to write the stored rows' names from the training DataFrame's index, which may
+            be private. Without them, ``explain`` gives a row's position as its name.
         """
-        save(self, path)
+        save(self, path, row_names)
 
     def _describe(
         self, X: ArrayLike, y: ArrayLike, metrics: Sequence[Metric], dtype: DTypeLike | None

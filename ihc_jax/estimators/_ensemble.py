@@ -7,19 +7,33 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy.special import softmax
 
-from ihc_jax.common import as_list, as_scalar, check_choice, check_integer
+from ihc_jax.common import as_list, as_scalar, check_choice, check_integer, precision
 from ihc_jax.estimators._base import Classifier, break_ties
-from ihc_jax.metrics import MetricLike, Precomputed, allows_nan, each_of, refusal, resolve_all
-from ihc_jax.schema import precision, reads, updates
-from ihc_jax.search import band
+from ihc_jax.metrics import (
+    Metric,
+    MetricLike,
+    Precomputed,
+    allows_nan,
+    each_of,
+    refusal,
+    resolve_all,
+)
+from ihc_jax.schema import reads, updates
+from ihc_jax.search import check_result, slack
 from ihc_jax.tuning import (
     LEARNERS,
     as_gravities,
     canonical_order,
+    column_ranks,
+    fit_sharpness,
+    shuffled_order,
     spread_over,
     tune_member,
     weigh_members,
 )
+
+#: Fewer held-out rows than this say too little to calibrate by.
+_FEWEST_TESTS = 20
 
 
 def _mapped(rows: NDArray[Any], projection: Any) -> NDArray[Any]:
@@ -35,12 +49,14 @@ class MetricEnsembleClassifier(Classifier):
 
     With :math:`n_c` training rows in the class, the ensemble's probability is
 
-    .. math:: p(c) \propto n_c^{-\beta} \prod_m (s_m(c) + 0.01)^{w_m} .
+    .. math:: p(c) \propto \Big(n_c^{-\beta} \prod_m (s_m(c) + 0.01)^{w_m}\Big)^\tau .
 
     The gravities :math:`g_m`, temperatures :math:`T_m` and weights :math:`w_m` are chosen by
-    leaving training rows out one at a time. Equally distant rows get equal votes, and of tied
-    classes the one with more rows wins, as under ``ties="vote"``. Features are not rescaled for
-    ``metrics``: put a scaler before this in a ``Pipeline``.
+    leaving training rows out one at a time. That flatters a learned metric, so
+    :math:`\tau \le 1` calibrates the result: it comes from a trial on half of the rows, which is
+    tested on the others. Equally distant rows get equal votes, and of tied classes the one with
+    more rows wins, as under ``ties="vote"``. Features are not rescaled for ``metrics``: put a
+    scaler before this in a ``Pipeline``.
 
     Parameters
     ----------
@@ -70,6 +86,8 @@ class MetricEnsembleClassifier(Classifier):
     weights_ : ndarray of shape (members,)
     gravities_ : ndarray of shape (members,)
     temperatures_ : ndarray of shape (members,)
+    sharpness_ : float
+        The :math:`\tau` above.
     classes_ : ndarray of shape (classes,)
 
     Examples
@@ -109,16 +127,39 @@ class MetricEnsembleClassifier(Classifier):
         learned = as_list(self.learned, "learned", may_be_empty=True)
         for name in learned:
             check_choice(name, "Each of learned", list(LEARNERS))
-        balance = float(as_scalar(self.balance, "balance", np.float64))
+        as_scalar(self.balance, "balance", np.float64)
         most = None if self.max_queries is None else check_integer(self.max_queries, "max_queries")
         rows, codes = self._describe(X, y, given, self.dtype)
-        gravities = as_gravities(self.gravities, rows.dtype).astype(rows.dtype)
         if len(rows) < 2:
             raise ValueError("Tuning needs at least 2 rows, but n_samples=1. Give more rows.")
         if self._schema.coded or all(allows_nan(metric) for metric in given):
             learned = []
-        order, asked = canonical_order(rows, codes), spread_over(len(rows), most)
+        order = canonical_order(rows, codes)
         rows, codes = rows[order], codes[order]
+
+        # Every second row of each class is held out from a trial, which shows how sure to be.
+        order = shuffled_order(column_ranks(rows), codes)
+        is_second = (np.arange(len(rows)) - np.searchsorted(codes, codes)) % 2 == 1
+        taught, tests = np.sort(order[~is_second]), order[is_second]
+        self.sharpness_ = 1.0
+        if len(tests) >= _FEWEST_TESTS:
+            tests = tests[spread_over(len(tests), most)]
+            self._tune(rows[taught], codes[taught], given, learned, most and -(-most // 2))
+            self.sharpness_ = fit_sharpness(self._pooled(rows[tests]), codes[tests])
+        self._tune(rows, codes, given, learned, most)
+        self.members_ = named + learned
+        return self
+
+    def _tune(
+        self,
+        rows: NDArray[Any],
+        codes: NDArray[np.int32],
+        given: list[Metric],
+        learned: list[str],
+        most: int | None,
+    ) -> None:
+        gravities = as_gravities(self.gravities, rows.dtype).astype(rows.dtype)
+        asked = spread_over(len(rows), most)
         with precision(rows.dtype):
             found = [LEARNERS[name](rows, codes, most) for name in learned]
             self._projections: list[Any] = [None] * len(given)
@@ -130,28 +171,33 @@ class MetricEnsembleClassifier(Classifier):
                 for metric, projection in zip(metrics, self._projections, strict=True)
             ]
         self._members, self._codes = [one for one, _ in tuned], codes
-        self._offsets = -balance * np.log(np.bincount(codes))
-        self.members_ = named + learned
+        self._offsets = -float(self.balance) * np.log(np.bincount(codes))
         self.weights_ = weigh_members([one for _, one in tuned], codes[asked])
         self.gravities_ = np.array([member.gravity for member in self._members])
         self.temperatures_ = np.array([member.temperature for member in self._members])
-        return self
 
-    @reads
-    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
-        """Return :math:`p(c)`, of shape (n, classes). Its largest entry agrees with ``predict``."""
-        dtype = self.temperatures_.dtype
-        queries, pooled = self._schema.read(X), self._offsets
-        with precision(dtype):
+    def _pooled(self, queries: NDArray[Any]) -> NDArray[Any]:
+        check_result(queries, len(self.classes_), copies=8)
+        pooled: NDArray[Any] = self._offsets
+        with precision(queries.dtype):
             for weight, member, projection in zip(
                 self.weights_, self._members, self._projections, strict=True
             ):
                 pooled = pooled + weight * member.log_probability(_mapped(queries, projection))
+        return pooled
+
+    @reads
+    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+        """Return :math:`p(c)`, of shape (n, classes). Its largest entry agrees with ``predict``."""
+        dtype, pooled = self.temperatures_.dtype, self._pooled(self._schema.read(X))
         # A low temperature magnifies the rounding of distances, so the band is wider than theirs.
         best = pooled.max(axis=1, keepdims=True)
-        is_tied = pooled >= best - 16 * band(dtype)
+        is_tied = pooled >= best - 16 * slack(dtype)
         winners = np.where(is_tied, np.bincount(self._codes), -1).argmax(axis=1)
-        return break_ties(softmax(np.where(is_tied, best, pooled), axis=1).astype(dtype), winners)
+        return break_ties(
+            softmax(self.sharpness_ * np.where(is_tied, best, pooled), axis=1).astype(dtype),
+            winners,
+        )
 
     @reads
     def predict(self, X: ArrayLike) -> NDArray[Any]:

@@ -6,18 +6,33 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ihc_jax.common import as_scalar, check_choice
+from ihc_jax.common import as_scalar, check_choice, precision
 from ihc_jax.estimators._base import break_ties
 from ihc_jax.estimators._explain import explanation, other_class
 from ihc_jax.estimators._learner import Learner
 from ihc_jax.metrics import Metric, MetricLike
-from ihc_jax.schema import precision, reads
-from ihc_jax.search import TIE_RULES
-from ihc_jax.spheres import Decision, find_margins, find_scores, find_winners
-from ihc_jax.stream import classify_row
+from ihc_jax.schema import read_only, reads
+from ihc_jax.search import TIE_RULES, check_result
+from ihc_jax.spheres import (
+    Calibration,
+    Decision,
+    Outcomes,
+    find_left_out,
+    find_margins,
+    find_scores,
+    find_winners,
+    relative_shares,
+)
+from ihc_jax.stream import classify_row, outcomes
+from ihc_jax.tuning import spread_over
 
 if TYPE_CHECKING:
     import pandas as pd
+
+#: The most rows that are left out to calibrate, and the fewest arrivals that serve in their place.
+_LEFT_OUT, _FEWEST_RECORDED = 512, 50
+#: About how many arrays of the result's size exist while probabilities are made.
+_PROBABILITY_COPIES = 6
 
 
 class IHCClassifier(Learner):
@@ -30,12 +45,12 @@ class IHCClassifier(Learner):
 
     Parameters
     ----------
-    metric : str, Metric or callable, default "euclidean"
+    metric : str, Metric or callable, default "minkowski"
         A name in ``ihc_jax.metrics.NAMES``, a metric object, or a JAX function of two vectors.
     gravity : float, default 1.0
         The :math:`g` above. At 0 this is the nearest-neighbour classifier.
     p : float, default 2
-        The order of ``"minkowski"``.
+        The order of ``"minkowski"``: 2 is Euclidean distance, and 1 is Manhattan.
     ties : {"vote", "first", "last"}, default "vote"
         Who wins when scores agree to rounding. See :func:`ihc_jax.classify`.
     capacity : int, optional
@@ -46,7 +61,8 @@ class IHCClassifier(Learner):
         The width of the Wilson bounds by which ``"radius"`` finds noisy rows.
     dtype : {"float32", "float64"}, optional
         The precision. By default float32 for float32 data and on a TPU, and float64 otherwise.
-        Queries, and the later chunks of a stream, are converted to it.
+        Queries are converted to it. By default a stream that began in float32 goes on in float64
+        once a chunk needs it.
     progress : bool, default False
         Whether a long fit shows a progress bar.
 
@@ -74,7 +90,7 @@ class IHCClassifier(Learner):
 
     def __init__(
         self,
-        metric: MetricLike = "euclidean",
+        metric: MetricLike = "minkowski",
         gravity: float = 1.0,
         *,
         p: float = 2,
@@ -97,7 +113,7 @@ class IHCClassifier(Learner):
 
     def _stored(self, field: str) -> NDArray[Any]:
         spheres, indices = self._by_arrival()
-        return np.asarray(getattr(spheres, field))[: len(indices)]
+        return np.asarray(read_only(np.asarray(getattr(spheres, field))[: len(indices)]))
 
     @property
     @reads
@@ -128,7 +144,8 @@ class IHCClassifier(Learner):
     @property
     @reads
     def metric_(self) -> Metric:
-        return self._learned.metric
+        metric: Metric = read_only(self._learned.metric)
+        return metric
 
     def _search(self, find: Callable[..., Any], queries: NDArray[Any]) -> Any:
         spheres = self._by_arrival()[0]
@@ -166,19 +183,42 @@ class IHCClassifier(Learner):
 
     @reads
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
-        """Return the softmax of minus each class's best score, of shape (n, classes).
+        """Return each class's probability, of shape (n, classes). The largest is the prediction's.
 
-        The temperature is the median of the stored radii that are finite and positive, so the
-        features' unit does not matter. These values rank well but are not calibrated: for that,
-        use scikit-learn's ``CalibratedClassifierCV``.
+        They are calibrated: of the predictions that get 80%, about 80% are right. What a margin
+        between the scores is worth is learned from up to 512 stored rows, each left out in turn. A
+        bounded memory learns it from its last 512 arrivals, each of which it predicted before it
+        stored it. The first call after ``fit`` or ``partial_fit`` does this work.
         """
-        winners, scores = self._class_scores(self._schema.read(X))
-        radii = self.radii_
-        radii = radii[np.isfinite(radii) & (radii > 0)]
-        temperature = np.median(radii) if len(radii) else 1
-        with np.errstate(over="ignore", under="ignore"):
-            weights = np.exp(-_lead(scores) / temperature)
-            return break_ties(weights / weights.sum(axis=1, keepdims=True), winners.label)
+        queries = self._schema.read(X)
+        check_result(queries, len(self.classes_), _PROBABILITY_COPIES)
+        winners, scores = self._class_scores(queries)
+        shares = relative_shares(self._learned.class_counts)[: len(self.classes_)]
+        chances = self._calibration().probabilities(_lead(scores), winners.label, shares)
+        return break_ties(chances.astype(scores.dtype), winners.label)
+
+    def _calibration(self) -> Calibration:
+        key = float(self.gravity), self.ties
+        if key not in self._memo:
+            radii = self.radii_[np.isfinite(self.radii_) & (self.radii_ > 0)]
+            unit = float(np.quantile(radii, 0.5)) if len(radii) else 1.0
+            self._memo[key] = Calibration.fit(self._outcomes(), unit)
+        calibration: Calibration = self._memo[key]
+        return calibration
+
+    def _outcomes(self) -> Outcomes:
+        """Return how the model fares on rows that it has not stored."""
+        spheres, stored = self._by_arrival()
+        # Rows that a policy chose to keep are no fair sample, so they serve only if there is none.
+        if self._state and len((recent := outcomes(self._state)).right) >= _FEWEST_RECORDED:
+            return recent
+        rows = _sample(spheres.centers[: len(stored)], spheres.labels[: len(stored)])
+        asked = np.resize(rows, min(len(spheres.labels), _LEFT_OUT))  # Filling compiles nothing.
+        with precision(spheres.centers.dtype):
+            found = find_left_out(spheres, asked, self.gravity, self.ties, self._index)
+        winners, margins = (each[: len(rows)] for each in found)
+        shares = relative_shares(spheres.class_counts)[winners]
+        return Outcomes(margins, shares, winners == spheres.labels[rows])
 
     @reads
     def explain(self, X: ArrayLike, *, details: bool = False) -> "pd.DataFrame":
@@ -221,6 +261,17 @@ class IHCClassifier(Learner):
             rows = self.classes_[label], self.indices_[order], others is not None
             columns |= other_class(*rows, distance=distance)
         return explanation(X, columns, self._row_names if details else None)
+
+
+def _sample(rows: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.intp]:
+    """Choose rows from each class by their values, and not by the order of rows or of columns."""
+    if len(rows) <= _LEFT_OUT:
+        return np.arange(len(rows))
+    with np.errstate(over="ignore", invalid="ignore"):
+        keys = np.nan_to_num(np.sort(rows, axis=1)) @ np.cos(
+            np.arange(rows.shape[1]), dtype=rows.dtype
+        )
+    return np.lexsort((keys, labels))[spread_over(len(rows), _LEFT_OUT)]
 
 
 def _finite_best(scores: NDArray[Any]) -> NDArray[Any]:

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.model_selection import LeaveOneOut
 
-from ihc_jax.common import as_list, check_choice, warn
+from ihc_jax.common import as_list, check_choice, precision
 from ihc_jax.estimators._base import Classifier
 from ihc_jax.estimators._grid import as_scorer, replay_scores, summarise
 from ihc_jax.estimators._ihc import IHCClassifier
-from ihc_jax.metrics import PAPER_METRICS, Metric, MetricLike, resolve_all
-from ihc_jax.schema import as_splits, precision, reads, updates
+from ihc_jax.metrics import PAPER_METRICS, Metric, MetricLike, resolve_all, uses_p
+from ihc_jax.schema import as_splits, reads, updates
 from ihc_jax.search import TIE_RULES
 from ihc_jax.tuning import Split, as_gravities, predict_folds, predict_left_out
 
@@ -87,7 +87,11 @@ class IHCClassifierCV(Classifier):
 
     @updates
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Score every candidate and refit the best. ``groups`` is passed to the splitter."""
+        """Score every candidate and refit the best.
+
+        Rows with one value in ``groups`` are never on both sides of a fold. Without a splitter,
+        whole groups are dealt to ``cv`` folds, or by default to ten.
+        """
         check_choice(self.ties, "ties", TIE_RULES)
         named, scorer = as_list(self.metrics, "metrics"), as_scorer(self.scoring)
         metrics = resolve_all(named, self.p)
@@ -104,7 +108,7 @@ class IHCClassifierCV(Classifier):
             IHCClassifier(
                 m,
                 g,
-                p=self.p if isinstance(m, str) and m == "minkowski" else 2,
+                p=self.p if uses_p(m) else 2,
                 ties=self.ties,
                 dtype=self.dtype,
             )
@@ -137,12 +141,10 @@ class IHCClassifierCV(Classifier):
         """Return each split with its predicted codes, as (metrics, gravities, test rows)."""
         if len(rows) < 2:
             raise ValueError("A search needs at least 2 rows, but n_samples=1. Give more rows.")
-        if groups is not None and (self.cv is None or type(self.cv) is LeaveOneOut):
-            warn("groups has no effect: leave-one-out ignores them. Pass cv=GroupKFold() too.")
-        if self.cv is None:
+        if self.cv is None and groups is None:
             everything = np.arange(len(rows))
             return [((everything, everything), predict_left_out(rows, codes, *grid))]
-        if type(self.cv) is LeaveOneOut:  # Held all at once, its indices would not be linear.
+        if type(self.cv) is LeaveOneOut and groups is None:  # All its indices would not be linear.
             left_out = predict_left_out(rows, codes, *grid)
             return ((split, left_out[..., split[1]]) for split in self.cv.split(rows))
         splits = as_splits(self.cv, rows, labels, groups)

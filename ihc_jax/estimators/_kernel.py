@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy.special import softmax
 from sklearn.utils import Tags
 
-from ihc_jax.common import as_array, check_integer
+from ihc_jax.common import as_array, check_integer, precision
 from ihc_jax.estimators._base import Classifier, break_ties
 from ihc_jax.estimators._explain import explanation, other_class
 from ihc_jax.estimators._weights import as_weights, class_weights
-from ihc_jax.schema import RowNames, Schema, adopt, precision, reads, updates
-from ihc_jax.search import band
+from ihc_jax.schema import RowNames, Schema, adopt, reads, updates
+from ihc_jax.search import check_result, slack
 from ihc_jax.tuning import KernelModel, fit_kernel_model
 
 if TYPE_CHECKING:
@@ -37,7 +37,8 @@ class KernelClassifier(Classifier):
 
     A number enters as a mix of its clipped z-score and its rank. A gap becomes the median, and sets
     an indicator. Text is taken as categories: the 64 commonest of a column get an indicator each,
-    and the others count as one. Nothing is random, and the order of the rows decides nothing.
+    and each of the others its own pattern of signs in 24 more inputs. Nothing is random, and the
+    order of the rows decides nothing.
 
     Parameters
     ----------
@@ -121,11 +122,11 @@ class KernelClassifier(Classifier):
 
         used = np.flatnonzero(relative)
         present, labels = np.unique(codes[used], return_inverse=True)
-        left_out = np.zeros((len(rows), len(self.classes_)))
         with precision(rows.dtype):
             model, logs, shares = fit_kernel_model(
                 rows[used], schema.coded, labels, weights[used], most
             )
+            left_out = np.zeros((len(rows), len(self.classes_)))
             left_out[np.ix_(used, present)] = np.exp(logs)
             left_out[np.ix_(relative == 0, present)] = np.exp(model.log_proba(rows[relative == 0]))
         self._model = model._replace(indices=used[model.indices], labels=present[model.labels])
@@ -133,16 +134,18 @@ class KernelClassifier(Classifier):
         self.loo_proba_ = left_out.astype(rows.dtype)
         self.loo_label_proba_ = self.loo_proba_[np.arange(len(rows)), codes]
         self.center_indices_ = np.sort(self._model.indices)
+        self._schema, _ = schema.pinning(rows[used]).pruned(rows[self.center_indices_])
         self._row_names = RowNames().extend(X).only(self.center_indices_)
         return self
 
     def _proba(self, rows: NDArray[Any]) -> NDArray[Any]:
+        check_result(rows, len(self.classes_), copies=8)
         with precision(rows.dtype), np.errstate(divide="ignore"):
             pooled = np.tile(np.log(self._priors), (len(rows), 1))
             pooled[:, self._class_totals > 0] += self._model.log_proba(rows)
         # The votes are large and cancel, so the band is wider than that of the distances.
         best = pooled.max(axis=1, keepdims=True)
-        is_tied = pooled >= best - max(16 * band(rows.dtype), 1e-8)
+        is_tied = pooled >= best - max(16 * slack(rows.dtype), 1e-8)
         winners = np.where(is_tied, self._class_totals, -1).argmax(axis=1)
         shares = softmax(np.where(is_tied, best, pooled), axis=1)
         return break_ties(shares.astype(rows.dtype), winners)

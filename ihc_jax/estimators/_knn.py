@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ihc_jax.common import check_choice
+from ihc_jax.common import check_choice, precision
 from ihc_jax.estimators._neighbors import Searcher
 from ihc_jax.knn import (
     Settings,
@@ -17,8 +17,7 @@ from ihc_jax.knn import (
     choose,
     vote,
 )
-from ihc_jax.metrics import Metric, MetricLike
-from ihc_jax.schema import precision
+from ihc_jax.metrics import Metric, MetricLike, Precomputed
 from ihc_jax.search import EMPTY, TIE_RULES, Index
 
 
@@ -29,7 +28,7 @@ class NeighborsBase(Searcher):
         self,
         n_neighbors: int | None = 5,
         *,
-        metric: MetricLike = "euclidean",
+        metric: MetricLike = "minkowski",
         p: float = 2,
         weights: str | WeightFunction | None = "uniform",
         bandwidth: float | None = None,
@@ -53,14 +52,20 @@ class NeighborsBase(Searcher):
         weights: NDArray[Any] | None,
         present: NDArray[np.bool] | None,
     ) -> None:
-        """Keep the rows. Those not ``present`` only hold their numbers, and are never found."""
+        """Keep the rows. Those not ``present`` keep only their places, and are never found."""
+        used: Any = slice(None) if present is None else present
+        rows, labels = rows.copy(), None
+        if present is not None:
+            self._schema, rows[present] = self._schema.pruned(rows[present])
+            rows[~present], targets[~present] = 0, 0
+            if isinstance(metric, Precomputed) and rows.shape == (len(rows),) * 2:
+                rows[:, ~present] = 0
+            labels = np.where(present, 0, EMPTY).astype(np.int32)
         self._targets = targets
         self._weights = None if weights is None else weights.astype(rows.dtype)
         self.n_samples_fit_ = len(rows)
-        used = slice(None) if present is None else present
         self.metric_ = self._schema.fit_metric(metric, rows[used], classes[used])
-        labels = None if present is None else np.where(present, 0, EMPTY).astype(np.int32)
-        self._index = Index(self.metric_, rows.copy(), labels, lasting=True)
+        self._index = Index(self.metric_, rows, labels, lasting=True)
         with precision(rows.dtype):
             self._choices()
         check_bandwidth(self.weights, self.bandwidth)

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ihc_jax.common import precision
 from ihc_jax.estimators._base import Classifier, break_ties
 from ihc_jax.estimators._explain import explanation, other_class
 from ihc_jax.estimators._knn import NeighborsBase
 from ihc_jax.estimators._weights import as_weights, class_weights, with_weight
 from ihc_jax.knn import WeightFunction
-from ihc_jax.metrics import MetricLike, resolve_all
-from ihc_jax.schema import RowNames, precision, reads, updates
+from ihc_jax.metrics import MetricLike, resolve_one
+from ihc_jax.schema import RowNames, reads, updates
 from ihc_jax.search import EMPTY, Index, find_nearest
 
 if TYPE_CHECKING:
@@ -30,18 +31,19 @@ class KNNClassifier(NeighborsBase, Classifier):
     ----------
     n_neighbors : int or None, default 5
         ``None`` lets all rows vote, in linear memory.
-    metric : str, Metric or callable, default "euclidean"
+    metric : str, Metric or callable, default "minkowski"
         A name in ``ihc_jax.metrics.NAMES``, a metric object, or a JAX function of two vectors.
     p : float, default 2
-        The order of ``"minkowski"``.
+        The order of ``"minkowski"``: 2 is Euclidean distance, and 1 is Manhattan.
     weights : str or callable, default "uniform"
         ``"uniform"`` or ``None`` is 1, ``"distance"`` is :math:`1/d` and ``"inverse_square"`` is
         :math:`1/d^2`; under these two, neighbours at distance 0 take the whole vote.
         With :math:`u = d/h`,
         ``"gaussian"`` is :math:`e^{-u^2/2}` and ``"exponential"`` is :math:`e^{-u}`.
         ``"epanechnikov"`` is :math:`1 - u^2`, ``"triangular"`` is :math:`1 - u` and ``"tricube"``
-        is :math:`(1 - u^3)^3`, each 0 from :math:`u = 1`. A JAX function is called on one distance
-        at a time, divided by ``bandwidth`` if there is one.
+        is :math:`(1 - u^3)^3`, each 0 from :math:`u = 1`. A JAX function gets one query's
+        distances, as an array of shape (1, neighbours) with the nearest first, and returns their
+        weights. The distances are divided by ``bandwidth`` if there is one.
     bandwidth : float, optional
         The :math:`h` above. By default it is each query's distance to its k-th nearest row, where k
         is ``n_neighbors`` or, if all :math:`n` rows vote, :math:`\lceil\sqrt{n}\rceil`.
@@ -50,7 +52,7 @@ class KNNClassifier(NeighborsBase, Classifier):
         to the class with the nearer voter, then with more training rows, then to the first in
         ``classes_``. The other two rules settle both in favour of the earliest or latest row.
     class_weight : dict or "balanced", optional
-        Multiplies each class's votes. ``"balanced"`` is inverse to the class's number of rows.
+        Multiplies each class's votes. ``"balanced"`` is inverse to the class's total sample weight.
     dtype : {"float32", "float64"}, optional
         The precision. By default float32 for float32 data and on a TPU, and float64 otherwise.
 
@@ -73,7 +75,7 @@ class KNNClassifier(NeighborsBase, Classifier):
         self,
         n_neighbors: int | None = 5,
         *,
-        metric: MetricLike = "euclidean",
+        metric: MetricLike = "minkowski",
         p: float = 2,
         weights: str | WeightFunction | None = "uniform",
         bandwidth: float | None = None,
@@ -95,19 +97,20 @@ class KNNClassifier(NeighborsBase, Classifier):
     @updates
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Store the rows. One whose ``sample_weight`` is 0 is absent, and is no row's neighbour."""
-        (metric,) = resolve_all([self.metric], self.p)
+        metric = resolve_one(self.metric, self.p)
         rows, codes = self._describe(X, y, [metric], self.dtype)
         weights = as_weights(sample_weight, "sample_weight", len(rows))
         present = with_weight(weights)
         counts = np.bincount(codes, present, minlength=len(self.classes_))
         self._class_counts = counts.astype(np.int32)
         if self.class_weight is not None:
-            factors = class_weights(self.class_weight, self.classes_, self._class_counts)
+            totals = np.bincount(codes, weights, minlength=len(self.classes_))
+            factors = class_weights(self.class_weight, self.classes_, totals)
             by_class = as_weights(factors[codes], "class_weight", len(rows))
             weights = by_class if weights is None else weights * by_class
             weights = as_weights(weights, "sample_weight times class_weight", len(rows))
         self._store(metric, rows, codes, codes, weights, present)
-        self._row_names = RowNames().extend(X)
+        self._row_names = RowNames().extend(X).only(self._index.rows)
         return self
 
     def _winners(self, X: ArrayLike | None, shares: bool) -> list[NDArray[Any]]:

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common import as_array, as_finite
+from ihc_jax.common import as_array, as_finite, working_dtype
 from ihc_jax.estimators._knn import NeighborsBase
 from ihc_jax.estimators._weights import as_weights, with_weight
-from ihc_jax.metrics import resolve_all
-from ihc_jax.schema import adopt, check_targets, reads, schema_for, updates, working_dtype
+from ihc_jax.metrics import resolve_one
+from ihc_jax.schema import adopt, check_targets, reads, schema_for, updates
 
 
 class KNNRegressor(RegressorMixin, NeighborsBase):
@@ -41,7 +41,8 @@ class KNNRegressor(RegressorMixin, NeighborsBase):
     @updates
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Store the rows. One whose ``sample_weight`` is 0 is absent, and is no row's neighbour."""
-        (metric,), name = resolve_all([self.metric], self.p), type(self).__name__
+        metric = resolve_one(self.metric, self.p)
+        name = type(self).__name__
         schema, rows = schema_for(name, X, self.dtype, [metric])
         adopt(self, schema)
         given: Any = None if y is None else as_array(y, "y")

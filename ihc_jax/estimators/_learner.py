@@ -9,19 +9,29 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax.common import as_scalar, check_choice, check_integer, progress_bar, warn_ignored
+from ihc_jax.common import (
+    as_scalar,
+    check_choice,
+    check_integer,
+    precision,
+    progress_bar,
+    warn_ignored,
+    working_dtype,
+)
 from ihc_jax.estimators._base import Classifier, is_precomputed
 from ihc_jax.metrics import (
     Metric,
     MetricLike,
+    learns_nothing,
+    may_hold_statistics,
     ready,
     refusal,
     resolve,
-    resolve_all,
+    resolve_one,
     takes_any_codes,
 )
-from ihc_jax.schema import RowNames, adopt, precision, schema_for, updates, working_dtype
-from ihc_jax.search import EMPTY, TIE_RULES, Index
+from ihc_jax.schema import Memo, RowNames, adopt, schema_for, updates
+from ihc_jax.search import EMPTY, TIE_RULES, Index, Progress
 from ihc_jax.spheres import Spheres, build_spheres
 from ihc_jax.stream import (
     POLICIES,
@@ -30,16 +40,22 @@ from ihc_jax.stream import (
     by_arrival,
     extend,
     from_window,
+    in_float64,
     indices as slot_positions,
     init,
     layout,
+    radii_without,
     recode_spheres,
     recode_stream,
+    renumbered,
     room_for,
     run_stream,
-    without_rows,
-    without_slots,
+    with_metric,
+    with_rows,
+    without_positions,
 )
+
+Codes = NDArray[np.int32]
 
 
 def _same(first: Metric, second: Metric) -> bool:
@@ -47,7 +63,12 @@ def _same(first: Metric, second: Metric) -> bool:
     return len({form, other}) == 1 and all(map(np.array_equal, ours, theirs))
 
 
-def _positions(indices: Any, seen: int) -> NDArray[np.int64]:
+def narrowed(labels: NDArray[Any]) -> NDArray[Any]:
+    """Return labels in a type that does not show how long one was that is no longer among them."""
+    return np.array(labels.tolist()) if labels.dtype.kind in "US" else labels
+
+
+def as_positions(indices: Any, seen: int) -> NDArray[np.int64]:
     asked = np.asarray(list(indices) if isinstance(indices, Set) else indices)
     if asked.ndim > 1 or (asked.size and asked.dtype.kind not in "iu"):
         raise ValueError(
@@ -82,6 +103,7 @@ class Learner(Classifier):
     _LASTING = ("metric", "p", "dtype", "z")
     _begun_with: dict[str, Any]
     _row_names = RowNames()
+    _memo: Memo
     #: The positions of the rows that an unbounded memory was told to forget, ascending.
     _forgotten: NDArray[np.int64] = np.zeros(0, np.int64)
 
@@ -132,21 +154,21 @@ class Learner(Classifier):
     def forget(self, indices: ArrayLike) -> Self:
         """Remove training rows for good. The other rows keep their positions.
 
-        Without a capacity, the model then equals a fit on the other rows with the same
-        ``metric_``, and a class with no row left is gone. With one, the rows' slots are emptied.
-        The rows' values and names are in no file that is saved later, and nor is any category
-        that no stored row has: it counts as new from now on.
+        Nothing of the rows stays in the model, its pickle or a file that is saved later. A metric's
+        statistics, such as a column's range, are fitted again to the stored rows, and a class or a
+        category that none of those has is gone. A fitted metric that you gave as ``metric`` is
+        replaced too.
 
-        Some things may still reflect the rows. The statistics in ``metric_``, such as a column's
-        range or mean, are kept, and so is a fitted scaler before the model: to be rid of them,
-        fit again. With a capacity, so are the classes with their counts, the accuracies of the
-        other rows, and the choice of which rows stayed. Earlier files and copies are unchanged.
+        Without a capacity, the model then equals a fit on the other rows. So does a memory that
+        still holds most of the rows that it has seen. Any other keeps its records of which rows are
+        useful. Earlier copies, and the earlier steps of a ``Pipeline``, are out of its reach: put a
+        scaler in a :class:`PreparedClassifier`, which forgets too.
 
         Parameters
         ----------
         indices : int or array of int
-            Positions among all rows seen, as in ``indices_``. A row that has already left is
-            passed over. At least one row must stay.
+            Positions among all rows seen, as in ``indices_``. A row that has already left may be
+            named too. At least one row must stay.
 
         Examples
         --------
@@ -158,31 +180,86 @@ class Learner(Classifier):
         check_is_fitted(self, "_schema")
         if is_precomputed(self._learned.metric):
             raise refusal("a model that forgets rows")
-        asked, stored = _positions(indices, self.n_samples_seen_), self._by_arrival()[1]
-        if (leaving := np.isin(stored, asked)).all():
+        self._check_unchanged()
+        asked = as_positions(indices, self.n_samples_seen_)
+        old, stored = self._by_arrival()
+        leaving = np.isin(stored, asked)
+        if leaving.all():
             raise ValueError("That would forget every stored row. Discard the model instead.")
-        with precision(self._schema.dtype):
-            if (state := self._state) and len(asked):
-                self._learned = without_slots(state, np.isin(slot_positions(state), asked))
-            elif leaving.any():
-                self._remove(leaving)
+        if not (len(asked) if self._state else leaving.any()):
+            return self
+        staying = np.flatnonzero(~leaving)
+        recoding = self._keep_classes_of(old.labels[staying], old.class_counts)
+        codes = recoding[old.labels[staying]]
+        self._schema, rows = dataclasses.replace(self._schema, pinned=()).pruned(
+            old.centers[staying]
+        )
+        metric = self._refitted(old.metric, rows, codes)
+        same = _same(metric, old.metric) and takes_any_codes(metric, self._schema.coded)
+        with precision(rows.dtype):
+            if (state := self._state) is None:
+                radii = radii_without(old, leaving) if same else None
+                self._index = Index(metric, rows, codes, lasting=True)
+                self._learned = build_spheres(self._index, len(self.classes_), radii=radii)
                 self._forgotten = np.union1d(self._forgotten, asked)
+            elif 2 * len(stored) >= old.class_counts.sum(dtype=np.int64):
+                # With so few rows gone, what the others have recorded could give one away.
+                state, _ = self._run(self._empty(len(old.labels), rows, metric), rows, codes)
+                self._learned = renumbered(state, stored[staying], self.n_samples_seen_)
             else:
-                return self
-        spheres, stored = self._by_arrival()
-        self._row_names = self._row_names.only(stored)
-        self._schema = self._schema.only_categories_of(spheres.centers[: len(stored)])
+                state = recode_stream(without_positions(state, asked), recoding, len(self.classes_))
+                state = with_rows(state, rows)
+                self._learned = state if same else with_metric(state, metric)
+        self._row_names, self._memo = self._row_names.only(stored[staying]), Memo()
         return self
 
-    def _remove(self, leaving: NDArray[np.bool]) -> None:
-        """Take rows out of an unbounded memory, with the classes that they leave empty."""
-        old = self._by_arrival()[0]
-        new = without_rows(old, leaving)
-        stays = (new.class_counts > 0) | (old.class_counts == 0)
-        labels = (stays.cumsum(dtype=np.int32) - 1)[new.labels]
-        self._learned = new._replace(labels=labels, class_counts=new.class_counts[stays])
-        self._index = Index(new.metric, new.centers, labels, lasting=True)
-        adopt(self, dataclasses.replace(self._schema, classes=self.classes_[stays]))
+    def _keep_classes_of(self, labels: NDArray[np.int32], counts: NDArray[Any]) -> Codes:
+        """Drop each class that had rows and is not among these. Return the classes' new codes."""
+        n_classes = len(self.classes_)
+        stays = (np.bincount(labels, minlength=n_classes) > 0) | (counts[:n_classes] == 0)
+        adopt(self, dataclasses.replace(self._schema, classes=narrowed(self.classes_[stays])))
+        return np.where(stays, stays.cumsum() - 1, EMPTY).astype(np.int32)
+
+    def _refitted(self, metric: Metric, rows: NDArray[Any], codes: Codes) -> Metric:
+        """Return the metric with any statistics taken from these rows alone."""
+        if learns_nothing(metric, rows, codes):
+            return metric
+        metric = self._fitted(resolve_one(self.metric, self.p), rows, codes)
+        if isinstance(self.metric, Metric) and may_hold_statistics(self.metric):
+            self.metric = metric
+            self._begun_with = self._begun_with | {"metric": metric}
+        return metric
+
+    def _fitted(self, metric: Metric, rows: NDArray[Any], codes: Codes) -> Metric:
+        metric = self._schema.fit_metric(metric, rows, codes)
+        if self.capacity is not None and not takes_any_codes(metric, self._schema.coded):
+            self._schema = self._schema.pinning(rows)
+        return metric
+
+    def _run(
+        self, state: State, rows: NDArray[Any], codes: Codes, bar: Progress | None = None
+    ) -> tuple[State, Codes]:
+        gravity = as_scalar(self.gravity, "gravity", rows.dtype)
+        return run_stream(state, rows, codes, gravity, self.ties, bar)
+
+    def _let_go(self, state: State) -> None:
+        """Adopt a bounded memory, and drop the names and the categories of rows that have left."""
+        if len(self._row_names.positions):
+            self._row_names = self._row_names.only(slot_positions(state))
+        if self._schema.coded:
+            spheres, stored = by_arrival(state)
+            self._schema, rows = self._schema.pruned(spheres.centers[: len(stored)])
+            state = with_rows(state, rows)
+        self._learned = state
+
+    def _widened(self, old: State | Spheres) -> State | Spheres:
+        """Return what was learned in float32, measured again in float64."""
+        with precision(np.float64):
+            if isinstance(old, State):
+                return in_float64(old)
+            centers = old.centers.astype(np.float64)
+            index = Index(ready(old.metric, centers.shape[1], centers.dtype), centers, old.labels)
+            return build_spheres(index, len(old.class_counts))
 
     def _learn(
         self,
@@ -198,28 +275,33 @@ class Learner(Classifier):
         self._check_settings(old)
         if not (refit and self.capacity is None) and is_precomputed(self.metric):
             raise refusal("a stream, a sampler or a bounded memory")
-        self._index = None
+        self._index, self._memo = None, Memo()
         rows, codes, recoding, metric = self._read_chunk(X, y, classes, old, refit)
-        gravity, n_classes = as_scalar(self.gravity, "gravity", rows.dtype), len(self.classes_)
+        as_scalar(self.gravity, "gravity", rows.dtype)
+        n_classes = len(self.classes_)
+        if (
+            old is not None
+            and rows.dtype != (old.memory if isinstance(old, State) else old).radii.dtype
+        ):
+            old = self._widened(old)
         if old is None:
             self.n_samples_seen_, self._row_names = 0, RowNames()
             self._forgotten = np.zeros(0, np.int64)
         self._row_names = self._row_names.extend(X, self.n_samples_seen_)
         self.n_samples_seen_ += len(rows)
         with precision(rows.dtype), progress_bar(self.progress, len(rows), "fit", "row") as bar:
-
-            def run(state: State) -> tuple[State, Any]:
-                return run_stream(state, rows, codes, gravity, self.ties, bar)
-
             if self.capacity is not None:
-                state = self._empty(self.capacity, rows, metric) if old is None else old
-                self._learned, answers = run(recode_stream(state, recoding, n_classes))
-                if len(self._row_names.positions):
-                    self._row_names = self._row_names.only(slot_positions(self._learned))
+                if old is None:
+                    state = self._empty(self.capacity, rows, metric)
+                else:
+                    state = recode_stream(old, recoding, n_classes)
+                state, answers = self._run(state, rows, codes, bar)
+                self._let_go(state)
                 return answers
             kept = None if old is None else recode_spheres(old, recoding, n_classes)
             if test:
-                window, answers = run(as_window(kept, rows, n_classes, metric))
+                window = as_window(kept, rows, n_classes, metric if kept is None else kept.metric)
+                window, answers = self._run(window, rows, codes, bar)
                 self._keep(from_window(window, n_classes))
                 return answers
             if kept is None:
@@ -238,17 +320,17 @@ class Learner(Classifier):
     ) -> tuple[NDArray[Any], NDArray[np.int32], NDArray[np.int32], Metric]:
         """Return a chunk's rows and codes, the new code of each old class, and the ready metric."""
         if old is None:
-            known, (metric,) = None, resolve_all([self.metric], self.p)
+            known, metric = None, resolve_one(self.metric, self.p)
             schema, rows = schema_for(type(self).__name__, X, self.dtype, [metric])
         else:
             known, metric = self._schema, old.metric
-            schema, rows = known.extend(X)
+            schema, rows = known.extend(X, may_widen=self.dtype is None)
         schema, codes = schema.label(y, len(rows), classes)
         if schema is known:
             return rows, codes, np.arange(len(schema.classes), dtype=np.int32), metric
         adopt(self, schema)
         if refit:
-            return rows, codes, codes[:0], schema.fit_metric(metric, rows, codes)
+            return rows, codes, codes[:0], self._fitted(metric, rows, codes)
         if known is None:  # Fitting it to a first chunk would make the chunking matter.
             with precision(rows.dtype):
                 metric = ready(metric, schema.width, rows.dtype)
@@ -299,7 +381,7 @@ class Learner(Classifier):
 
     def _empty(self, capacity: int, rows: NDArray[Any], metric: Any) -> State:
         settings = {"metric": metric, "retention": self.retention, "z": self.z, "dtype": rows.dtype}
-        return init(capacity, rows.shape[1], room_for(1), **settings)
+        return init(capacity, rows.shape[1], room_for(len(self.classes_)), **settings)
 
     @property
     def _state(self) -> State | None:

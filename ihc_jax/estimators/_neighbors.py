@@ -10,11 +10,11 @@ from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common import check_choice, check_integer
+from ihc_jax.common import check_choice, check_integer, precision
 from ihc_jax.estimators._base import Estimator
 from ihc_jax.knn import check_count
-from ihc_jax.metrics import MetricLike, resolve_all
-from ihc_jax.schema import adopt, precision, reads, schema_for, updates
+from ihc_jax.metrics import MetricLike, resolve_one
+from ihc_jax.schema import adopt, reads, schema_for, updates
 from ihc_jax.search import Index, Within, find_nearest, find_within
 
 _MODES = ("connectivity", "distance")
@@ -89,7 +89,7 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
     n_neighbors : int, default 5
     radius : float, default 1.0
         What the methods use unless they are given another.
-    metric : str, Metric or callable, default "euclidean"
+    metric : str, Metric or callable, default "minkowski"
     p, dtype
         As in :class:`KNNClassifier`.
     mode : {"distance", "connectivity"}, default "distance"
@@ -116,7 +116,7 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
         n_neighbors: int = 5,
         *,
         radius: float = 1.0,
-        metric: MetricLike = "euclidean",
+        metric: MetricLike = "minkowski",
         p: float = 2,
         mode: str = "distance",
         dtype: DTypeLike | None = None,
@@ -141,7 +141,7 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
         if self.radius is not None:
             _radii(self.radius, 1, np.float64)
         check_choice(self.mode, "mode", _MODES)
-        (metric,) = resolve_all([self.metric], self.p)
+        metric = resolve_one(self.metric, self.p)
         schema, rows = schema_for(type(self).__name__, X, self.dtype, [metric])
         adopt(self, schema)
         self.metric_ = schema.fit_metric(metric, rows, None if y is None else np.asarray(y))

@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from ihc_jax.estimators._base import Classifier
 from ihc_jax.estimators._explain import with_names
 from ihc_jax.estimators._ihc import IHCClassifier
+from ihc_jax.estimators._learner import as_positions, narrowed
 from ihc_jax.schema import RowNames, Schema, adopt, reads, updates
 
 if TYPE_CHECKING:
@@ -60,6 +62,7 @@ class PreparedClassifier(Classifier):
         The least and the greatest training value of each column of numbers, and NaN for others.
     target_name_ : str or None
         The name of ``y``, if it had one.
+    n_samples_seen_ : int
 
     Examples
     --------
@@ -70,6 +73,12 @@ class PreparedClassifier(Classifier):
     >>> model.fit(X, ["elm", "elm", "oak"]).predict(new).tolist(), model.dropped_columns_
     (['oak'], ['id'])
     """
+
+    #: The position of each row that the classifier was fitted to.
+    _positions: NDArray[np.int64] | None = None
+    #: Those that it uses, before preparation, and their classes.
+    _rows: NDArray[Any] | None = None
+    _codes: NDArray[np.int32] | None = None
 
     def __init__(
         self,
@@ -112,16 +121,65 @@ class PreparedClassifier(Classifier):
         if self.columns is not None and (names is None or isinstance(self.columns, str)):
             raise ValueError("columns must be a list of names, and X a DataFrame that has them.")
         used = self._select(X, self.columns)
-        schema, rows = Schema.fit(type(self).__name__, used, sort=True)
-        adopt(self, schema.label(y, len(rows))[0])
-        self.preparer_ = None if self.preparer is None else clone(self.preparer).fit(used, y)
-        self.classifier_ = clone(self._unfitted()).fit(self._inputs(used), y)
         kept = {*(_column_names(used) or ())}
         self.dropped_columns_ = [name for name in names or () if name not in kept]
-        self.ranges_ = np.stack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
-        self.ranges_[:, schema.coded] = np.nan
         self.target_name_ = name if isinstance(name := getattr(y, "name", None), str) else None
         self._row_names = RowNames().extend(X)
+        self._learn(used, y, None)
+        return self
+
+    def _learn(self, X: Any, y: Any, positions: NDArray[np.int64] | None) -> None:
+        """Fit everything to the chosen columns of rows that have these positions, or their own."""
+        schema, rows = Schema.fit(type(self).__name__, X, sort=True)
+        schema, codes = schema.label(y, len(rows))
+        adopt(self, schema)
+        self.preparer_ = None if self.preparer is None else clone(self.preparer).fit(X, y)
+        inputs = self._inputs(X)
+        if hasattr(inputs, "iloc"):  # The names are kept here, and once.
+            inputs = inputs.reset_index(drop=True)
+        self.classifier_ = clone(self._unfitted()).fit(inputs, y)
+        held = getattr(self.classifier_, "indices_", np.arange(len(rows)))
+        if len(held) < len(rows):
+            self._schema, rows = schema.pruned(rows[held])
+        self.ranges_ = np.stack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
+        self.ranges_[:, schema.coded] = np.nan
+        if positions is None:
+            positions, self.n_samples_seen_ = np.arange(len(codes)), len(codes)
+        self._positions = positions
+        self._row_names = self._row_names.only(positions[held])
+        self._rows, self._codes = (rows.copy(), codes[held]) if self._can_forget() else (None, None)
+
+    def _can_forget(self) -> bool:
+        inner = self._unfitted()
+        return isinstance(inner, Classifier) and not get_tags(inner).input_tags.pairwise
+
+    @updates
+    def forget(self, indices: ArrayLike) -> Self:
+        """Remove training rows for good, and fit the preparer and the classifier to the others.
+
+        For this the model keeps the rows that its classifier uses as they were before preparation.
+        The other rows keep their positions. See :meth:`IHCClassifier.forget`.
+
+        Parameters
+        ----------
+        indices : int or array of int
+            Positions in the training table, as in the ``index`` of ``explain``.
+        """
+        check_is_fitted(self, "_schema")
+        if self._rows is None or self._codes is None or self._positions is None:
+            raise ValueError(
+                "This model cannot forget: it does not hold its rows as they were given, since "
+                "version 0.1 saved it, or its classifier is another library's or takes distances. "
+                "Fit it again without the rows."
+            )
+        asked = as_positions(indices, self.n_samples_seen_)
+        held = self._positions[getattr(self.classifier_, "indices_", slice(None))]
+        stays = ~np.isin(held, asked)
+        if not stays.any():
+            raise ValueError("That would forget every stored row. Discard the model instead.")
+        if np.isin(self._positions, asked).any():
+            labels = narrowed(self.classes_[self._codes[stays]])
+            self._learn(self._schema.as_given(self._rows[stays]), labels, held[stays])
         return self
 
     def _inputs(self, X: Any) -> Any:
@@ -153,6 +211,9 @@ class PreparedClassifier(Classifier):
         table = self.classifier_.explain(inputs, **options)
         if hasattr(X, "iloc"):
             table.index = X.index.repeat(len(table) // len(inputs))
+        if self._positions is not None:
+            for name in {"index", "other_index"} & {*table}:
+                table[name] = np.append(self._positions, -1)[table[name]]
         return with_names(table, self._row_names) if "row_name" in table else table
 
 

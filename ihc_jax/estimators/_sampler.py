@@ -10,7 +10,7 @@ from sklearn.utils import Tags, _safe_indexing, check_random_state
 from ihc_jax.common import check_integer
 from ihc_jax.estimators._base import Estimator
 from ihc_jax.estimators._ihc import IHCClassifier
-from ihc_jax.metrics import MetricLike, resolve_all
+from ihc_jax.metrics import MetricLike, resolve_one
 from ihc_jax.schema import updates
 
 #: A pass may end just after the policy has dropped rows. Those not kept are then shown again.
@@ -28,7 +28,7 @@ class IHCSampler(Estimator):
     capacity : int or float, default 0.1
         The most rows to keep, or as a float below 1, their share of all rows. Fewer are kept only
         if the policy keeps dropping rows as noisy.
-    metric : str, Metric or callable, default "euclidean"
+    metric : str, Metric or callable, default "minkowski"
     gravity : float, default 1.0
     p : float, default 2
     retention : {"utility", "radius"}, default "utility"
@@ -54,7 +54,7 @@ class IHCSampler(Estimator):
         self,
         capacity: float = 0.1,
         *,
-        metric: MetricLike = "euclidean",
+        metric: MetricLike = "minkowski",
         gravity: float = 1.0,
         p: float = 2,
         retention: str = "utility",
@@ -80,7 +80,7 @@ class IHCSampler(Estimator):
     @updates
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Choose the rows, and note them in ``sample_indices_``."""
-        (metric,) = resolve_all([self.metric], self.p)
+        metric = resolve_one(self.metric, self.p)
         rows, codes = self._describe(X, y, [metric], None)
         count = min(self._count(len(rows)), len(rows))
         metric = self._schema.fit_metric(metric, rows, codes)
@@ -94,6 +94,7 @@ class IHCSampler(Estimator):
             if len(kept) == count:
                 break
         self.sample_indices_ = np.sort(kept)
+        self._schema, _ = self._schema.pruned(rows[:0])  # It reads no later table.
         return self
 
     @updates

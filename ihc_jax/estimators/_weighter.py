@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common import as_scalar, check_integer
+from ihc_jax.common import as_scalar, check_integer, precision
 from ihc_jax.estimators._base import Estimator
 from ihc_jax.metrics import Euclidean
-from ihc_jax.schema import precision, reads, updates
+from ihc_jax.schema import reads, updates
 from ihc_jax.tuning import Scaling, canonical_order, fit_nca
 
 

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
@@ -13,7 +12,7 @@ from ihc_jax.common import (
     AnyArray,
     abstract,
     as_codes,
-    as_jax,
+    as_result,
     as_scalar,
     check_choice,
     check_integer,
@@ -25,7 +24,7 @@ from ihc_jax.common import (
 from ihc_jax.knn._vote import Settings, VoterData, VoteRule, class_votes, mean_of_targets
 from ihc_jax.knn._weighting import KERNELS, WEIGHTINGS, WeightFunction
 from ihc_jax.metrics import MetricLike
-from ihc_jax.search import Index, PruningBound, asking, depth_for, prepare, search
+from ihc_jax.search import Index, PruningBound, asking, check_result, depth_for, prepare, search
 
 
 def check_count(k: Any, name: str, n: int, leave_out: bool) -> int:
@@ -44,7 +43,8 @@ def choose(
     """Check a vote of ``k`` among ``n`` rows, or of all, and put it as the reducers want."""
     function = weighting = None
     if callable(weights):
-        function = freeze(weights, "weights", "one distance", jax.ShapeDtypeStruct((), dtype))
+        row = jax.ShapeDtypeStruct((1, n if k is None else k), dtype)
+        function = freeze(weights, "weights", "an array of distances", row, returns=row.shape)
     else:
         weighting = "uniform" if weights is None else weights
         check_choice(weighting, "weights", WEIGHTINGS)
@@ -75,6 +75,8 @@ def vote(
     """Return each query's winner and ``shares`` or, with no ``class_counts``, its mean target."""
     (asked, groups), (settings, rule) = asking(index, queries), choice
     k, by_class = int(settings.k), class_counts is not None
+    outputs = voters.targets.shape[1] if class_counts is None else shares * len(class_counts)
+    check_result(asked.points, outputs)
     *found, totals = search(
         index,
         asked,
@@ -102,7 +104,7 @@ def knn_vote(
     *,
     k: int | None = 5,
     n_classes: int | None = None,
-    metric: MetricLike = "euclidean",
+    metric: MetricLike = "minkowski",
     weights: str | WeightFunction = "uniform",
     bandwidth: ArrayLike | None = None,
     p: float = 2,
@@ -138,16 +140,17 @@ def knn_vote(
     >>> ihc.knn_vote([[0], [4], [9]], [0, 1, 1], [[1]], k=2, weights="distance").tolist()
     [[0.75, 0.25]]
     """
-    prepared, matrices = prepare(
-        metric, p, X=X, **({} if queries is None else {"queries": queries})
-    )
-    rows, asked, leave_out = matrices[0], None if queries is None else matrices[1], queries is None
-    check_count(1 if k is None else k, "k", len(rows), leave_out)
-    codes, n_classes = as_codes(y, len(rows), n_classes, traced(rows))
-    choice = choose(k, len(rows) - leave_out, weights, bandwidth, rows.dtype)
-    check_bandwidth(weights, bandwidth)
-    if len(matrices[-1]) == 0:
-        return jnp.zeros((0, n_classes), rows.dtype)
-    voters, counts = VoterData(codes, None, None), np.zeros(n_classes, np.int32)
-    shares: Array = as_jax(vote(Index(prepared, rows), asked, voters, choice, counts)[1])
-    return shares
+    with prepare(metric, p, X=X, queries=queries) as (prepared, matrices):
+        rows, leave_out = matrices[0], queries is None
+        check_count(1 if k is None else k, "k", len(rows), leave_out)
+        codes, n_classes = as_codes(y, len(rows), n_classes, traced(rows))
+        choice = choose(k, len(rows) - leave_out, weights, bandwidth, rows.dtype)
+        check_bandwidth(weights, bandwidth)
+        voters, counts = VoterData(codes, None, None), np.zeros(n_classes, np.int32)
+        if len(matrices[-1]):
+            asked = None if leave_out else matrices[1]
+            _, shares = vote(Index(prepared, rows), asked, voters, choice, counts)
+        else:
+            shares = np.zeros((0, n_classes), rows.dtype)
+    result: Array = as_result(shares)
+    return result

@@ -11,13 +11,13 @@ from ihc_jax.common import AnyArray, Frozen, divide, for_accelerator, namespace,
 from ihc_jax.knn._weighting import named_weights, own_weights
 from ihc_jax.search import (
     Candidates,
-    band,
     gathered,
     greatest,
     merged,
     min_by_class,
     over_rows,
     plurality,
+    slack,
     smallest_of_all,
     sum_by_class,
     tied_for_best,
@@ -87,14 +87,14 @@ def _kth(distances: AnyArray, k: AnyArray, depth: int | None) -> AnyArray:
 
 
 def _places(
-    d: AnyArray, visible: AnyArray, kth: AnyArray, k: AnyArray, rank: AnyArray | None
+    d: AnyArray, visible: AnyArray, kth: AnyArray, k: AnyArray, rank: AnyArray | None, band: float
 ) -> AnyArray:
     """Return each row's part of a place among the ``k`` nearest.
 
     Rows whose bands overlap the k-th row's share the places left, or take them in order of rank.
     """
     xp, short = namespace(d), kth - d
-    margins = band(d.dtype) * abs(d) + band(d.dtype) * abs(kth)
+    margins = band * abs(d) + band * abs(kth)
     inside, tied = visible & (short > margins), visible & (abs(short) <= margins)
     left = k - over_rows("sum", inside, dtype=np.int32)
     if rank is None:
@@ -109,7 +109,7 @@ def _votes(candidates: Candidates, settings: Settings, rule: VoteRule) -> tuple[
 
     The votes are never all 0. They are NaN if a user's weighting gave a weight that is not valid.
     """
-    distances, visible, voters, _ = candidates
+    distances, visible, voters, band, _ = candidates
     xp, largest, zero = (
         namespace(distances),
         jnp.finfo(distances.dtype).max,
@@ -120,22 +120,23 @@ def _votes(candidates: Candidates, settings: Settings, rule: VoteRule) -> tuple[
     if rule.everyone:
         places = visible.astype(d.dtype)
     else:
-        places = _places(d, visible, kth, settings.k, voters.rank)
+        places = _places(d, visible, kth, settings.k, voters.rank, band)
 
     if rule.weighting == "uniform" and voters.weights is None:
         return places, widened(kth, d.dtype)
 
     own = 1 if voters.weights is None else voters.weights
     heard = visible & (own > 0)
-    front, _ = tied_for_best(d, zero, heard)
+    front, _ = tied_for_best(d, zero, heard, band)
     nearest = over_rows("min", xp.where(heard, d, largest))
-    d = xp.where(front, nearest, d)  # A steep weighting would magnify their rounding errors.
     width = xp.where(settings.bandwidth > 0, settings.bandwidth, kth)
     voting = heard & (places > 0)
-    d = xp.where(voting, d, nearest)  # A weight that overflows would give a slope of NaN.
+    d = xp.where(front, nearest, d)  # A steep weighting would magnify their rounding errors.
     if settings.function:
-        weights = own_weights(settings.function, d, width, voting)
+        neighbours = xp.where(visible, d, xp.inf)
+        weights = own_weights(settings.function, neighbours, width, voting, band)
     else:
+        d = xp.where(voting, d, nearest)  # A weight that overflows would give a slope of NaN.
         weights = named_weights(str(rule.weighting), d, nearest, width)
     votes = xp.where(voting, places * weights * own, 0)
 
@@ -153,14 +154,15 @@ def class_votes(
     xp, labels, class_counts = namespace(candidates.distances), candidates.data.targets, settings[1]
     votes, limit = _votes(candidates, settings[0], rule)
     totals, zero = sum_by_class(votes, labels, len(class_counts)), votes.dtype.type(0)
-    tied, _ = tied_for_best(-totals, zero, totals > 0)
+    # A total gathers the rounding errors of many weights, so its band is wider than a distance's.
+    tied, _ = tied_for_best(-totals, zero, totals > 0, slack(totals.dtype))
 
     # A tied vote goes to the class with the nearer voter, or the one of lower rank.
     rank = candidates.data.rank
     keys = candidates.distances if rank is None else rank
     best = min_by_class(xp.where(votes > 0, keys, greatest(keys.dtype)), labels, len(totals))
     if rank is None:
-        ahead, _ = tied_for_best(best, zero, tied)
+        ahead, _ = tied_for_best(best, zero, tied, candidates.band)
     else:
         ahead = best == xp.where(tied, best, greatest(np.int32)).min(axis=0)
     totals = xp.where(tied, totals.max(axis=0), totals)

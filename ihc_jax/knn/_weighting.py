@@ -7,14 +7,27 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ihc_jax.common import AnyArray, Frozen, binade, divide, exp, jit, namespace, split
-from ihc_jax.search import band, over_rows
+from ihc_jax.common import (
+    AnyArray,
+    Frozen,
+    binade,
+    constant,
+    divide,
+    exp,
+    jit,
+    namespace,
+    split,
+    traced,
+)
+from ihc_jax.search import over_rows, slack, smallest_of_all
 
 WeightFunction = Callable[[Array], Array]
 
 #: The weightings that have a bandwidth, and all that have a name.
 KERNELS = ("gaussian", "exponential", "epanechnikov", "triangular", "tricube")
 WEIGHTINGS = ("uniform", "distance", "inverse_square", *KERNELS)
+#: The distances that one call of a user's function takes. One size is compiled for once.
+_BATCH = 2**13
 
 
 def _over(length: AnyArray, unit: AnyArray) -> AnyArray:
@@ -50,24 +63,36 @@ def named_weights(name: str, d: AnyArray, nearest: AnyArray, width: AnyArray) ->
         "triangular": lambda: 1 - u,
         "tricube": lambda: (1 - u * u * u) ** 3,
     }[name]()
-    return xp.where(u < 1 - 2 * band(d.dtype), shape, 0)  # Tied with the edge is on it.
+    return xp.where(u < 1 - 2 * slack(d.dtype), shape, 0)  # Tied with the edge is on it.
 
 
 @jit
 def _applied(function: Frozen, distances: Array) -> Array:
-    return jax.vmap(lambda d: function(d).astype(d.dtype))(distances)
+    """Call the function on each query's row of distances, as a matrix of that one row."""
+    return jax.vmap(lambda row: function(row[None])[0].astype(row.dtype))(distances)
+
+
+def _by_rank(function: Frozen, distances: AnyArray, width: AnyArray, band: float) -> AnyArray:
+    """Weigh a query's nearest distances together. Rows that tie get the first one's weight."""
+    k = function.shape[1]
+    lower = constant(distances * (1 - 2 * band * namespace(distances).sign(distances)))
+    if traced(distances):
+        places = jnp.arange(len(distances), dtype=jnp.int32)
+        nearest, _ = smallest_of_all(distances, places, k)
+        rank = jnp.searchsorted(constant(nearest), lower, method="scan_unrolled")
+        return _applied(function, _over(nearest, width)[None])[0, jnp.minimum(rank, k - 1)]
+    nearest = np.sort(distances, axis=0)[:k]
+    batches = split(_over(nearest, width).T, max(1, _BATCH // k))
+    weights = np.concatenate([_applied(function, batch) for batch in batches])[: nearest.shape[1]]
+    ranks = np.array(list(map(np.searchsorted, nearest.T, lower.T)))
+    return np.take_along_axis(weights, np.minimum(ranks, k - 1), axis=1).T
 
 
 def own_weights(
-    function: Frozen, distances: AnyArray, width: AnyArray, voting: AnyArray
+    function: Frozen, distances: AnyArray, width: AnyArray, voting: AnyArray, band: float
 ) -> AnyArray:
     """Apply a user's function. Infinite weights share the vote, and a negative one becomes NaN."""
-    xp, scaled = namespace(distances), _over(distances, width)
-    if xp is jnp:
-        weights = _applied(function, scaled)
-    else:  # Batches of one size are compiled for once.
-        batches = [_applied(function, batch) for batch in split(scaled.ravel(), 2**13)]
-        weights = np.concatenate(batches)[: scaled.size].reshape(scaled.shape)
-    weights = xp.where(voting, weights, 0)
+    xp = namespace(distances)
+    weights = xp.where(voting, _by_rank(function, distances, width, band), 0)
     scaled = xp.where(weights == xp.inf, 1, _over(weights, over_rows("max", weights)))
     return xp.where(weights >= 0, scaled, xp.nan)

@@ -14,7 +14,9 @@ from ihc_jax.metrics._internal import (
     allows_nan as allows_nan,
     axis_scales as axis_scales,
     fitted as fitted,
+    learns_nothing as learns_nothing,
     lower_bound as lower_bound,
+    may_hold_statistics as may_hold_statistics,
     measure as measure,
     one_pass as one_pass,
     ready as ready,
@@ -40,6 +42,8 @@ from ihc_jax.metrics._resolve import (
     MetricLike,
     resolve,
     resolve_all as resolve_all,
+    resolve_one as resolve_one,
+    uses_p as uses_p,
 )
 from ihc_jax.metrics._standardised import Mahalanobis, SEuclidean
 from ihc_jax.metrics._sum import WeightedSum

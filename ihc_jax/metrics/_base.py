@@ -12,7 +12,17 @@ from jax import Array
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from ihc_jax.common import AnyArray, Frozen, as_array, as_matrices, freeze, pytree, traced
+from ihc_jax.common import (
+    AnyArray,
+    Frozen,
+    as_array,
+    as_matrices,
+    as_result,
+    freeze,
+    precision_of,
+    pytree,
+    traced,
+)
 from ihc_jax.metrics._lower_bounds import LowerBound, by_measuring
 from ihc_jax.metrics._own import check_own, own_bound, pair_distance
 from ihc_jax.metrics._pairs import Pair, Pairs
@@ -87,10 +97,23 @@ class Metric:
 
     def __call__(self, x: ArrayLike, y: ArrayLike) -> Array:
         """Return the distance between two vectors."""
+        return self._between(
+            x,
+            y,
+            self._allows_nan,
+            lambda pair: self._ready(len(pair.x), pair.x.dtype)._measure(pair),
+        )
+
+    @staticmethod
+    def _between(
+        x: ArrayLike, y: ArrayLike, allow_nan: bool, formula: Callable[[Pair], Array]
+    ) -> Array:
         rows = {"x": as_array(x, "x")[None], "y": as_array(y, "y")[None]}
-        a, b = as_matrices(allow_nan=self._allows_nan, **rows)
-        metric = self._ready(a.shape[1], a.dtype)
-        return metric._measure(Pair(jnp.asarray(a[0]), jnp.asarray(b[0])))
+        with precision_of(*rows.values()):
+            a, b = as_matrices(rows, allow_nan=allow_nan)
+            distance = formula(Pair(jnp.asarray(a[0]), jnp.asarray(b[0])))
+        result: Array = as_result(distance)
+        return result
 
     def distance(self, x: Array, y: Array) -> Array:
         """Return the distance from a query ``x`` to a stored row ``y``, as a scalar.
@@ -106,9 +129,8 @@ class Metric:
         -------
         Array of shape ()
         """
-        a, b = as_matrices(allow_nan=True, x=as_array(x, "x")[None], y=as_array(y, "y")[None])
         self._require_fitted()
-        return self._formula(Pair(jnp.asarray(a[0]), jnp.asarray(b[0])))
+        return self._between(x, y, True, self._formula)
 
     def lower_bound(self, x: Array, y: Array) -> Array:
         """Return a number that is at most the distance between two vectors, in either order.
@@ -220,27 +242,31 @@ class Weighted(Metric):
 
     weights: AnyArray | None = dataclasses.field(default=None, kw_only=True)
 
+    #: The fields that hold a number for each feature.
+    _FACTORS = tuple[str, ...](["weights"])
+
+    def _factors(self) -> dict[str, Any]:
+        fields = vars(self)
+        return {name: fields[name] for name in self._FACTORS if fields[name] is not None}
+
     def __post_init__(self) -> None:
-        if isinstance(self.weights, list | tuple) or hasattr(self.weights, "to_numpy"):
-            object.__setattr__(self, "weights", as_array(self.weights, "weights"))
+        for name, given in self._factors().items():
+            if isinstance(given, list | tuple) or hasattr(given, "to_numpy"):
+                object.__setattr__(self, name, as_array(given, name))
 
     def _ready(self, n_features: int, dtype: Any) -> Self:
-        if self.weights is None:
-            return super()._ready(n_features, dtype)
-        real = dataclasses.replace(self, weights=as_array(self.weights, "weights").astype(dtype))
-        return Metric._ready(real, n_features, dtype)
+        real = {name: as_array(a, name).astype(dtype) for name, a in self._factors().items()}
+        return Metric._ready(dataclasses.replace(self, **real) if real else self, n_features, dtype)
 
     def _check(self, n_features: int) -> None:
-        weights = self.weights
-        if weights is None:
-            return
-        if weights.shape != (n_features,):
-            raise ValueError(
-                f"weights has shape {weights.shape} but the rows have {n_features} features. "
-                "Give one weight for each feature."
-            )
-        if not traced(weights) and not np.all(np.isfinite(weights) & (weights >= 0)):
-            raise ValueError(f"weights must be finite and not negative, but are {weights}.")
+        for name, factors in self._factors().items():
+            if factors.shape != (n_features,):
+                raise ValueError(
+                    f"{name} has shape {factors.shape} but the rows have {n_features} features. "
+                    f"Give one {name[:-1]} for each feature."
+                )
+            if not traced(factors) and not np.all(np.isfinite(factors) & (factors >= 0)):
+                raise ValueError(f"{name} must be finite and not negative, but are {factors}.")
 
 
 class Function(Metric):

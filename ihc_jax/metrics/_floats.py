@@ -1,5 +1,7 @@
 """Floating-point building blocks that stay exact, or stay finite, where the plain forms do not."""
 
+import math
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -35,6 +37,8 @@ def root_of_weights(weights: AnyArray | None, p: float) -> AnyArray | None:
     """Return the factors on differences that multiply their p-th powers by ``weights``."""
     if weights is None:
         return None
+    if p == math.inf:
+        return (weights > 0).astype(weights.dtype)
     if traced(weights) and for_accelerator():  # Its own powers may be less accurate.
         return power(weights, 1 / p)
     xp = namespace(weights)

@@ -12,6 +12,7 @@ from ihc_jax.metrics._lower_bounds import LowerBound
 from ihc_jax.metrics._mixed import Heterogeneous
 from ihc_jax.metrics._pairs import Pairs, Tile
 from ihc_jax.metrics._statistics import Scaled
+from ihc_jax.metrics._sum import WeightedSum
 from ihc_jax.metrics._value_difference import ClassConditional
 
 
@@ -50,6 +51,18 @@ def fitted(metric: Metric, rows: AnyArray, y: AnyArray | None) -> Metric:
             "return dataclasses.replace(self, field=...)."
         )
     return found._ready(rows.shape[1], rows.dtype)
+
+
+def learns_nothing(metric: Metric, rows: AnyArray, codes: AnyArray) -> bool:
+    """Tell whether fitting the metric to these rows leaves it as it is."""
+    if isinstance(metric, WeightedSum):
+        return all(learns_nothing(part, rows, codes) for part in metric.metrics)
+    return metric.fit(rows, codes) is metric
+
+
+def may_hold_statistics(metric: Metric) -> bool:
+    """Tell whether any part of the metric has been fitted, or is a user's, and so may have been."""
+    return not symmetric(metric) or any(part._fitted for part in parts_of(metric, Scaled))
 
 
 def ready(metric: Metric, n_features: int, dtype: Any) -> Metric:

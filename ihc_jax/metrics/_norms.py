@@ -33,9 +33,9 @@ def _norm(pairs: Pairs, p: float, weights: Array | None) -> Array:
     """Compute a p-norm of differences, scaled pair by pair so that no power can overflow."""
     if p == 1:
         return pairs.sum(_gap, weights)
-    if p == math.inf:
-        return pairs.max(_gap, weights)
     scales = root_of_weights(weights, p)
+    if p == math.inf:
+        return pairs.max(_gap, scales)
     # A norm is homogeneous, so treating the scale as a constant leaves its gradient right.
     largest = lax.stop_gradient(pairs.max(_gap, scales))
     # Dividing by a power of two is exact, which keeps equal distances equal. It leaves gaps in
@@ -57,8 +57,8 @@ def _norm(pairs: Pairs, p: float, weights: Array | None) -> Array:
 
 def _any_norm(pairs: Pairs, p: Array, weights: Array | None) -> Array:
     """Compute a p-norm for a ``p`` that is traced, and so may be anything."""
-    used = None if weights is None else (weights > 0).astype(weights.dtype)
-    largest = lax.stop_gradient(pairs.max(_gap, used))
+    chebyshev = _norm(pairs, math.inf, weights)
+    largest = lax.stop_gradient(chebyshev)
     scale, finite = binade(largest), jnp.where(p < jnp.inf, p, 1).astype(largest.dtype)
     plain = (largest > 0) & (largest < jnp.inf)
     rescale = divide(1, scale)
@@ -72,7 +72,7 @@ def _any_norm(pairs: Pairs, p: Array, weights: Array | None) -> Array:
 
     total = jnp.where(plain, pairs.sum(term, weights), 1)
     norm = jnp.where(plain, exp(divide(log(total), finite)) * peak * scale, largest)
-    return jnp.where(p < jnp.inf, norm, pairs.max(_gap, weights))
+    return jnp.where(p < jnp.inf, norm, chebyshev)
 
 
 @functools.cache
@@ -119,7 +119,7 @@ class _Norm(Weighted):
         )
 
     def _scales(self, p: float) -> AnyArray | None:
-        return self.weights if p in (1, math.inf) else root_of_weights(self.weights, p)
+        return self.weights if p == 1 else root_of_weights(self.weights, p)
 
     def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
         p = self._order(sample.shape[1])
@@ -135,7 +135,8 @@ class _Norm(Weighted):
         p = self._order(n_features)
         if p < 0.25:  # Its root magnifies rounding errors beyond the tree's allowance.
             return None
-        return np.ones(n_features) if self.weights is None else self._scales(p)
+        scales = self._scales(p)
+        return np.ones(n_features) if scales is None else scales
 
 
 class Minkowski(_Norm):
@@ -147,7 +148,7 @@ class Minkowski(_Norm):
         Any positive number, or infinity. ``None`` is the paper's choice, the number of features,
         which is also named ``"minkowski_d"``. It may be traced, which is slower.
     weights : array of shape (features,), optional
-        The :math:`w_k`, 1 by default.
+        The :math:`w_k`, 1 by default. At an infinite ``p`` they act as in :class:`Chebyshev`.
 
     Examples
     --------
@@ -209,10 +210,30 @@ class Manhattan(_Norm):
 
 
 class Chebyshev(_Norm):
-    r"""The largest difference in any feature, :math:`\max_k w_k |x_k - y_k|`."""
+    r"""The largest difference in any feature, :math:`\max_{k : w_k > 0} s_k |x_k - y_k|`.
+
+    Parameters
+    ----------
+    weights : array of shape (features,), optional
+        As in SciPy, a weight of 0 leaves a feature out, and all others count alike. This is the
+        limit of :class:`Minkowski` as ``p`` grows.
+    scales : array of shape (features,), optional
+        The :math:`s_k`, 1 by default.
+    """
+
+    scales: AnyArray | None = dataclasses.field(default=None, kw_only=True)
+
+    _FACTORS = ("weights", "scales")
 
     def _order(self, n_features: int) -> float:
         return math.inf
+
+    def _scales(self, p: float) -> AnyArray | None:
+        used = super()._scales(p)
+        return self.scales if used is None else weigh(used, self.scales)
+
+    def _measure(self, pairs: Pairs) -> Array:
+        return pairs.max(_gap, self._scales(math.inf))
 
 
 class Canberra(Weighted):

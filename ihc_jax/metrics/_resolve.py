@@ -88,13 +88,29 @@ def resolve(metric: MetricLike, p: float = 2) -> Metric:
     )
 
 
+def uses_p(metric: MetricLike) -> bool:
+    return isinstance(metric, str) and metric == "minkowski"
+
+
+def _is_default(p: float) -> bool:
+    return not traced(p) and bool(np.all(p == 2))
+
+
+def resolve_one(metric: MetricLike, p: float) -> Metric:
+    """Resolve the metric of a call. As in scikit-learn, one that is named overrides ``p``."""
+    if _is_default(p):
+        return resolve("euclidean" if uses_p(metric) else metric)
+    if not uses_p(metric):
+        warn_ignored("p", p, f"metric={metric!r} overrides it. Leave out one of the two.")
+    return resolve(metric, p)
+
+
 def resolve_all(metrics: Sequence[MetricLike], p: float) -> list[Metric]:
-    """Resolve the metrics of one call, with a warning if none of them uses its ``p``."""
+    """Resolve a list of candidates, of which one must use ``p`` if it is given."""
+    if not (_is_default(p) or any(map(uses_p, metrics))):
+        raise ValueError(
+            f"p={p!r} is the order of 'minkowski', which is not among the metrics. Add it to them."
+        )
     resolved = [resolve(metric, p) for metric in metrics]
     check_alone(resolved)
-    used = traced(p) or any(isinstance(m, str) and m == "minkowski" for m in metrics)
-    if not used and np.any(p != 2):
-        name = "manhattan" if np.all(p == 1) else "chebyshev" if np.all(p == np.inf) else None
-        same = f", or metric={name!r}" if name else ""
-        warn_ignored("p", p, f"only the name 'minkowski' uses it. Pass metric='minkowski'{same}.")
     return resolved

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
+import jax
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from sklearn.utils.validation import check_is_fitted
@@ -20,10 +21,32 @@ _LOCKS: weakref.WeakValueDictionary[int, threading.RLock] = weakref.WeakValueDic
 _FINDING = threading.Lock()
 
 
+class Memo(dict[Any, Any]):
+    """What has been worked out from a model since it last learned. A pickle holds none of it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memo, ()
+
+
 def _twin(estimator: Any, attributes: dict[str, Any]) -> Any:
     twin = object.__new__(type(estimator))
     twin.__dict__ = attributes
     return twin
+
+
+def read_only(tree: Any) -> Any:
+    """Lock a pytree's arrays and return it. An edit would change a model, unchecked."""
+    for leaf in jax.tree.leaves(tree):
+        if isinstance(leaf, np.ndarray):
+            leaf.flags.writeable = False
+    return tree
+
+
+def lock_attributes(estimator: Any) -> None:
+    """Make an estimator's public fitted arrays, and those of its metric, read-only."""
+    for name, value in vars(estimator).items():
+        if name[-1] == "_" and isinstance(value, np.ndarray | Metric):
+            read_only(value)
 
 
 def updates(method: Method) -> Method:
@@ -40,6 +63,7 @@ def updates(method: Method) -> Method:
             before = dict(vars(self))
             draft = _twin(self, dict(before))
             result = method(draft, *arguments, **options)
+            lock_attributes(draft)
             meanwhile = {k: v for k, v in list(vars(self).items()) if v is not before.get(k, draft)}
             self.__dict__ = vars(draft) | meanwhile  # A parameter may have been set.
         return self if result is draft else result

@@ -1,53 +1,20 @@
 """One fitted description of a user's table, by which every later table is read."""
 
-import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
-import jax
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ihc_jax.common import as_finite, on_cpu, platform, warn, warn_if_rounded
+from ihc_jax.common import as_finite, check_integers_fit, precision, warn, working_dtype
 from ihc_jax.metrics import Metric, fitted, with_columns
 from ihc_jax.schema._categories import UNSEEN, Category, as_codes_of, as_numbers
 from ihc_jax.schema._columns import Table, as_table
 from ihc_jax.schema._targets import merge_classes, read_labels
 
-
-def working_dtype(data: DTypeLike, override: DTypeLike | None) -> np.dtype[Any]:
-    """Return ``override``, else float32 for float32 data or on a TPU, else float64."""
-    if override is None:
-        narrow = np.dtype(data) in (np.float16, np.float32) or jax.default_backend() == "tpu"
-        return np.dtype(np.float32 if narrow else np.float64)
-    with contextlib.suppress(TypeError):
-        if np.dtype(override) in (np.float32, np.float64):
-            return np.dtype(override)
-    raise ValueError(f"dtype must be float32, float64 or None, but is {override!r}.")
-
-
-@contextlib.contextmanager
-def _float64_on_cpu() -> Iterator[None]:
-    with jax.enable_x64(True), on_cpu():
-        if platform() != "cpu":
-            raise ValueError(
-                "This model computes in float64, which a TPU lacks, and JAX has no CPU to use. Add "
-                "cpu to JAX_PLATFORMS, or fit it again with dtype='float32'."
-            )
-        yield
-
-
-def precision(dtype: DTypeLike) -> contextlib.AbstractContextManager[Any]:
-    """Let JAX compute in ``dtype``, in this thread and for this block alone.
-
-    A TPU only imitates float64, with fewer digits than the tie band allows for. The CPU stands in.
-    """
-    wide = np.dtype(dtype) == np.float64
-    scope: contextlib.AbstractContextManager[Any] = (
-        _float64_on_cpu() if wide and platform() == "tpu" else jax.enable_x64(wide)
-    )
-    return scope
+#: A category that fewer rows have may be one person's text, such as an address.
+_COMMON = 3
 
 
 def _own_dtype(table: Table) -> np.dtype[Any]:
@@ -83,6 +50,9 @@ class Schema:
     declared: tuple[int, ...] = ()
     #: Sorted. A label's code is its place here.
     classes: Any = None
+    #: For each column, a mark for each code that a model's statistics refer to, so that it must not
+    #: change. It tells whether the category is common, and so keeps its name when it has no row.
+    pinned: tuple[NDArray[np.bool], ...] = ()
 
     @classmethod
     def fit(
@@ -145,9 +115,19 @@ class Schema:
         """Return the rows of a table of queries."""
         return self._encode(self._matching(X), learn=False)[1]
 
-    def extend(self, X: Any) -> tuple[Self, NDArray[Any]]:
-        """Return the schema with any new categories in more training rows, and those rows."""
-        schema, rows = self._encode(self._matching(X), learn=True)
+    def extend(self, X: Any, may_widen: bool) -> tuple[Self, NDArray[Any]]:
+        """Return the schema with any new categories in more training rows, and those rows.
+
+        If it ``may_widen``, its precision becomes float64 rather than round one of them.
+        """
+        table, schema = self._matching(X), self
+        if may_widen and working_dtype(_own_dtype(table), None).itemsize > self.dtype.itemsize:
+            wide = dataclasses.replace(self, dtype=np.dtype(np.float64))
+            exact = wide._encode(table, learn=True)[1]
+            with np.errstate(over="ignore"):
+                fits = np.array_equal(exact.astype(self.dtype), exact, equal_nan=True)
+            schema = self if fits else wide
+        schema, rows = schema._encode(table, learn=True)
         if filled := {place for place in self.undecided if not np.isnan(rows[:, place]).all()}:
             schema = dataclasses.replace(schema, undecided=self.undecided - filled)
         return schema, rows
@@ -159,13 +139,46 @@ class Schema:
             self, classes=classes
         ), codes
 
-    def only_categories_of(self, rows: NDArray[Any]) -> Self:
-        """Return the schema with every category erased that none of these rows has."""
-        categories = list(self.categories)
+    def pinning(self, rows: NDArray[Any]) -> Self:
+        """Return the schema with its codes fixed, as statistics were fitted to these rows."""
+        pinned = [np.zeros(0, bool)] * self.width
         for place in self.coded:
-            used, known = {*np.unique(rows[:, place]).tolist()}, categories[place] or ()
-            categories[place] = [name if code in used else None for code, name in enumerate(known)]
-        return dataclasses.replace(self, categories=tuple(categories))
+            counts = np.bincount(
+                _codes(rows[:, place]), minlength=len(self.categories[place] or ())
+            )
+            pinned[place] = counts >= _COMMON
+        return dataclasses.replace(self, pinned=tuple(pinned))
+
+    def pruned(self, rows: NDArray[Any]) -> tuple[Self, NDArray[Any]]:
+        """Return the schema without the categories that none of these rows has, and the rows.
+
+        Codes that are not pinned are given out again, in order of arrival.
+        """
+        categories, rows = list(self.categories), rows.copy()
+        for place in self.coded:
+            known, codes = categories[place] or [], _codes(rows[:, place])
+            named = self.pinned[place].copy() if self.pinned else np.zeros(0, bool)
+            named[codes[codes < len(named)]] = True
+            moved = [*dict.fromkeys(codes[codes >= len(named)].tolist())]
+            fixed = [known[code] if kept else None for code, kept in enumerate(named)]
+            categories[place] = fixed + [known[code] for code in moved]
+            recoding = np.arange(len(known))
+            recoding[moved] = len(named) + np.arange(len(moved))
+            rows[~np.isnan(rows[:, place]), place] = recoding[codes]
+        return dataclasses.replace(self, categories=tuple(categories)), rows
+
+    def as_given(self, rows: NDArray[Any]) -> Any:
+        """Return a table that would be read as these rows."""
+        if not (self.names or self.coded):
+            return rows
+        import pandas as pd
+
+        table = pd.DataFrame(rows, columns=self.names)
+        for place in self.coded:
+            values = np.array([*(self.categories[place] or ()), None], object)
+            codes = np.nan_to_num(rows[:, place], nan=-1).astype(np.intp)
+            table.isetitem(place, pd.Categorical(values[codes]))
+        return table
 
     def tell(self, metric: Metric) -> Metric:
         """Return ``metric``, told which columns hold codes, and all their names."""
@@ -212,11 +225,11 @@ class Schema:
                     known = []
                 if known is None:
                     parts.append(as_numbers(column))
-                    warn_if_rounded(parts[-1], np.float64, f"Column {column.name!r}")
+                    check_integers_fit(parts[-1], np.float64, f"Column {column.name!r}")
                     continue
                 codes, categories[place] = as_codes_of(column, known, learn=learn, sort=sort)
-                if known and (codes == UNSEEN).any() and not (codes >= 0).any():
-                    known = [name for name in known if name is not None]
+                all_unseen = (codes == UNSEEN).any() and not (codes >= 0).any()
+                if all_unseen and (known := [name for name in known if name is not None]):
                     warn(
                         f"No value in column {column.name!r} occurs in the training rows, which "
                         f"have {', '.join(map(repr, known[:3]))}{' and more' * (len(known) > 3)}. "
@@ -227,6 +240,10 @@ class Schema:
             schema = dataclasses.replace(self, categories=tuple(categories)) if learn else self
         rows = as_finite(matrix, self.dtype, "X", allow_nan=self.allows_nan, columns=self.names)
         return schema, np.ascontiguousarray(rows)
+
+
+def _codes(column: NDArray[Any]) -> NDArray[np.intp]:
+    return column[~np.isnan(column)].astype(np.intp)
 
 
 def _some(what: str, names: Iterable[str]) -> str:

@@ -20,6 +20,7 @@ from ihc_jax.search._classes import (
 from ihc_jax.search._compiling import cpu_options as cpu_options
 from ihc_jax.search._dispatch import (
     Progress as Progress,
+    check_result as check_result,
     dispatch as dispatch,
     on_host as on_host,
     usable_threads as usable_threads,
@@ -61,11 +62,12 @@ from ihc_jax.search._sweep import sweep as sweep
 from ihc_jax.search._threads import in_threads as in_threads
 from ihc_jax.search._ties import (
     TIE_RULES as TIE_RULES,
-    band as band,
     band_ends as band_ends,
     break_tie as break_tie,
     commonest as commonest,
     plurality as plurality,
+    slack as slack,
+    tie_band as tie_band,
     tied_for_best as tied_for_best,
 )
 

@@ -9,7 +9,7 @@ from jax import Array, lax
 from ihc_jax.common import AnyArray, traced
 from ihc_jax.search._classes import greatest
 from ihc_jax.search._shares import gathered, is_share
-from ihc_jax.search._ties import band
+from ihc_jax.search._ties import slack
 
 #: The group of a row that is only padding or an empty slot.
 EMPTY = -1
@@ -39,6 +39,7 @@ class Candidates(NamedTuple):
     distances: AnyArray  #: Infinity for a hidden row, and minus infinity if the metric gave NaN.
     visible: AnyArray
     data: Any  #: These rows' ``Rows.data``.
+    band: float  #: See ``tie_band``.
     group: Any = None  #: The query's own group, if it has one.
 
 
@@ -56,7 +57,7 @@ class PruningBound(NamedTuple):
 
 def widened(values: AnyArray, dtype: Any, bands: float = 4) -> AnyArray:
     """Raise pulls or limits by enough to cover the tie band, and all rounding in ``dtype``."""
-    return values + (bands * band(dtype)) * abs(values)
+    return values + (bands * slack(dtype)) * abs(values)
 
 
 def visible(row_groups: AnyArray, query_groups: AnyArray | None) -> AnyArray:

@@ -148,10 +148,11 @@ def place(tree: Any, shares: Shares | None = None) -> Any:
     return jax.tree.map(send, tree)
 
 
-def check_result(m: int, part: Any) -> None:
-    """Refuse a result for ``m`` items like those in ``part``, if it and a copy cannot be held."""
-    each = sum(array.nbytes // len(array) for array in jax.tree.leaves(part))
-    check_memory(2 * m * each, f"The result for {m:,} queries", "Ask in smaller batches.")
+def check_result(queries: AnyArray, each: int, copies: int = 2) -> None:
+    """Before any work, refuse a result of ``each`` numbers to a query if it cannot be held."""
+    if not traced(queries):
+        needed = copies * len(queries) * each * queries.dtype.itemsize
+        check_memory(needed, f"The result for {len(queries):,} queries", "Ask in smaller batches.")
 
 
 def dispatch(
@@ -197,8 +198,6 @@ def dispatch(
         return jax.tree.map(lambda a: np.asarray(a)[: n - start], run(shared, chunk))
 
     def keep(part: Any) -> None:
-        if not parts:
-            check_result(n, part)
         parts.append(part)
         if progress:
             progress(length(part))

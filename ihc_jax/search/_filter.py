@@ -9,7 +9,7 @@ from jax import Array
 
 from ihc_jax.common import AnyArray
 from ihc_jax.search._candidates import widened
-from ihc_jax.search._ties import band
+from ihc_jax.search._ties import slack
 
 
 def kth_least(values: AnyArray, k: int) -> AnyArray:
@@ -32,7 +32,7 @@ def large_pull(pull: AnyArray | None) -> float:
 
 def guess_radii(scores: AnyArray, pull: float) -> AnyArray:
     """Return what a limit is unlikely to exceed once it is widened, given the k-th best score."""
-    return widened(scores, scores.dtype, 10) + 32 * band(scores.dtype) * pull
+    return widened(scores, scores.dtype, 10) + 32 * slack(scores.dtype) * pull
 
 
 class Shortlist(NamedTuple):

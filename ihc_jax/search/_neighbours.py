@@ -1,5 +1,7 @@
 """Distance matrices and nearest neighbours."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -12,11 +14,12 @@ from ihc_jax.common import (
     AnyArray,
     abstract,
     as_array,
-    as_jax,
     as_matrices,
+    as_result,
     check_integer,
     check_memory,
     namespace,
+    precision_of,
     staged,
     stays_on_device,
     traced,
@@ -28,11 +31,11 @@ from ihc_jax.metrics import (
     allows_nan,
     check_precomputed,
     ready,
-    resolve_all,
+    resolve_one,
 )
 from ihc_jax.search._blocks import Tiling
 from ihc_jax.search._candidates import EMPTY, Candidates, PruningBound, Rows, smallest_of_all
-from ihc_jax.search._dispatch import in_one_piece, on_host
+from ihc_jax.search._dispatch import check_result, in_one_piece, on_host
 from ihc_jax.search._index import Index
 from ihc_jax.search._search import search
 from ihc_jax.search._shares import row_numbers, shares_of
@@ -47,15 +50,25 @@ def _may_stay(rows: Any, splittable: bool) -> bool:
     return len(rows.devices()) == 1 or (splittable and shares_of(rows) is not None)
 
 
+@contextlib.contextmanager
 def prepare(
     metric: MetricLike, p: float, splittable: bool = True, /, **named: Any
-) -> tuple[Metric, list[AnyArray]]:
-    """Check a pure function's matrices, the stored rows first, and make its metric ready."""
-    (resolved,) = resolve_all([metric], p)
+) -> Iterator[tuple[Metric, list[AnyArray]]]:
+    """Give a pure function its ready metric and checked matrices, and compute in their precision.
+
+    The stored rows come first. Queries that are ``None`` are left out.
+    """
+    resolved = resolve_one(metric, p)
     splittable = splittable and not isinstance(resolved, Precomputed)
-    in_place = _may_stay(next(iter(named.values())), splittable)
-    matrices = as_matrices(allow_nan=allows_nan(resolved), in_place=in_place, **named)
-    return ready(resolved, matrices[0].shape[1], matrices[0].dtype), matrices
+    if named.get("queries", ()) is None:
+        del named["queries"]
+    rows = next(iter(named.values()))
+    in_place = _may_stay(rows, splittable)
+    arrays = {name: as_array(values, name, in_place) for name, values in named.items()}
+    # On a CPU, JAX's arrays have just become NumPy's, but JAX's rules still hold for them.
+    with precision_of(*([rows] if isinstance(rows, jax.Array) else arrays.values())):
+        matrices = as_matrices(arrays, allow_nan=allows_nan(resolved))
+        yield ready(resolved, matrices[0].shape[1], matrices[0].dtype), matrices
 
 
 def without_absent(labels: AnyArray, where: ArrayLike | None, rows: AnyArray) -> AnyArray:
@@ -93,7 +106,7 @@ def all_distances(metric: Metric, queries: AnyArray, rows: AnyArray) -> AnyArray
 
 
 def pairwise(
-    X: ArrayLike, Y: ArrayLike | None = None, *, metric: MetricLike = "euclidean", p: float = 2
+    X: ArrayLike, Y: ArrayLike | None = None, *, metric: MetricLike = "minkowski", p: float = 2
 ) -> Array:
     """Compute the distance from every row of ``X`` to every row of ``Y``.
 
@@ -102,9 +115,9 @@ def pairwise(
     X : array of shape (n, features)
     Y : array of shape (m, features), optional
         ``X`` itself by default.
-    metric : str, Metric or callable, default "euclidean"
+    metric : str, Metric or callable, default "minkowski"
     p : float, default 2
-        The order of ``"minkowski"``.
+        The order of ``"minkowski"``: 2 is Euclidean distance, and 1 is Manhattan.
 
     Returns
     -------
@@ -121,24 +134,21 @@ def pairwise(
     >>> ihc.pairwise([[0, 0], [3, 4]]).tolist()
     [[0.0, 5.0], [5.0, 0.0]]
     """
-    prepared, (queries, rows) = prepare(metric, p, False, X=X, Y=X if Y is None else Y)
-    n, m = len(queries), len(rows)
-    if n == 0 or m == 0:
-        return jnp.zeros((n, m), rows.dtype)
-    if not staged():  # A trace may be lowered for another machine.
-        check_memory(
-            2
-            * n
-            * m
-            * rows.dtype.itemsize,  # The blocks and the whole exist together for a moment.
-            f"A {n:,} x {m:,} matrix of distances",
-            "Use ihc_jax.nearest, which needs no matrix, or call pairwise on a slice of the rows "
-            "at a time.",
-            (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"),
-        )
-    if isinstance(prepared, Precomputed):
-        check_precomputed(queries, m)
-    result: Array = as_jax(all_distances(prepared, queries, rows))
+    with prepare(metric, p, False, X=X, Y=X if Y is None else Y) as (prepared, (queries, rows)):
+        n, m = len(queries), len(rows)
+        if not staged():  # A trace may be lowered for another machine.
+            copies = 2  # The blocks and the whole exist together for a moment.
+            check_memory(
+                copies * n * m * rows.dtype.itemsize,
+                f"A {n:,} x {m:,} matrix of distances",
+                "Use ihc_jax.nearest, which needs no matrix, or call pairwise on a slice of the "
+                "rows at a time.",
+                (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"),
+            )
+        if n and m and isinstance(prepared, Precomputed):
+            check_precomputed(queries, m)
+        matrix = all_distances(prepared, queries, rows) if n and m else np.zeros((n, m), rows.dtype)
+    result: Array = as_result(matrix)
     return result
 
 
@@ -162,6 +172,7 @@ def asking(index: Index, queries: AnyArray | None) -> tuple[Rows, AnyArray | Non
 def find_nearest(index: Index, queries: AnyArray | None, k: int) -> tuple[AnyArray, AnyArray]:
     """Find the ``k`` rows nearest to each checked query, or to each row but for itself."""
     numbers, (asked, groups) = row_numbers(index.points), asking(index, queries)
+    check_result(asked.points, 2 * k)
     return search(index, asked, k_nearest, PruningBound(k), groups=groups, data=numbers, k=k)
 
 
@@ -170,7 +181,7 @@ def nearest(
     queries: ArrayLike | None = None,
     *,
     k: int = 1,
-    metric: MetricLike = "euclidean",
+    metric: MetricLike = "minkowski",
     p: float = 2,
     where: ArrayLike | None = None,
 ) -> tuple[Array, Array]:
@@ -183,9 +194,9 @@ def nearest(
     queries : array of shape (m, features), optional
         By default each row of ``X`` is a query, and is left out of its own answer.
     k : int, default 1
-    metric : str, Metric or callable, default "euclidean"
+    metric : str, Metric or callable, default "minkowski"
     p : float, default 2
-        The order of ``"minkowski"``.
+        The order of ``"minkowski"``: 2 is Euclidean distance, and 1 is Manhattan.
     where : bool array of shape (n,), optional
         Which rows exist. The others are never found. JAX splits an array evenly, so this is how to
         mark the padding of shares that are uneven.
@@ -202,17 +213,16 @@ def nearest(
     >>> distances.tolist(), indices.tolist()
     ([[4.0, 5.0]], [[1, 2]])
     """
-    prepared, matrices = prepare(
-        metric, p, X=X, **({} if queries is None else {"queries": queries})
-    )
-    rows, points = matrices[0], matrices[-1]
     k = check_integer(k, "k")
-    index = Index(prepared, rows, without_absent(None, where, rows))
-    n = len(rows) if where is None or abstract(index.labels) else int((index.labels == 0).sum())
-    if k > n - (queries is None):
-        left_out = ", and each query leaves its own out" if queries is None else ""
-        raise ValueError(f"k={k} but X has n_samples={n} rows{left_out}. Lower k.")
-    if len(points) == 0:
-        return jnp.zeros((0, k), rows.dtype), jnp.zeros((0, k), jnp.int32)
-    distances, indices = find_nearest(index, None if queries is None else points, k)
-    return as_jax(distances), as_jax(indices)
+    with prepare(metric, p, X=X, queries=queries) as (prepared, matrices):
+        rows, points = matrices[0], matrices[-1]
+        index = Index(prepared, rows, without_absent(None, where, rows))
+        n = len(rows) if where is None or abstract(index.labels) else int((index.labels == 0).sum())
+        if k > n - (queries is None):
+            left_out = ", and each query leaves its own out" if queries is None else ""
+            raise ValueError(f"k={k} but X has n_samples={n} rows{left_out}. Lower k.")
+        if len(points):
+            distances, indices = find_nearest(index, None if queries is None else points, k)
+        else:
+            distances, indices = np.zeros((0, k), rows.dtype), np.zeros((0, k), np.int32)
+    return as_result(distances), as_result(indices)

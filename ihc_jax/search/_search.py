@@ -35,13 +35,14 @@ from ihc_jax.search._candidates import (
     visible,
     widened,
 )
-from ihc_jax.search._dispatch import CHUNKS, Layout, Progress, check_result, dispatch, on_host
+from ihc_jax.search._dispatch import CHUNKS, Layout, Progress, dispatch, on_host
 from ihc_jax.search._filter import CrowdedError, Shortlist
 from ihc_jax.search._index import Filter, Index
 from ihc_jax.search._shares import Shares, choose_shares, over_rows, row_numbers, shares_of
 from ihc_jax.search._slabs import distance_matrix
 from ihc_jax.search._sweep import sweep
 from ihc_jax.search._threads import in_threads, job_size, keep_freed_memory, threads_for
+from ihc_jax.search._ties import tie_band
 from ihc_jax.search._walk import WALK
 
 #: ``reduce(candidates, settings, **static)``: a result, which is a pytree, and its limit. On the
@@ -143,7 +144,6 @@ class _Results:
     def put(self, which: AnyArray, part: Any) -> None:
         with self.lock:
             if self.tree is None:
-                check_result(self.m, part)
                 self.tree = jax.tree.map(lambda a: np.empty((self.m, *a.shape[1:]), a.dtype), part)
         for whole, piece in zip(jax.tree.leaves(self.tree), jax.tree.leaves(part), strict=True):
             whole[which] = piece
@@ -284,7 +284,8 @@ class _Search(NamedTuple):
             )
 
         data = jax.tree.map(gather, self.data)
-        candidates = Candidates(np.where(seen, distances, np.inf), seen, data, own)
+        band = tie_band(self.source.metric, self.source.points)
+        candidates = Candidates(np.where(seen, distances, np.inf), seen, data, band, own)
         return jax.tree.map(np.transpose, self.reduce(candidates, self.settings, **self.static))
 
     def _against_all(self, queries: Rows, progress: Progress | None) -> Any:

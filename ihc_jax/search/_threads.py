@@ -16,7 +16,8 @@ from ihc_jax.common import n_workers, round_up
 
 def threads_for(work: int) -> int:
     """Count the threads that repay their start, for about so many differences of coordinates."""
-    return min(n_workers(), 1 + work // 2**26)
+    wanted = 1 + work // 2**26
+    return min(n_workers(), wanted) if wanted > 1 else 1
 
 
 def job_size(m: int, most: int, threads: int) -> int:

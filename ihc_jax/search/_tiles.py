@@ -11,6 +11,7 @@ from ihc_jax.common import for_accelerator, join, pad, split
 from ihc_jax.metrics import Metric, Pair, Precomputed, Tile, measure
 from ihc_jax.search._blocks import Tiling, even_share
 from ihc_jax.search._candidates import EMPTY, Candidates, Rows, hide, visible
+from ihc_jax.search._ties import tie_band
 
 #: ``reduce(candidates, query_data)``: one query's result, a pytree.
 QueryReducer = Callable[[Candidates, Any], Any]
@@ -31,7 +32,10 @@ def reduce_one(metric: Metric, rows: Rows, query: Rows, reduce: QueryReducer) ->
     else:
         distances = jax.vmap(lambda row: measure(metric, Pair(query.points, row)))(rows.points)
     seen = visible(rows.groups, query.groups)
-    return reduce(Candidates(hide(distances, seen), seen, rows.data, query.groups), query.data)
+    band = tie_band(metric, rows.points)
+    return reduce(
+        Candidates(hide(distances, seen), seen, rows.data, band, query.groups), query.data
+    )
 
 
 def block_size(n_rows: int, n_queries: int, tiling: Tiling) -> int:
@@ -66,6 +70,7 @@ def reduce_block(
 
     def one(distances: Array, query: Rows) -> Any:
         seen = visible(rows.groups, query.groups)
-        return reduce(Candidates(distances, seen, rows.data, query.groups), query.data)
+        band = tie_band(metric, rows.points)
+        return reduce(Candidates(distances, seen, rows.data, band, query.groups), query.data)
 
     return jax.vmap(one, (1, 0))(join(tiles, n), block)

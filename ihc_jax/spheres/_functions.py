@@ -1,10 +1,14 @@
 """The hypersphere classifier as pure functions."""
 
+import contextlib
+from collections.abc import Iterator
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from ihc_jax.common import AnyArray, as_array, as_codes, as_jax, traced
+from ihc_jax.common import AnyArray, as_array, as_codes, as_result, traced
 from ihc_jax.metrics import MetricLike
 from ihc_jax.search import Index, prepare, without_absent
 from ihc_jax.spheres._model import Spheres, build_spheres, find_class_scores, find_winners
@@ -14,7 +18,7 @@ def fit_spheres(
     X: ArrayLike,
     y: ArrayLike,
     *,
-    metric: MetricLike = "euclidean",
+    metric: MetricLike = "minkowski",
     n_classes: int | None = None,
     p: float = 2,
     where: ArrayLike | None = None,
@@ -29,11 +33,11 @@ def fit_spheres(
         If its rows are split among devices, they stay there, and so do their spheres.
     y : array of shape (n,)
         Class codes, from 0 to ``n_classes - 1``.
-    metric : str, Metric or callable, default "euclidean"
+    metric : str, Metric or callable, default "minkowski"
     n_classes : int, optional
         Required when ``y`` is traced.
     p : float, default 2
-        The order of ``"minkowski"``.
+        The order of ``"minkowski"``: 2 is Euclidean distance, and 1 is Manhattan.
     where : bool array of shape (n,), optional
         Which rows exist, as in :func:`nearest`. The others become empty slots, with the label -1.
 
@@ -43,23 +47,23 @@ def fit_spheres(
     >>> ihc.fit_spheres([[0], [10], [11]], [0, 1, 2]).radii.tolist()
     [5.0, 0.5, 0.5]
     """
-    prepared, (centers,) = prepare(metric, p, X=X)
-    if len(centers) == 0:
-        raise ValueError("X has no rows. Give at least one.")
-    codes, n_classes = as_codes(y, len(centers), n_classes, traced(centers))
-    codes = without_absent(codes, where, centers)
-    spheres = build_spheres(Index(prepared, centers.copy(), codes), n_classes)
-    result: Spheres = as_jax(spheres)
+    with prepare(metric, p, X=X) as (prepared, (centers,)):
+        if len(centers) == 0:
+            raise ValueError("X has no rows. Give at least one.")
+        codes, n_classes = as_codes(y, len(centers), n_classes, traced(centers))
+        codes = without_absent(codes, where, centers)
+        spheres = build_spheres(Index(prepared, centers.copy(), codes), n_classes)
+    result: Spheres = as_result(spheres)
     return result
 
 
-def _checked(spheres: Spheres, queries: ArrayLike | None) -> tuple[Spheres, AnyArray]:
-    """Return the spheres with their metric ready, and the queries or else the stored rows."""
+@contextlib.contextmanager
+def _checked(spheres: Spheres, queries: ArrayLike | None) -> Iterator[tuple[Spheres, AnyArray]]:
+    """Give the spheres with their metric ready, and the queries or else the stored rows."""
     if not isinstance(spheres, Spheres):
         raise ValueError(f"spheres is a {type(spheres).__name__}. Make it with fit_spheres(X, y).")
-    asked = {} if queries is None else {"queries": queries}
-    metric, matrices = prepare(spheres.metric, 2, centers=spheres.centers, **asked)
-    return spheres._replace(metric=metric), matrices[-1]
+    with prepare(spheres.metric, 2, centers=spheres.centers, queries=queries) as (metric, matrices):
+        yield spheres._replace(metric=metric), matrices[-1]
 
 
 def classify(
@@ -92,10 +96,10 @@ def classify(
     >>> [int(ihc.classify(spheres, [[6]], gravity=g)[0]) for g in (0, 1)]
     [1, 0]
     """
-    spheres, points = _checked(spheres, as_array(queries, "queries", True))
-    if len(points) == 0:
-        return jnp.zeros(0, jnp.int32)
-    codes: Array = as_jax(find_winners(spheres, points, gravity, ties).label)
+    with _checked(spheres, as_array(queries, "queries", True)) as (spheres, points):
+        if len(points) == 0:
+            return jnp.zeros(0, jnp.int32)
+        codes: Array = as_result(find_winners(spheres, points, gravity, ties).label)
     return codes
 
 
@@ -121,7 +125,8 @@ def class_scores(
     spheres : Spheres
     queries : array of shape (m, features), optional
         By default each stored row is a query, scored as if the spheres had been fitted without it:
-        it has no sphere of its own, and those that it limited grow.
+        it has no sphere of its own, and those that it limited by Eq. 1 grow. A radius that you
+        have set to another value stays as it is.
     gravity : float, default 1.0
     temperature : float, default 0.0
         Both may be traced. Above 0 every row counts, so none can be skipped.
@@ -140,9 +145,11 @@ def class_scores(
     >>> float(jax.grad(lambda g: ihc.class_scores(spheres, [[6]], gravity=g)[0, 0])(1.0))
     -5.0
     """
-    spheres, points = _checked(spheres, queries)
-    if len(points) == 0:
-        return jnp.zeros((0, len(spheres.class_counts)), points.dtype)
-    asked = None if queries is None else points
-    scores: Array = as_jax(find_class_scores(spheres, asked, gravity, temperature, points.dtype))
-    return scores
+    with _checked(spheres, queries) as (spheres, points):
+        if len(points):
+            asked = None if queries is None else points
+            scores = find_class_scores(spheres, asked, gravity, temperature, points.dtype)
+        else:
+            scores = np.zeros((0, len(spheres.class_counts)), points.dtype)
+    result: Array = as_result(scores)
+    return result

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ihc_jax.common import AnyArray, as_scalar, check_choice, namespace, traced
-from ihc_jax.metrics import Metric
+from ihc_jax.metrics import Metric, Precomputed
 from ihc_jax.search import (
     EMPTY,
     TIE_RULES,
@@ -16,6 +16,7 @@ from ihc_jax.search import (
     Reducer,
     Rows,
     asking,
+    check_result,
     count_classes,
     row_numbers,
     search,
@@ -26,10 +27,15 @@ from ihc_jax.spheres._rule import (
     decide,
     decide_and_bound,
     decide_and_score,
+    decide_without,
     pull,
     radius,
 )
 from ihc_jax.spheres._scores import Enemies, nearest_enemies, score_classes
+
+#: A radius this close to that of Eq. 1 is taken to be it. It may have been found in another
+#: precision, and the rounding of two close rows is large beside their gap.
+_SAME_RADIUS = 1e-3
 
 
 class Spheres(NamedTuple):
@@ -67,6 +73,12 @@ class Spheres(NamedTuple):
     metric: Metric
 
 
+def may_limit(index: Index, spheres: Spheres) -> AnyArray:
+    """Mark the spheres whose radius may have been set by one of the rows of ``index``."""
+    pressed = find_radii(index, spheres.centers, spheres.labels)
+    return (pressed * (1 - _SAME_RADIUS) <= spheres.radii) & (pressed < np.inf)
+
+
 def find_radii(
     index: Index, centers: AnyArray, labels: AnyArray, progress: Progress | None = None
 ) -> AnyArray:
@@ -84,10 +96,17 @@ def find_radii(
     return radii
 
 
-def build_spheres(index: Index, n_classes: int, progress: Progress | None = None) -> Spheres:
-    """Build spheres from an index of checked rows and their labels. On the host they are NumPy."""
+def build_spheres(
+    index: Index, n_classes: int, progress: Progress | None = None, radii: AnyArray | None = None
+) -> Spheres:
+    """Build spheres from an index of checked rows and their labels. On the host they are NumPy.
+
+    The ``radii`` are measured unless they are given.
+    """
     centers, labels = index.points, index.labels
-    radii, order = find_radii(index, centers, labels, progress), row_numbers(centers)
+    if radii is None:
+        radii = find_radii(index, centers, labels, progress)
+    order = row_numbers(centers)
     accuracy = (order >= 0).astype(centers.dtype)  # All 1, and split as the rows are.
     counts = count_classes(labels, n_classes)
     return Spheres(centers, labels, radii, accuracy, order, counts, index.metric)
@@ -145,6 +164,7 @@ def find_scores(
     spheres: Spheres, queries: AnyArray, gravity: Any, ties: str, index: Index | None = None
 ) -> tuple[Decision, AnyArray]:
     """Return what ``find_winners`` does, and each class's best score."""
+    check_result(queries, len(spheres.class_counts))
     rule = _rule(spheres, queries.dtype, gravity, ties, index)
     decision, scores = rule(Rows(queries), decide_and_score, by_class=True)
     return decision, scores
@@ -164,6 +184,43 @@ def find_margins(
     return best.decision, other.decision, margins
 
 
+def find_left_out(
+    spheres: Spheres, rows: AnyArray, gravity: Any, ties: str, index: Index | None = None
+) -> tuple[AnyArray, AnyArray]:
+    """Return the class and the margin that each of these rows would get if it were not stored.
+
+    All arrays are NumPy, and the radii are those of Eq. 1.
+    """
+    (centers, labels, radii, accuracy, order, counts, metric), gravity = _cast(
+        spheres, gravity, spheres.centers.dtype
+    )
+    index = index or Index(metric, centers, labels)
+    limited = rows
+    if len(rows) < len(index.rows):
+        limited = index.rows
+        if not isinstance(metric, Precomputed):
+            left_out = Index(metric, centers[rows], labels[rows])
+            limited = limited[may_limit(left_out, spheres)[limited]]
+    enemies, next_radii = np.full_like(labels, EMPTY), radii.copy()
+    if len(limited):
+        _, enemies[limited], next_radii[limited] = nearest_enemies(index, limited)
+    with np.errstate(over="ignore"):
+        pulls, grown = (pull(each, accuracy, gravity) for each in (radii, next_radii))
+    numbers = row_numbers(centers)
+    winners, margins = search(
+        index,
+        Rows(centers[rows], numbers[rows]),
+        decide_without,
+        PruningBound(1, np.maximum(pulls, grown), by_class=True),
+        groups=np.where(labels == EMPTY, np.int32(EMPTY), numbers),
+        data=SphereData(Enemies(pulls, enemies, grown), labels, order),
+        settings=counts,
+        result_size=len(counts),
+        ties=ties,
+    )
+    return winners, margins
+
+
 def find_class_scores(
     spheres: Spheres,
     queries: AnyArray | None,
@@ -180,15 +237,16 @@ def find_class_scores(
     hard = not traced(temperature) and temperature == 0
     index = index or Index(metric, centers, labels)
     asked, groups = asking(index, queries)
+    check_result(asked.points, len(counts))
     with np.errstate(over="ignore"):
         pulls = most = pull(radii, accuracy, gravity)
         if queries is None:
             enemies = nearest_enemies(index)
-            grown = pull(enemies.next_radius, accuracy, gravity)
-            pulls, most = (
-                Enemies(pulls, enemies.enemy, grown),
-                namespace(pulls, grown).maximum(pulls, grown),
-            )
+            xp = namespace(radii, enemies)
+            measured = xp.isclose(radii, enemies.radius, rtol=_SAME_RADIUS, atol=0)
+            grown = pull(xp.where(measured, enemies.next_radius, radii), accuracy, gravity)
+            most = namespace(pulls, grown).maximum(pulls, grown)
+            pulls = Enemies(pulls, enemies.enemy, grown)
     return search(
         index,
         asked,

@@ -35,9 +35,11 @@ class Enemies(NamedTuple):
         return namespace(self, row).where(self.enemy == row, self.next_radius, self.radius)
 
 
-def nearest_enemies(index: Index) -> Enemies:
-    """Find each row's two nearest rows of other classes."""
+def nearest_enemies(index: Index, among: AnyArray | None = None) -> Enemies:
+    """Find the two nearest rows of other classes, for each row or for those ``among`` some."""
     rows, numbers = Rows(index.points, index.labels), row_numbers(index.points)
+    if among is not None:
+        rows = Rows(index.points[among], index.labels[among])
     gaps, found = search(index, rows, k_nearest, PruningBound(2), data=numbers, k=2)
     return Enemies(gaps[:, 0] / 2, found[:, 0], gaps[:, -1] / 2)
 
@@ -72,7 +74,7 @@ def score_classes(
     candidates: Candidates, temperature: AnyArray | None, *, n_classes: int
 ) -> tuple[AnyArray, AnyArray]:
     """Reducer: each class's score. Rows carry their pulls, as ``Enemies`` if one is left out."""
-    distances, _, (pulls, labels), left_out = candidates
+    distances, _, (pulls, labels), _, left_out = candidates
     pulls = pulls.without(left_out) if isinstance(pulls, Enemies) else pulls
     (scores,) = soft_minima(distances - pulls, labels, n_classes, temperature)
     return scores, scores

@@ -9,8 +9,13 @@ before the memory has first been full.
     Every row is admitted, in place of the one that has done least for recent answers. A row that
     contradicts its neighbours starts with a low accuracy, and is valued by how such rows have been
     faring. Rows of scarce classes get a bonus. Merit fades faster while newer rows do better than
-    older ones, and when the newest rows alone keep outvoting the whole memory, all but the newest
-    quarter is dropped, except for the rows of rare classes.
+    older ones. When the newest rows alone keep outvoting the whole memory, the older rows around
+    them are dropped, except for those of rare classes. A region that they did not visit is spared.
+
+    A class that has not been seen lately is *away*. It gives up rows only to a class that has less
+    than its quota, which goes by the square root of the rows seen. While most of the stream is
+    away, as in a file sorted by class or a burst of one label, nothing counts against its rows,
+    unless the arrivals are classified far worse than their class used to be.
 ``"radius"``, the paper's
     When the memory is full, the class with most rows, counting the new one, gives up its row of
     largest radius. That shares the memory evenly among the classes seen so far, and lends out what
@@ -24,7 +29,12 @@ before the memory has first been full.
 :class:`ihc_jax.IHCClassifier` with a ``capacity`` wraps these functions.
 """
 
-from ihc_jax.stream._forgetting import without_rows as without_rows, without_slots as without_slots
+from ihc_jax.stream._forgetting import (
+    radii_without as radii_without,
+    renumbered as renumbered,
+    with_rows as with_rows,
+    without_positions as without_positions,
+)
 from ihc_jax.stream._host import (
     by_arrival as by_arrival,
     classify_row as classify_row,
@@ -33,7 +43,18 @@ from ihc_jax.stream._host import (
     room_for as room_for,
     run_stream as run_stream,
 )
-from ihc_jax.stream._state import POLICIES as POLICIES, Info, State, indices, init, spheres, update
+from ihc_jax.stream._state import (
+    POLICIES as POLICIES,
+    Info,
+    State,
+    in_float64 as in_float64,
+    indices,
+    init,
+    outcomes as outcomes,
+    spheres,
+    update,
+    with_metric as with_metric,
+)
 from ihc_jax.stream._unbounded import (
     as_window as as_window,
     extend as extend,

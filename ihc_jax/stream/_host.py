@@ -4,6 +4,7 @@ It runs on the CPU. A step is full of conditionals, at each of which a GPU would
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -12,9 +13,9 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
-from ihc_jax.common import check_defined, jit, on_cpu
+from ihc_jax.common import AnyArray, check_defined, jit, on_cpu
 from ihc_jax.metrics import to_columns
-from ihc_jax.search import EMPTY, Candidates, Progress, tied_for_best
+from ihc_jax.search import EMPTY, Candidates, Progress, tie_band, tied_for_best
 from ihc_jax.spheres import SphereData, Spheres, decide, pull
 from ihc_jax.stream._packing import call_packed
 from ihc_jax.stream._state import POLICIES, State, indices, spheres, step
@@ -76,10 +77,12 @@ def classify_row(state: State, x: NDArray[Any], gravity: NDArray[Any], ties: str
         data = SphereData(
             pull(memory.radii, memory.hits / memory.trials, gravity), memory.labels, memory.order
         )
-        (tied,) = tied_for_best(distances, data.pull, present)[0].nonzero()
+        band = tie_band(state.metric, x)
+        (tied,) = tied_for_best(distances, data.pull, present, band)[0].nonzero()
         if len(tied) == 1:
             return memory.labels[tied]
-        candidates = jax.tree.map(lambda a: a[:, None], Candidates(distances, present, data))
+        distances, present, data = jax.tree.map(lambda a: a[:, None], (distances, present, data))
+        candidates = Candidates(distances, present, data, band)
         return np.asarray(decide(candidates, state.class_counts, ties=ties)[0].label)
 
 
@@ -91,11 +94,11 @@ def layout(state: State | None) -> tuple[int, str] | None:
     return len(state.memory.labels), name
 
 
-def recoded_counts(by_class: Any, recoding: Codes, size: int) -> Codes:
-    """Move the count of each class ``c`` to place ``recoding[c]`` among ``size``."""
-    counts = np.zeros(size, np.int32)
-    counts[recoding] = np.asarray(by_class)[: len(recoding)]
-    return counts
+def recoded_counts(by_class: Any, recoding: Codes, size: int) -> AnyArray:
+    """Move the value of each class ``c`` to place ``recoding[c]`` among ``size``, unless EMPTY."""
+    moved, stays = np.zeros(size, by_class.dtype), np.flatnonzero(recoding != EMPTY)
+    moved[recoding[stays]] = np.asarray(by_class)[stays]
+    return moved
 
 
 def recoded_labels(labels: Any, recoding: Codes) -> Codes:
@@ -110,14 +113,19 @@ def room_for(n_classes: int) -> int:
 
 def recode_stream(state: State, recoding: Codes, n_classes: int) -> State:
     """Give class ``c`` the code ``recoding[c]``, and make room for ``n_classes``."""
-    if len(recoding) == n_classes:
+    if len(recoding) == n_classes:  # Classes either come or go, so none has.
         return state
+    move = functools.partial(recoded_counts, recoding=recoding, size=room_for(n_classes))
     memory = state.memory._replace(
         labels=recoded_labels(state.memory.labels, recoding),
-        class_sizes=recoded_counts(state.memory.class_sizes, recoding, room_for(n_classes)),
+        class_sizes=move(state.memory.class_sizes),
     )
-    counts = recoded_counts(state.class_counts, recoding, room_for(n_classes))
-    return dataclasses.replace(state, memory=memory, class_counts=counts)
+    return dataclasses.replace(
+        state,
+        memory=memory,
+        class_counts=move(state.class_counts),
+        policy=state.policy.recoded(move),
+    )
 
 
 def by_arrival(state: State) -> tuple[Spheres, NDArray[np.int64]]:

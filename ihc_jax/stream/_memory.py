@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from ihc_jax.common import AnyArray
 from ihc_jax.metrics import Metric, Tile, measure, symmetric, to_columns
-from ihc_jax.search import EMPTY, Candidates, hide, tied_for_best
+from ihc_jax.search import EMPTY, Candidates, hide, tie_band, tied_for_best
 from ihc_jax.spheres import SphereData, decide, pull
 
 #: In place of a slot, where there is none.
@@ -21,6 +21,8 @@ NOWHERE = -1
 _GONE = -2
 #: A record is halved at this many trials, long before adding to a float32 would stall.
 _MOST_TRIALS = 2**16
+#: It fades no further than this, long before it would underflow.
+_FEWEST_TRIALS = 1e-6
 
 
 class Memory(NamedTuple):
@@ -61,6 +63,7 @@ class Match(NamedTuple):
     inbound: Array  # (slots,): the same with the point as the stored row, as radii take it
     scores: Array  # (slots,): those of Eq. 2
     winner: Array  #: The winning slot, which is empty only if all are.
+    margin: Array  #: How far the best score of another class lies behind, or 0 if it ties.
 
 
 def empty(capacity: int, n_features: int, max_classes: int, dtype: Any) -> Memory:
@@ -113,15 +116,35 @@ def consult(memory: Memory, rule: Rule, x: Array) -> Match:
     if not symmetric(rule.metric):
         inbound = hide(_measure(rule.metric, memory.columns, x, inbound=True), present)
     pulls = pull(memory.radii, memory.hits / memory.trials, rule.gravity)
-    tied, _ = tied_for_best(distances, pulls, present)
+    band = tie_band(rule.metric, x)
+    tied, _ = tied_for_best(distances, pulls, present, band)
 
     def settle() -> Array:
-        candidates = Candidates(distances, present, SphereData(pulls, memory.labels, memory.order))
+        data = SphereData(pulls, memory.labels, memory.order)
+        candidates = Candidates(distances, present, data, band)
         return find(memory.order == decide(candidates, rule.class_counts, ties=rule.ties)[0].order)
 
     several = tied.sum(dtype=jnp.int32) > 1
     winner = lax.cond(several, settle, lambda: jnp.maximum(find(tied), 0))
-    return Match(distances, inbound, distances - pulls, winner)
+    scores = distances - pulls
+    behind = jnp.where(tied, 0, scores - scores[winner])
+    rivals = present & (memory.labels != memory.labels[winner])
+    return Match(distances, inbound, scores, winner, jnp.min(jnp.where(rivals, behind, jnp.inf)))
+
+
+def gaps_to(memory: Memory, metric: Metric, marked: Array) -> Array:
+    """Return each slot's distance from the nearest ``marked`` row, other than its own."""
+
+    def visit(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        left, gaps = carry
+        slot = find(left)
+        others = slots(memory) != slot
+        distances = _measure(metric, memory.columns, memory.columns[:, slot])
+        return left & others, jnp.where(others, jnp.fmin(gaps, distances), gaps)
+
+    start = marked, jnp.full_like(memory.radii, jnp.inf)
+    gaps: Array = lax.while_loop(lambda carry: carry[0].any(), visit, start)[1]
+    return gaps
 
 
 def nearest_enemy(labels: Array, label: Array, distances: Array) -> tuple[Array, Array]:
@@ -184,6 +207,12 @@ def store(
     return _mend(memory, metric)
 
 
+def remeasured(memory: Memory, metric: Metric) -> Memory:
+    """Find every radius again, after the rows or the metric have changed."""
+    enemies = jnp.where(memory.labels == EMPTY, memory.enemies, _GONE)
+    return _mend(memory._replace(enemies=enemies), metric)
+
+
 def _vacate(memory: Memory, leaving: Array) -> Memory:
     labels = jnp.where(leaving, EMPTY, memory.labels)
     kept = (labels != EMPTY).astype(jnp.int32)
@@ -191,6 +220,7 @@ def _vacate(memory: Memory, leaving: Array) -> Memory:
     before, n_empty = kept_so_far[memory.order] - kept, len(kept) - kept_so_far[-1]
     bereft = (memory.enemies != NOWHERE) & leaving[memory.enemies]
     return memory._replace(
+        columns=jnp.where(leaving[None], 0, memory.columns),  # Nothing of a row outlives it.
         labels=labels,
         radii=jnp.where(leaving, jnp.inf, memory.radii),
         enemies=jnp.where(leaving, NOWHERE, jnp.where(bereft, _GONE, memory.enemies)),
@@ -213,8 +243,12 @@ def drop(
     return lax.while_loop(lambda carry: carry[0], once, start)[1:]
 
 
-def credit(memory: Memory, weights: Array, label: Array) -> Memory:
-    """Add a trial of the given weight to each record, and a hit where the class is ``label``."""
+def credit(memory: Memory, weights: Array, label: Array, remembered: Array | float = 1) -> Memory:
+    """Add a trial of the given weight to each record, and a hit where the class is ``label``.
+
+    Of the earlier trials, this share is ``remembered``.
+    """
     scale = jnp.where(memory.trials >= _MOST_TRIALS, 0.5, jnp.ones_like(weights))
+    scale = jnp.where(memory.trials > _FEWEST_TRIALS, scale * remembered, 1)
     hits = memory.hits * scale + jnp.where(memory.labels == label, weights, 0)
     return memory._replace(hits=hits, trials=memory.trials * scale + weights)

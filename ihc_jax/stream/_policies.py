@@ -1,6 +1,7 @@
 """The interface of a retention policy, and the two simple ones."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -17,6 +18,8 @@ class Change(NamedTuple):
 
     slot: Array  #: Where the row was stored, or ``NOWHERE``.
     dropped: Array  # (slots,) bool: emptied afterwards
+    #: Whether the row is a fair test of the memory, as one from a run of one label is not.
+    typical: Array | bool = True
 
 
 class Policy(abc.ABC):
@@ -24,8 +27,12 @@ class Policy(abc.ABC):
 
     @classmethod
     @abc.abstractmethod
-    def start(cls, capacity: int, dtype: Any, z: Any) -> Self:
+    def start(cls, capacity: int, max_classes: int, dtype: Any, z: Any) -> Self:
         """Return the policy's state for an empty memory."""
+
+    def recoded(self, move: Callable[[AnyArray], AnyArray]) -> Self:
+        """Return the state with ``move`` applied to each array that has a value for each class."""
+        return self
 
     @abc.abstractmethod
     def learn(
@@ -39,7 +46,7 @@ class Window(Policy):
     """Keep the newest rows, each with accuracy 1."""
 
     @classmethod
-    def start(cls, capacity: int, dtype: Any, z: Any) -> Self:
+    def start(cls, capacity: int, max_classes: int, dtype: Any, z: Any) -> Self:
         return cls()
 
     def learn(
@@ -63,7 +70,7 @@ class Radius(Policy):
     z: AnyArray
 
     @classmethod
-    def start(cls, capacity: int, dtype: Any, z: Any) -> Self:
+    def start(cls, capacity: int, max_classes: int, dtype: Any, z: Any) -> Self:
         number = as_scalar(z, "z", dtype)
         if not traced(number) and number < 0:
             raise ValueError(f"z must not be negative, but is {z!r}. IB3 uses 0.7.")
@@ -88,8 +95,9 @@ class Radius(Policy):
         memory = _memory.credit(memory, tested.astype(x.dtype), y)
 
         counts = rule.class_counts.astype(x.dtype)
-        at_best = wilson(memory.hits[winner], memory.trials[winner], self.z)
-        noisy = full & (at_best < wilson(counts[memory.labels[winner]], counts.sum(), -self.z))
+        z = self.z.astype(x.dtype)
+        at_best = wilson(memory.hits[winner], memory.trials[winner], z)
+        noisy = full & (at_best < wilson(counts[memory.labels[winner]], counts.sum(), -z))
         memory, dropped = _memory.drop(memory, rule.metric, noisy, lambda _: tested)
         return self, memory, Change(slot, dropped)
 

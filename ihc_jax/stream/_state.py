@@ -14,6 +14,7 @@ from ihc_jax.common import (
     as_array,
     as_codes,
     as_finite,
+    as_result,
     as_scalar,
     check_choice,
     check_classes,
@@ -23,14 +24,17 @@ from ihc_jax.common import (
     check_not_forked,
     jit,
     namespace,
+    needs_float64,
+    precision_of,
     pytree,
     traced,
+    transformed,
 )
-from ihc_jax.metrics import Metric, MetricLike, allows_nan, ready, resolve_all
+from ihc_jax.metrics import Metric, MetricLike, allows_nan, ready, resolve_one, symmetric
 from ihc_jax.search import EMPTY, TIE_RULES
-from ihc_jax.spheres import Spheres
+from ihc_jax.spheres import Outcomes, Spheres, relative_shares
 from ihc_jax.stream import _memory
-from ihc_jax.stream._memory import NOWHERE, Arrival, Memory, Rule
+from ihc_jax.stream._memory import NOWHERE, Arrival, Match, Memory, Rule
 from ihc_jax.stream._policies import Policy, Radius, Window
 from ihc_jax.stream._utility import Utility
 
@@ -38,6 +42,8 @@ POLICIES: dict[str, type[Policy]] = {"utility": Utility, "radius": Radius, "wind
 
 #: When one class has been seen this often, all counts are halved. Only their ratios matter.
 _MOST_SEEN = 2**30
+#: How many of the latest predictions are recorded, to calibrate probabilities.
+_RECORDED = 512
 
 
 @pytree
@@ -56,9 +62,13 @@ class State:
         The rows seen of each class. All are halved when one reaches :math:`2^{30}`.
     seen : array of shape (2,)
         The low and the high 32 bits of the number of rows seen.
+    record : array
+        How the latest predictions fared. Its layout is private.
     metric : Metric
     gravity : float
     ties : str
+    fixed_dtype : bool
+        Whether :func:`init` was given a ``dtype``.
 
     Examples
     --------
@@ -72,9 +82,11 @@ class State:
     policy: Policy
     class_counts: AnyArray
     seen: AnyArray
+    record: AnyArray
     metric: Metric
     gravity: AnyArray
     ties: str = dataclasses.field(metadata={"static": True})
+    fixed_dtype: bool = dataclasses.field(metadata={"static": True})
 
 
 class Info(NamedTuple):
@@ -116,7 +128,7 @@ def init(
     n_features: int,
     max_classes: int,
     *,
-    metric: MetricLike = "euclidean",
+    metric: MetricLike = "minkowski",
     gravity: ArrayLike = 1.0,
     retention: str = "utility",
     p: float = 2,
@@ -133,20 +145,21 @@ def init(
     n_features : int
     max_classes : int
         Class codes must be below this. A class takes no share of the memory before its first row.
-    metric : str, Metric or callable, default "euclidean"
+    metric : str, Metric or callable, default "minkowski"
         One that needs statistics must have been fitted: a stream has no training set.
     gravity : float, default 1.0
         The :math:`g` of Eq. 2. It may be traced.
     retention : {"utility", "radius", "window"}, default "utility"
         Which rows stay. See :mod:`ihc_jax.stream`.
     p : float, default 2
-        The order of ``"minkowski"``.
+        The order of ``"minkowski"``: 2 is Euclidean distance, and 1 is Manhattan.
     ties : {"vote", "first", "last"}, default "vote"
         See :func:`ihc_jax.classify`.
     z : float, default 0.7
         The width of the Wilson bounds by which ``"radius"`` finds noisy rows.
     dtype : float32 or float64, optional
-        The precision, by default JAX's. Rows are converted to it.
+        The precision, to which rows are converted. By default it starts as JAX's, and becomes
+        float64 when :func:`update` gets NumPy's float64 or integers outside a trace.
 
     Examples
     --------
@@ -164,7 +177,10 @@ def init(
     check_choice(ties, "ties", TIE_RULES)
     if dtype not in (None, float, "float32", "float64", np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, but is {dtype!r}.")
-    dtype = jax.dtypes.canonicalize_dtype(float if dtype is None else dtype)
+    fixed_dtype = dtype is not None
+    if transformed() or not fixed_dtype:
+        dtype = jax.dtypes.canonicalize_dtype(dtype if fixed_dtype else float)
+    dtype = np.dtype(dtype)
     if capacity >= 2**31:
         raise ValueError(
             f"capacity={capacity:,} is past the limit of {2**31 - 1:,} rows. Lower it."
@@ -174,16 +190,63 @@ def init(
         f"A memory of capacity={capacity:,} rows",
         "Lower it. With capacity=None an estimator keeps every row, and reserves nothing.",
     )
-    state = State(
-        memory=_memory.empty(capacity, n_features, max_classes, dtype),
-        policy=POLICIES[retention].start(capacity, dtype, z),
-        class_counts=np.zeros(max_classes, np.int32),
-        seen=np.zeros(2, np.uint32),
-        metric=ready(resolve_all([metric], p)[0], n_features, dtype),
-        gravity=as_scalar(gravity, "gravity", dtype),
-        ties=ties,
+    with precision_of(np.zeros(0, dtype)):
+        prepared = ready(resolve_one(metric, p), n_features, dtype)
+    state: State = as_result(
+        State(
+            memory=_memory.empty(capacity, n_features, max_classes, dtype),
+            policy=POLICIES[retention].start(capacity, max_classes, dtype, z),
+            class_counts=np.zeros(max_classes, np.int32),
+            seen=np.zeros(2, np.uint32),
+            record=np.zeros((_RECORDED, len(Outcomes._fields)), np.float32),
+            metric=prepared,
+            gravity=as_scalar(gravity, "gravity", dtype),
+            ties=ties,
+            fixed_dtype=fixed_dtype,
+        )
     )
-    return jax.device_put(state)
+    return state
+
+
+def _recorded(state: State, match: Match, y: Array, counts: Array) -> Array:
+    """Note a prediction in the record, if it ``counts``. A share of 0 marks an unused place.
+
+    The margin is kept as a rough power of two, which says next to nothing of the row.
+    """
+    label = state.memory.labels[match.winner]
+    power = jnp.round(2 * jnp.log2(match.margin)) / 2
+    share = relative_shares(state.class_counts)[label]
+    entry = jnp.stack([part.astype(np.float32) for part in (power, share, label == y)])
+    place = state.seen[0] % _RECORDED
+    kept = jnp.where(counts & (power < jnp.inf), entry, state.record[place])
+    return jnp.asarray(state.record).at[place].set(kept)
+
+
+def outcomes(state: State) -> Outcomes:
+    """Return the latest predictions that the memory made since it was first full, as NumPy."""
+    record = np.asarray(state.record, float)
+    powers, shares, right = record[record[:, 1] > 0].T
+    return Outcomes(np.exp2(powers), shares, right)
+
+
+_remeasured = jit(_memory.remeasured)
+
+
+def with_metric(state: State, metric: Metric) -> State:
+    """Return the state with another ready metric, and the radii that it gives."""
+    memory = jax.tree.map(np.asarray, _remeasured(state.memory, metric))
+    return dataclasses.replace(state, memory=memory, metric=metric)
+
+
+def in_float64(state: State) -> State:
+    """Return a float32 state in float64, which JAX must allow."""
+
+    def widen(array: AnyArray) -> AnyArray:
+        return np.asarray(array, np.float64) if array.dtype.kind == "f" else array
+
+    memory, gravity = jax.tree.map(widen, (state.memory, state.gravity))
+    wide = dataclasses.replace(state, memory=memory, gravity=gravity)
+    return with_metric(wide, ready(state.metric, len(memory.columns), np.dtype(np.float64)))
 
 
 @jit
@@ -196,14 +259,18 @@ def step(state: State, x: Array, y: Array) -> tuple[State, Info]:
     counts = state.class_counts.at[y].add(1)
     counts = jnp.where(counts[y] >= _MOST_SEEN, (counts + 1) // 2, counts)
     rule, row = rule._replace(class_counts=counts), Arrival(x, y, state.seen)
-    policy, memory, (slot, dropped) = state.policy.learn(before, rule, row, match)
+    policy, memory, (slot, dropped, typical) = state.policy.learn(before, rule, row, match)
 
     low = state.seen[0] + 1
     seen = jnp.stack([low, state.seen[1] + (low == 0).astype(jnp.uint32)])
     admitted = slot != NOWHERE
     evicted = admitted & (before.labels[slot] != EMPTY)
     answer = before.labels[match.winner], match.distances[match.winner]
-    state = dataclasses.replace(state, memory=memory, policy=policy, class_counts=counts, seen=seen)
+    was_full = (state.seen[0] >= len(before.labels)) | (state.seen[1] > 0)
+    record = _recorded(state, match, y, was_full & typical)
+    state = dataclasses.replace(
+        state, memory=memory, policy=policy, class_counts=counts, seen=seen, record=record
+    )
     return state, Info(*answer, admitted, slot, evicted, dropped)
 
 
@@ -243,11 +310,21 @@ def update(state: State, x: ArrayLike, y: ArrayLike) -> tuple[State, Info]:
             f"update takes one row of {len(columns)} features and one class code, but x has shape "
             f"{point.shape} and y has shape {code.shape}. Use jax.lax.scan for many rows."
         )
-    point = as_finite(point[None], columns.dtype, "x", allow_nan=allows_nan(state.metric))[0]
-    state, info = step(state, point, as_codes(code[None], 1, len(state.class_counts))[0][0])
-    check_defined(info.distance)
-    check_defined(state.memory.radii)
-    return state, info
+    widens = columns.dtype == np.float32 and not (state.fixed_dtype or isinstance(x, Array))
+    widens = widens and needs_float64(point)
+    with precision_of(point if widens else columns):
+        state = in_float64(state) if widens else state
+        dtype = jax.dtypes.canonicalize_dtype(state.memory.columns.dtype)
+        point = as_finite(point[None], dtype, "x", allow_nan=allows_nan(state.metric))[0]
+        code = as_codes(code[None], 1, len(state.class_counts))[0][0]
+        # Under a trace JAX may have narrowed the state, and a user's function must follow.
+        metric = state.metric
+        if transformed() and not symmetric(metric):
+            metric = ready(metric, len(point), dtype)
+        stepped, info = step(dataclasses.replace(state, metric=metric), point, code)
+        check_defined(info.distance)
+        check_defined(stepped.memory.radii)
+    return as_result(dataclasses.replace(stepped, metric=state.metric)), as_result(info)
 
 
 def spheres(state: State) -> Spheres:

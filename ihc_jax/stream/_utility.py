@@ -1,16 +1,25 @@
 """The default retention policy: keep the rows that the recent answers depended on."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from ihc_jax.common import AnyArray, pytree
+from ihc_jax.metrics import Metric
 from ihc_jax.search import EMPTY
 from ihc_jax.stream import _memory
+from ihc_jax.stream._attendance import Attendance, Roll
 from ihc_jax.stream._memory import Arrival, Match, Memory, Rule
 from ihc_jax.stream._policies import Change, Policy
+
+#: Utilities only rank rows, so single precision serves at any precision of the data.
+_REAL = np.float32
+_TINY = 1e-35
 
 # The constants are one setting for every stream, from a search over real, generated and shuffled
 # streams.
@@ -19,13 +28,29 @@ from ihc_jax.stream._policies import Change, Policy
 _VOTE_WIDTH = 2.4
 #: The rates of the three running means.
 _GAP_RATE, _TRUST_RATE, _DRIFT_RATE = 0.01, 0.002, 0.02
+#: Utilities fade by this much for each memory's worth of rows, and faster by drift above a floor.
+_FADING, _FADING_PER_DRIFT, _DRIFT_FLOOR = 0.02, 300.0, 0.002
+#: While the memory refills, the records behind the accuracies fade by any drift above this.
+_FAST_DRIFT = 0.02
 
 #: Drift is detected by a CUSUM of how far this share of the newest rows outvotes the whole memory.
 _RECENT_SHARE, _CUSUM_SLACK, _CUSUM_THRESHOLD = 0.2, 0.05, 3.0
+#: This share of the newest rows then replaces the older ones around them. They reach twice as far
+#: as the gap within which most of them have another.
+_KEPT_SHARE, _REACH, _GAP_QUANTILE = 0.15, 2.0, 0.9
+#: A class with less than this part of an even share of the rows is rare, and is not replaced.
+_RARE_SHARE = 0.25
 
-#: Utilities only rank rows, so single precision serves at any precision of the data.
-_REAL = np.float32
-_TINY = 1e-35
+#: What a row gains from being one of an even share of the slots, in a class that has no more.
+_EVEN_SHARE_BONUS = 0.03
+#: What is added to the worth of a row that is not to leave.
+_SAFE = _REAL(1e6)
+#: A new row's utility, what its surprise adds to that, and what trust in surprising rows adds.
+_FIRST_UTILITY, _SURPRISE_WEIGHT, _TRUST_WEIGHT = 0.15, 0.1, 0.8
+#: The most that a row of a run starts with, so that it displaces few that have proved useful.
+_RUN_UTILITY = 0.1
+#: How much of its accuracy a new row loses if it contradicts all its neighbours.
+_SURPRISE_PENALTY = 0.8
 
 
 def _towards(mean: Array, value: Array, rate: float) -> Array:
@@ -47,12 +72,23 @@ class Utility(Policy):
     trust: AnyArray  # (2,): the net and the gross gain of surprising rows. Noise loses.
     drift: AnyArray  #: How much more the newer rows gain than the older ones.
     lead: AnyArray  #: How far the newest rows alone have outvoted the whole memory: a CUSUM.
+    attendance: Attendance
 
     @classmethod
-    def start(cls, capacity: int, dtype: Any, z: Any) -> Self:
-        shapes = [capacity, capacity, (), 2, (), ()]
-        utilities, surprises, gap, *rest = (np.zeros(shape, _REAL) for shape in shapes)
-        return cls(utilities, surprises, np.full_like(gap, 0.1), *rest)
+    def start(cls, capacity: int, max_classes: int, dtype: Any, z: Any) -> Self:
+        return cls(
+            utilities=np.zeros(capacity, _REAL),
+            surprises=np.zeros(capacity, _REAL),
+            gap=np.array(0.1, _REAL),
+            trust=np.zeros(2, _REAL),
+            drift=np.zeros((), _REAL),
+            lead=np.zeros((), _REAL),
+            attendance=Attendance.start(max_classes),
+        )
+
+    def recoded(self, move: Callable[[AnyArray], AnyArray]) -> Self:
+        moved = jax.tree.map(lambda a: move(a) if a.ndim else a, self.attendance)
+        return dataclasses.replace(self, attendance=moved)
 
     def _weigh(self, memory: Memory, match: Match) -> tuple[Array, Array]:
         """Return the vote of each sphere but the winner, whose vote is 1, and the new gap."""
@@ -70,7 +106,7 @@ class Utility(Policy):
         self, memory: Memory, rule: Rule, row: Arrival, match: Match
     ) -> tuple[Self, Memory, Change]:
         capacity, slots = len(memory.labels), _memory.slots(memory)
-        present, right = memory.labels != EMPTY, (memory.labels == row.y).astype(_REAL)
+        right = (memory.labels == row.y).astype(_REAL)
         per_row = 1 / jnp.maximum(memory.class_sizes.sum(), 1).astype(_REAL)
         age = (capacity - 1 - memory.order).astype(_REAL) * per_row
 
@@ -82,6 +118,13 @@ class Utility(Policy):
         vote = (rest_right + right[match.winner]) / (rest + 1)
         gains = others * (right - vote) / (rest + 1 - others)
         gains = jnp.where(slots == match.winner, vote - rest_right / (rest + _TINY), gains)
+        surprise = jnp.where(memory.labels[match.winner] != EMPTY, 1 - vote, 0)
+
+        # A row that can earn nothing, as its class is away, is not charged for its mistakes.
+        attendance, roll = self.attendance.call(row.y, vote, rule.class_counts, capacity)
+        away = roll.away.take(memory.labels, mode="clip")
+        excused = away & roll.one_sided
+        gains, weights = jnp.where(excused, 0, gains), jnp.where(excused, 0, weights)
 
         surprising = gains * self.surprises
         trust = _towards(
@@ -90,47 +133,78 @@ class Utility(Policy):
         drift = _towards(self.drift, (gains * (0.5 - age)).sum(), _DRIFT_RATE)
         recent_vote = (recent * right).sum() / (recent.sum() + _TINY)
         lead = jnp.maximum(self.lead + recent_vote - vote - _CUSUM_SLACK, 0)
-        lead = jnp.where((row.position[0] >= capacity) | (row.position[1] > 0), lead, 0)
+        was_full = (row.position[0] >= capacity) | (row.position[1] > 0)
+        lead = jnp.where(was_full & ~roll.in_run, lead, 0)
+        alarm = lead > _CUSUM_THRESHOLD
 
-        # Utilities decay by this much for each memory's worth of rows, and faster under drift.
-        base_decay, decay_per_drift, drift_floor = 0.02, 300.0, 0.002
-        fading = base_decay + decay_per_drift * jnp.maximum(drift - drift_floor, 0)
-        utilities = self.utilities * (1 / (1 + fading * per_row)) + gains
-        share = capacity / (rule.class_counts > 0).sum().astype(_REAL)
-        # What a class would be left with, counting the new row. Its last row is all but safe.
-        left = memory.class_sizes.at[row.y].add(1).astype(_REAL) - 0.99
-        even_share_bonus = 0.03
-        bonuses = even_share_bonus * share / left
-        worth = jnp.where(present, utilities + bonuses.take(memory.labels, mode="clip"), -1e30)
-        _, slot = _memory.least(worth)
+        felt = jnp.where(roll.in_run, 0, drift)
+        fading = _FADING + _FADING_PER_DRIFT * jnp.maximum(felt - _DRIFT_FLOOR, 0)
+        utilities = self.utilities * jnp.where(away, 1, 1 / (1 + fading * per_row)) + gains
+        slot = _least_worth(memory, utilities, rule.class_counts, row.y, roll)
 
-        surprise = jnp.where(present[match.winner], 1 - vote, 0)
         # A surprising row starts with more utility if such rows have been helping, and less if not.
-        base_utility, surprise_weight, trust_weight = 0.15, 0.1, 0.8
-        initial = base_utility + surprise * (
-            surprise_weight + trust_weight * trust[0] / (trust[1] + 1e-4)
+        # The rows of a run draw lots, so that those that stay are a sample of all of it.
+        trusted = _SURPRISE_WEIGHT + _TRUST_WEIGHT * trust[0] / (trust[1] + 1e-4)
+        first = jnp.where(
+            roll.in_run, _RUN_UTILITY * _lot(row.position[0]), _FIRST_UTILITY + surprise * trusted
         )
+        surprises = self.surprises * (1 - per_row)
         policy = type(self)(
-            utilities=utilities.at[slot].set(initial),
-            surprises=(self.surprises * (1 - per_row)).at[slot].set(surprise),
+            utilities=utilities.at[slot].set(first),
+            surprises=surprises.at[slot].set(jnp.where(roll.in_run, 0, surprise)),
             gap=gap,
             trust=trust,
             drift=drift,
-            lead=jnp.where(lead > _CUSUM_THRESHOLD, 0, lead),
+            lead=jnp.where(alarm, 0, lead),
+            attendance=attendance,
         )
+
         dtype = row.x.dtype
-        memory = _memory.credit(memory, weights.astype(dtype), row.y)
-        surprise_penalty = 0.8
-        accuracy = (1 - surprise_penalty * surprise).astype(dtype)
+        refilling = was_full & (memory.class_sizes.sum() < capacity)
+        fading = jnp.maximum(felt - _FAST_DRIFT, 0)
+        remembered = jnp.where(refilling & ~away, 1 / (1 + fading), 1)
+        memory = _memory.credit(memory, weights.astype(dtype), row.y, remembered.astype(dtype))
+        accuracy = (1 - _SURPRISE_PENALTY * surprise).astype(dtype)
         memory = _memory.store(memory, rule.metric, row, match, slot, accuracy)
-        memory, dropped = _memory.drop(memory, rule.metric, lead > _CUSUM_THRESHOLD, _outdated)
-        return policy, memory, Change(slot, dropped)
+        memory, dropped = _memory.drop(
+            memory, rule.metric, alarm, lambda memory: _outdated(memory, rule.metric, roll)
+        )
+        return policy, memory, Change(slot, dropped, ~roll.one_sided)
 
 
-def _outdated(memory: Memory) -> Array:
-    """Mark all but the newest rows and those of rare classes."""
+def _lot(position: Array) -> Array:
+    """Return a number from 0 to 1. Steps of the golden ratio spread any run of them evenly."""
+    return ((position * np.uint32(0x9E3779B9)) >> 8).astype(_REAL) / 2**24
+
+
+def _least_worth(
+    memory: Memory, utilities: Array, class_counts: Array, y: Array, roll: Roll
+) -> Array:
+    """Return the slot for a row of class ``y``: an empty one, or else that of least worth."""
+    capacity = len(memory.labels)
+    sizes = memory.class_sizes.at[y].add(1).astype(_REAL)
+    even_share = capacity / (class_counts > 0).sum().astype(_REAL)
+    bonuses = _EVEN_SHARE_BONUS * even_share / (sizes - 0.99)  # A last row is all but safe.
+
+    # A class that is away gives up rows only while it is furthest over its quota, and y is under.
+    claims = jnp.sqrt(class_counts.astype(_REAL))
+    fullness = sizes / jnp.maximum(capacity * claims / claims.sum(), 1)
+    excess = jnp.where(roll.away & (fullness[y] <= 1), fullness, 0)
+    anyone_gives = excess.max() > 1
+    safe = jnp.where(anyone_gives, excess < excess.max(), roll.away)
+    bonus, safe = (each.take(memory.labels, mode="clip") for each in (bonuses, safe))
+    contradicted = (utilities < 0) & ~roll.one_sided & ~anyone_gives
+    worth = utilities + bonus + jnp.where(safe & ~contradicted, _SAFE, 0)
+    return _memory.least(jnp.where(memory.labels != EMPTY, worth, -1e30))[1]
+
+
+def _outdated(memory: Memory, metric: Metric, roll: Roll) -> Array:
+    """Mark the old rows that lie among the newest. A region that these did not visit is spared."""
     sizes = memory.class_sizes.astype(_REAL)
-    rare_share, kept_share = 0.25, 0.25  # Of an even share of the rows, and of all rows.
-    common = sizes >= rare_share * sizes.sum() / (sizes > 0).sum().astype(_REAL)
-    old = (len(memory.order) - 1 - memory.order).astype(_REAL) >= kept_share * sizes.sum()
-    return old & common[memory.labels] & (memory.labels != EMPTY)
+    newest = (len(memory.order) - 1 - memory.order).astype(_REAL) < _KEPT_SHARE * sizes.sum()
+    gaps = _memory.gaps_to(memory, metric, newest)
+    rank = _GAP_QUANTILE * (newest.sum(dtype=jnp.int32) - 1).astype(_REAL)
+    usual_gap = jnp.sort(jnp.where(newest, gaps, jnp.inf))[rank.astype(jnp.int32)]
+    rare = sizes < _RARE_SHARE * sizes.sum() / (sizes > 0).sum().astype(_REAL)
+    spared = (rare | roll.away & roll.one_sided)[memory.labels]
+    return (gaps <= _REACH * usual_gap) & ~newest & ~spared & (memory.labels != EMPTY)

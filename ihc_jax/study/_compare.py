@@ -61,7 +61,7 @@ def compare(
     repeats : int, default 30
         Of the default folds, five to a repeat.
     groups : array of shape (n,), optional
-        Passed to a splitter.
+        Rows with one value are never on both sides of a fold.
     dtype : {"float32", "float64"}, optional
         By default float32 for float32 data and on a TPU, and float64 otherwise.
     progress : bool, default True
@@ -89,16 +89,11 @@ def compare(
     named = by_label(default_metrics(X) if metrics is None else metrics)
     values, data = distinct_gravities(gravities), checked_data(X, y, named, dtype)
     others = checked_baselines(baselines, named)
-    if cv is None and groups is not None:
-        raise ValueError(
-            "The default folds ignore groups. Pass cv=folds(y, groups=groups), or a splitter such "
-            "as GroupKFold."
-        )
     for name, value, default in ("seed", seed, 0), ("repeats", repeats, 30):
         if cv is not None and value != default:
             warn_ignored(name, value, "it serves the default folds, and cv replaces them.")
     splits = (
-        folds(data.codes, repeats=repeats, seed=seed)
+        folds(data.codes, repeats=repeats, seed=seed, groups=groups)
         if cv is None
         else as_splits(cv, data.rows, data.codes, groups)
     )

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import clone, is_regressor
 
-from ihc_jax.common import as_finite, check_choice
+from ihc_jax.common import as_finite, check_choice, precision
 from ihc_jax.metrics import (
     PAPER_METRICS,
     Metric,
@@ -20,7 +20,7 @@ from ihc_jax.metrics import (
     symmetric,
     takes_categories,
 )
-from ihc_jax.schema import Schema, as_table, precision, schema_for
+from ihc_jax.schema import Schema, as_table, schema_for
 from ihc_jax.search import TIE_RULES, Progress
 from ihc_jax.study._scores import SCORES, score
 from ihc_jax.tuning import (

@@ -8,12 +8,15 @@ from ihc_jax.tuning._folds import (
 from ihc_jax.tuning._leave_one_out import predict_left_out as predict_left_out
 from ihc_jax.tuning._members import (
     Member as Member,
+    fit_sharpness as fit_sharpness,
     tune_member as tune_member,
     weigh_members as weigh_members,
 )
 from ihc_jax.tuning._nca import (
     canonical_order as canonical_order,
+    column_ranks as column_ranks,
     fit_nca as fit_nca,
+    shuffled_order as shuffled_order,
     spread_over as spread_over,
 )
 from ihc_jax.tuning._preparation import (

@@ -35,6 +35,7 @@ from ihc_jax.search import (
     dispatch,
     fold_distances,
     fold_tiles,
+    tie_band,
 )
 from ihc_jax.spheres import SphereData, build_spheres, find_winners, labels_by_gravity, pull
 
@@ -68,7 +69,9 @@ def _predict(
         data = SphereData(pull(gaps[:, None] / 2, 1, 1), labels, fold.order[:, None])
 
         def decide(distances: Array) -> Any:
-            candidates = Candidates(distances, labels != EMPTY, data)
+            candidates = Candidates(
+                distances, labels != EMPTY, data, tie_band(metric, fold.tiles.points)
+            )
             return labels_by_gravity(candidates, gravities, fold.class_counts, fold.by_order, ties)
 
         winners, limits = lax.map(decide, distances)

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ihc_jax.common import AnyArray, namespace
-from ihc_jax.metrics import Metric, WeightedSum, each_of, ready
+from ihc_jax.metrics import Metric, each_of, learns_nothing, ready
 from ihc_jax.search import (
     Candidates,
     Index,
     Rows,
-    band,
     in_threads,
     on_host,
     search,
+    slack,
     usable_threads,
 )
 from ihc_jax.spheres import Enemies, SphereData, labels_by_gravity, nearest_enemies, pull
@@ -40,7 +40,7 @@ def _contenders(
     rival = queries, (low + high).argmin(axis=1)
     # If a pull overflows, so does this margin, and then no row trails.
     size = abs(distances[rival]) + 2 * (abs(gravities).max() * radii.max())
-    margin = 8 * band(distances.dtype) * size
+    margin = 8 * slack(distances.dtype) * size
     trails = (low > (low[rival] + margin)[:, None]) & (high > (high[rival] + margin)[:, None])
     asking, rows = np.divmod(np.flatnonzero(~trails), trails.shape[1])
     counts = np.bincount(asking)
@@ -52,7 +52,7 @@ def _winners(
     candidates: Candidates, settings: tuple[AnyArray, AnyArray, AnyArray], *, ties: str
 ) -> tuple[AnyArray, AnyArray]:
     """Reducer: at each gravity, the query's class when its own row is left out."""
-    distances, visible, (order, labels, enemies), row = candidates
+    distances, visible, (order, labels, enemies), band, row = candidates
     codes, class_counts, gravities = settings
     if namespace(distances) is np:
         counts = class_counts[:, None] - (np.arange(len(class_counts))[:, None] == codes[row])
@@ -64,7 +64,7 @@ def _winners(
         visible, labels = visible & used, codes[order]
     else:
         counts, radii = class_counts.at[codes[row]].add(-1), enemies.without(row)
-    seen = Candidates(distances, visible, SphereData(radii, labels, order))
+    seen = Candidates(distances, visible, SphereData(radii, labels, order), band)
     return labels_by_gravity(seen, gravities, counts, codes, ties)
 
 
@@ -88,12 +88,6 @@ def _by_searching(
     return np.concatenate(found).T
 
 
-def _learns_nothing(metric: Metric, rows: NDArray[Any], codes: NDArray[np.int32]) -> bool:
-    if isinstance(metric, WeightedSum):
-        return all(_learns_nothing(part, rows, codes) for part in metric.metrics)
-    return metric.fit(rows, codes) is metric
-
-
 def _by_refitting(
     rows: NDArray[Any], codes: NDArray[np.int32], metric: Metric, gravities: NDArray[Any], ties: str
 ) -> NDArray[np.int32]:
@@ -115,7 +109,7 @@ def predict_left_out(
     ties: str,
 ) -> NDArray[np.int32]:
     """Predict each row from all the others, as codes of shape (metrics, gravities, rows)."""
-    fixed = [i for i, metric in enumerate(metrics) if _learns_nothing(metric, rows, codes)]
+    fixed = [i for i, metric in enumerate(metrics) if learns_nothing(metric, rows, codes)]
     prepared = [ready(metrics[i], rows.shape[1], rows.dtype) for i in fixed]
     few = len(rows) <= _FEW_ROWS and on_host(prepared)
     blocks = -(-len(rows) // _BLOCK) if few else 1

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax
 
 from ihc_jax.common import AnyArray
@@ -19,6 +19,8 @@ _TEMPERATURES = 6
 _SMOOTHING = 0.01
 #: How strongly the members' weights are drawn towards their mean.
 _WEIGHT_PENALTY = 20.0
+#: The least power to which calibration raises the probabilities.
+_LEAST_SHARPNESS = 0.05
 #: The shares of the vote that are held at one time.
 _MOST_SHARES = 2**22
 
@@ -36,7 +38,7 @@ def _tried(
     candidates: Candidates, settings: tuple[AnyArray, AnyArray], *, n_classes: int, count: int
 ) -> tuple[list[list[AnyArray]], AnyArray]:
     """Reducer: ``class_scores`` of a row that is left out, at each gravity and temperature."""
-    distances, _, (enemies, labels), left_out = candidates
+    distances, _, (enemies, labels), _, left_out = candidates
     radii, (gravities, temperature) = enemies.without(left_out), settings
     each = (distances - pull(radii, 1, gravities[i]) for i in range(count))
     found = [soft_minima(scores, labels, n_classes, temperature, _TEMPERATURES) for scores in each]
@@ -133,3 +135,13 @@ def weigh_members(
     even = np.full(len(log_probabilities), 1 / len(log_probabilities))
     bounds = [(weight / 100, None) for weight in even]
     return np.asarray(minimize(objective, even, jac=True, method="L-BFGS-B", bounds=bounds).x)
+
+
+def fit_sharpness(logits: NDArray[Any], codes: NDArray[np.int32]) -> float:
+    """Return the factor, of at most 1, under which these rows' classes are likeliest."""
+
+    def loss(factor: float) -> float:
+        fit = log_softmax(factor * logits, axis=1)[np.arange(len(codes)), codes].sum()
+        return float((factor - 1) ** 2 - fit)  # The first term holds it steady on a few rows.
+
+    return float(minimize_scalar(loss, bounds=(_LEAST_SHARPNESS, 1), options={"xatol": 1e-9}).x)

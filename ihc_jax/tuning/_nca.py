@@ -9,7 +9,7 @@ from jax import Array, lax
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from ihc_jax.common import AnyArray, exp, log, pad, split
+from ihc_jax.common import AnyArray, exp, log, pad, scramble, split
 from ihc_jax.metrics import Metric, Pairs, Tile
 from ihc_jax.search import Rows, Tiling, dispatch, stored, sweep
 
@@ -24,6 +24,20 @@ _BLOCK = 128
 def canonical_order(rows: NDArray[Any], codes: NDArray[np.int32]) -> NDArray[np.intp]:
     """Sort rows by class and value, so that not even rounding depends on their order."""
     return np.lexsort((*rows.T, codes))
+
+
+def column_ranks(rows: NDArray[Any]) -> NDArray[np.int32]:
+    """Replace each value by its place among the distinct values of its column."""
+    return np.stack([np.unique(c, return_inverse=True)[1].astype(np.int32) for c in rows.T], 1)
+
+
+def shuffled_order(ranks: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.intp]:
+    """Order rows by label and then by a hash that ignores the columns' order and units."""
+    keys = np.zeros(len(ranks), np.uint64)
+    for column in ranks.T[ranks.any(axis=0)]:
+        values = scramble(column)
+        keys += scramble(values + scramble(values ^ labels.astype(np.uint64)).sum())
+    return np.lexsort((keys, labels))
 
 
 def spread_over(n: int, most: int | None) -> NDArray[np.intp]:

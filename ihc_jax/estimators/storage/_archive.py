@@ -19,7 +19,7 @@ Arrays = dict[str, NDArray[Any]]
 Header = dict[str, Any]
 
 #: The newest format. Raise it when an older release could not read the files.
-FORMAT = 2
+FORMAT = 3
 _UNREADABLE = (
     zipfile.BadZipFile,
     zlib.error,

@@ -1,5 +1,6 @@
 """Estimators as headers and arrays: their parameters, and what they have learned."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,11 +10,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from ihc_jax.estimators.storage._archive import FORMAT, Arrays, Header, read, write
+from ihc_jax.estimators.storage._migration import upgraded
 from ihc_jax.estimators.storage._names import ATTRIBUTES
 from ihc_jax.estimators.storage._spheres import describe_spheres, restore_spheres
 from ihc_jax.estimators.storage._values import as_tuples, decode, encode
+from ihc_jax.schema import RowNames, lock_attributes
 
-#: The one kind of model that format 1 holds.
+#: The kind of model that has a layout of its own.
 _SPHERES = "ihc_jax.IHCClassifier"
 #: These serve ``fit`` alone. If one is an object, such as a splitter, its ``repr`` is saved.
 _FIT_ONLY = ("cv", "scoring", "random_state")
@@ -29,9 +32,9 @@ def _kind(model: Any) -> Any:
     return ours[0]
 
 
-def _encode(name: str, value: Any, arrays: Arrays) -> Any:
+def _encode(name: str, value: Any, arrays: Arrays, row_names: bool) -> Any:
     if isinstance(value, BaseEstimator):
-        return {"model": _describe(value, arrays)}
+        return {"model": _describe(value, arrays, row_names)}
     if name == "dtype" and value is not None:
         return np.dtype(value).name
     try:
@@ -42,8 +45,11 @@ def _encode(name: str, value: Any, arrays: Arrays) -> Any:
         return repr(value)
 
 
-def _describe(model: Any, arrays: Arrays) -> Header:
-    """Return the header of a model, fitted or not, in the oldest format that holds it."""
+def _describe(model: Any, arrays: Arrays, row_names: bool) -> Header:
+    """Return the header of a model, fitted or not."""
+    if "_row_names" in vars(model) and not row_names:
+        model = copy.copy(model)
+        model._row_names = RowNames()
     kind, own = f"ihc_jax.{_kind(model).__name__}", vars(model)
     parameters = {name: own[name] for name in _kind(model)().get_params(deep=False)}
     # A parameter that is an estimator serves as a pattern, and any rows in it are not the model's.
@@ -53,20 +59,24 @@ def _describe(model: Any, arrays: Arrays) -> Header:
     header = {
         "kind": kind,
         "format": FORMAT,
-        "parameters": {name: _encode(name, value, arrays) for name, value in parameters.items()},
+        "parameters": {
+            name: _encode(name, value, arrays, row_names) for name, value in parameters.items()
+        },
     }
     if kind == _SPHERES and "_schema" in own:
         return header | describe_spheres(model, arrays)
     learned = {name: value for name, value in own.items() if name[0] != "_" == name[-1]}
     learned.pop("metric_", None)  # It is the index's.
     learned |= {key: own[name] for key, name in ATTRIBUTES.items() if name in own}
-    return header | {"learned": {k: _encode(k, value, arrays) for k, value in learned.items()}}
+    return header | {
+        "learned": {k: _encode(k, value, arrays, row_names) for k, value in learned.items()}
+    }
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str], row_names: bool) -> None:
     """Write a fitted model to exactly ``path``. A failure leaves any earlier file there intact."""
     arrays: Arrays = {}
-    write(Path(path), _describe(model, arrays), arrays)
+    write(Path(path), _describe(model, arrays, row_names), arrays)
 
 
 def _restore(header: Header, arrays: Arrays, kinds: Mapping[str, Any]) -> Any:
@@ -81,11 +91,12 @@ def _restore(header: Header, arrays: Arrays, kinds: Mapping[str, Any]) -> Any:
     model = kinds[header["kind"]](**values(header["parameters"]))
     if header["kind"] == _SPHERES and "learned" not in header:
         restore_spheres(model, header, arrays)
-        return model
-    for key, value in values(header["learned"]).items():
-        vars(model)[key if key[0] != "_" == key[-1] else ATTRIBUTES[key]] = value
-    if "index" in header["learned"]:
-        model.metric_ = model._index.metric
+    else:
+        for key, value in values(header["learned"]).items():
+            vars(model)[key if key[0] != "_" == key[-1] else ATTRIBUTES[key]] = value
+        if "index" in header["learned"]:
+            model.metric_ = model._index.metric
+    lock_attributes(model)
     return model
 
 
@@ -95,7 +106,7 @@ def restore(path: str | os.PathLike[str], estimators: Iterable[type]) -> Any:
     header, arrays = read(Path(path), kinds)
     try:
         with np.errstate(all="ignore"):
-            return _restore(header, arrays, kinds)
+            return _restore(upgraded(header, arrays), arrays, kinds)
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(
             f"{path} is damaged, or was changed after it was saved ({error!r}). Restore it, or "

@@ -20,6 +20,7 @@ METRICS: dict[str, Any] = {
 #: The name in the file of each field of a metric or a retention policy.
 FIELDS = {
     "weights": "weights",
+    "scales": "scales",
     "p": "p",
     "categorical": "categorical",
     "metrics": "metrics",
@@ -37,6 +38,10 @@ FIELDS = {
     "trust": "trust",
     "drift": "drift",
     "lead": "lead",
+    "runs": "runs",
+    "absences": "absences",
+    "usual_votes": "usual_votes",
+    "doubt": "doubt",
 }
 
 #: The name in the file of each field of a stream's memory.
@@ -54,7 +59,7 @@ MEMORY = {
 
 #: The classes of plain data, with the attributes to pass to each, in order, to make it again.
 RECORDS: dict[str, tuple[Any, str]] = {
-    "Encoding": (kernel.Encoding, "sources fills scaling knots ranks indicated"),
+    "Encoding": (kernel.Encoding, "sources fills scaling knots ranks indicated signed"),
     "Index": (Index, "metric points labels lasting"),
     "KernelModel": (kernel.KernelModel, "encoding fits link indices labels"),
     "LinearMap": (tuning.LinearMap, "standardise matrix"),
@@ -69,7 +74,8 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "Scaling": (tuning.Scaling, "low span centre spread edge"),
     "Schema": (
         Schema,
-        "owner names categories dtype takes_categories allows_nan undecided declared classes",
+        "owner names categories dtype takes_categories allows_nan undecided declared classes"
+        " pinned",
     ),
     "SphereVote": (kernel.SphereVote, "projection centers offsets temperature votes"),
     "Spheres": (Spheres, "centers labels radii accuracy order class_counts metric"),
@@ -88,10 +94,12 @@ ATTRIBUTES = {
     "offsets": "_offsets",
     "output_config": "_sklearn_output_config",
     "output_shape": "_output_shape",
+    "positions": "_positions",
     "preparation": "_preparation",
     "priors": "_priors",
     "projections": "_projections",
     "row_names": "_row_names",
+    "rows": "_rows",
     "schema": "_schema",
     "targets": "_targets",
     "weights": "_weights",

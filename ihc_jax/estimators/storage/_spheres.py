@@ -1,4 +1,4 @@
-"""The state of an ``IHCClassifier``, bounded or not, in the layout of format 1."""
+"""The state of an ``IHCClassifier``, bounded or not."""
 
 import dataclasses
 from typing import Any
@@ -7,21 +7,28 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from ihc_jax.common import as_finite, check_integer
+from ihc_jax.common import as_finite, check_integer, precision
 from ihc_jax.estimators.storage._archive import Arrays, Header, require
 from ihc_jax.estimators.storage._names import FIELDS, MEMORY
-from ihc_jax.estimators.storage._values import as_tuples, decode, encode, fields_of
+from ihc_jax.estimators.storage._values import as_tuples, decode, encode
 from ihc_jax.metrics import Metric, allows_nan, ready, takes_categories
-from ihc_jax.schema import RowNames, Schema, adopt, precision
+from ihc_jax.schema import Memo, RowNames, Schema, adopt
 from ihc_jax.search import EMPTY, Index
 from ihc_jax.spheres import Spheres
 from ihc_jax.stream import State, init, layout
 
 
+def _policy_names(policy: Any) -> list[str]:
+    """Return the name in the file of each of a policy's arrays, those within its parts too."""
+    parts = [getattr(value, "_fields", [name]) for name, value in vars(policy).items()]
+    return [f"policy_{FIELDS[name]}" for part in parts for name in part]
+
+
 def _stream_arrays(state: State) -> Arrays:
     arrays = {name: getattr(state.memory, field) for field, name in MEMORY.items()}
-    arrays |= {f"policy_{FIELDS[name]}": array for name, array in vars(state.policy).items()}
-    return arrays | {"centers": state.memory.columns.T, "class_counts": state.class_counts}
+    arrays |= dict(zip(_policy_names(state.policy), jax.tree.leaves(state.policy), strict=True))
+    own = {"class_counts": state.class_counts, "record": state.record}
+    return arrays | own | {"centers": state.memory.columns.T}
 
 
 def describe_spheres(model: Any, arrays: Arrays) -> Header:
@@ -33,6 +40,7 @@ def describe_spheres(model: Any, arrays: Arrays) -> Header:
         "feature_names": schema.names,
         "categories": schema.categories if schema.coded else None,
         "undecided": sorted(schema.undecided),
+        "pinned": [marks.tolist() for marks in schema.pinned],
         "rows_seen": model.n_samples_seen_,
         "retention": (layout(state) or (None, None))[1],
     }
@@ -41,12 +49,11 @@ def describe_spheres(model: Any, arrays: Arrays) -> Header:
         arrays |= {name: getattr(spheres, name) for name in ("centers", "labels", "radii")}
     else:
         arrays |= _stream_arrays(state)
-    if len(model._row_names.positions):  # A reader that does not know them loses nothing else.
+    if len(model._row_names.positions):
         header["row_names"] = encode(model._row_names, arrays)
     if len(model._forgotten):
         arrays["forgotten"] = model._forgotten
-    erased = any(None in known for known in schema.categories if known)
-    return header | {"format": 2 if erased or len(model._forgotten) else 1}
+    return header
 
 
 def _taken(arrays: Arrays, name: str, like: Any) -> NDArray[Any]:
@@ -61,18 +68,20 @@ def _restore_stream(header: Header, arrays: Arrays, metric: Metric) -> State:
     room, retention = len(arrays["class_counts"]), header["retention"]
     blank = init(capacity, width, room, metric=metric, retention=retention, dtype=dtype)
     blank = jax.tree.map(np.asarray, blank)
-    found = {name: _taken(arrays, name, like) for name, like in _stream_arrays(blank).items()}
+    found = {
+        name: like if name in header.get("blank", ()) else _taken(arrays, name, like)
+        for name, like in _stream_arrays(blank).items()
+    }
     found["centers"] = np.ascontiguousarray(found["centers"].T)
     memory = blank.memory._replace(**{field: found[name] for field, name in MEMORY.items()})
     stored = memory.labels[memory.labels != EMPTY]
     require(np.array_equal(np.sort(memory.order), blank.memory.order), "ranks")
     require(np.array_equal(np.bincount(stored, minlength=room), memory.class_sizes), "labels")
-    policy = type(blank.policy)(
-        **{name: found[f"policy_{key}"] for key, name in fields_of(blank.policy).items()}
-    )
+    leaves = [found[name] for name in _policy_names(blank.policy)]
+    policy = jax.tree.unflatten(jax.tree.structure(blank.policy), leaves)
     seen = np.array(divmod(header["rows_seen"], 2**32)[::-1], np.uint32)
     changes = {"memory": memory, "policy": policy, "class_counts": found["class_counts"]}
-    return dataclasses.replace(blank, seen=seen, **changes)
+    return dataclasses.replace(blank, seen=seen, record=found["record"], **changes)
 
 
 def restore_spheres(model: Any, header: Header, arrays: Arrays) -> None:
@@ -100,6 +109,7 @@ def restore_spheres(model: Any, header: Header, arrays: Arrays) -> None:
         allows_nan(metric),
         frozenset(header.get("undecided", ())),
         classes=np.array(classes, object) if isinstance(classes, tuple) else classes,
+        pinned=tuple(np.array(marks, bool) for marks in header.get("pinned", ())),
     )
     adopt(model, schema)
     if "row_names" in header:
@@ -111,6 +121,9 @@ def restore_spheres(model: Any, header: Header, arrays: Arrays) -> None:
     text = str(header)
     own = {k: a for k, a in arrays.items() if not k.startswith("array_") or f"'{k}'" in text}
     _verify(model._by_arrival()[0], schema, own)
+    model._memo = Memo()
+    if model._state:
+        model._let_go(model._state)
 
 
 def _verify(spheres: Spheres, schema: Schema, arrays: Arrays) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from ihc_jax.common import precision
 from ihc_jax.estimators.storage._archive import Arrays
 from ihc_jax.estimators.storage._names import FIELDS, METRICS, RECORDS
 from ihc_jax.metrics import Metric, Profiles, ready
-from ihc_jax.schema import precision
 from ihc_jax.search import Index
 from ihc_jax.spheres import Spheres
 

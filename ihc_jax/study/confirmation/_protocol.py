@@ -13,8 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ihc_jax import datasets as bundled
+from ihc_jax.common import precision
 from ihc_jax.estimators import IHCClassifierCV
-from ihc_jax.schema import precision
 from ihc_jax.study._baselines import TunedKNN
 from ihc_jax.study._engine import GRAVITIES, METRICS
 from ihc_jax.study._means import by_fold

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ihc_jax.knn import knn_vote
 from ihc_jax.metrics import MetricLike
-from ihc_jax.search import band, pairwise
+from ihc_jax.search import pairwise, slack
 from ihc_jax.spheres import classify, fit_spheres
 
 
@@ -62,5 +62,5 @@ def adaptive(
     reach = 2 * np.asarray(fit_spheres(X, y, metric=metric).radii)
     distances = np.asarray(pairwise(queries, X, metric=metric))
     ratios = np.divide(distances, reach, out=np.full_like(distances, np.inf), where=reach > 0)
-    tied = ratios <= ratios.min(axis=1, keepdims=True) * (1 + 2 * band(ratios.dtype))
+    tied = ratios <= ratios.min(axis=1, keepdims=True) * (1 + 2 * slack(ratios.dtype))
     return np.argmax(tied @ np.eye(y.max() + 1)[y] + np.bincount(y) / (len(y) + 1), axis=1)

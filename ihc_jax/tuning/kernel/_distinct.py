@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ihc_jax.common import scramble
+from ihc_jax.tuning._nca import column_ranks, shuffled_order
 
 #: A row is left out with all its copies, unless they are over this share of the table. So many
 #: are no accident: new data will have that row too, and one copy is then the fair test.
@@ -38,27 +38,17 @@ class Distinct(NamedTuple):
     case_of: NDArray[np.intp]
 
 
-def _shuffled(ranks: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.intp]:
-    """Order rows by label and then by a hash that ignores the columns' order and units."""
-    keys = np.zeros(len(ranks), np.uint64)
-    for column in ranks.T[ranks.any(axis=0)]:
-        values = scramble(column)
-        keys += scramble(values + scramble(values ^ labels.astype(np.uint64)).sum())
-    return np.lexsort((keys, labels))
-
-
 def merge_copies(
     rows: NDArray[Any], codes: NDArray[Any], weights: NDArray[Any], n_classes: int
 ) -> Distinct:
     """Merge equal rows. A whole number as a weight, which is positive, counts as so many copies."""
-    ranks = np.stack([np.unique(c, return_inverse=True)[1].astype(np.int32) for c in rows.T], 1)
-    ranks, places = np.unique(ranks, axis=0, return_inverse=True)
+    ranks, places = np.unique(column_ranks(rows), axis=0, return_inverse=True)
     countable = (weights % 1 == 0).all() and weights.max() < 2**53
     copies, weights = weights if countable else np.ones(len(rows)), weights / weights.max()
     mass, counts = np.zeros((2, len(ranks), n_classes))
     np.add.at(mass, (places, codes), copies if countable else weights)
     np.add.at(counts, (places, codes), copies)
-    order = _shuffled(ranks, mass.argmax(axis=1))
+    order = shuffled_order(ranks, mass.argmax(axis=1))
     mass, counts, places = mass[order], counts[order], order.argsort()[places]
 
     pairs, first, case_of = np.unique(

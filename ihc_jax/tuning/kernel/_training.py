@@ -57,8 +57,9 @@ def _each(function: Callable[..., Any], jobs: list[Any], small: bool) -> list[An
     if not small:
         return [function(*job) for job in jobs]
     results: list[Any] = []
+    threads = usable_threads()
     with _LIMITING, _blas().limit(limits=1):
-        in_threads(lambda job: function(*job), jobs, usable_threads(), results.append)
+        in_threads(lambda job: function(*job), jobs, threads, results.append)
     return results
 
 

@@ -1,0 +1,199 @@
+"""A file or a pickle holds the rows that a model uses, and nothing else of the user's."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+
+import ihc_jax as ihc
+from ihc_jax.study import Preparer
+
+
+def people(n=100, seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "salary": rng.uniform(2e4, 9e4, n),
+            "town": rng.choice(["Ayr", "Bath", "Cork"], n),
+            "email": [f"person{i:05}@example.org" for i in range(n)],
+        },
+        [f"name {i:05}" for i in range(n)],
+    )
+    return X, np.where(X["salary"] + rng.normal(0, 1e4, n) > 5e4, "high", "low")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Return a function that gives a model's file, with its rows' names."""
+
+    def save(model, row_names=True):
+        model.save(tmp_path / "model", row_names=row_names)
+        with np.load(tmp_path / "model") as archive:
+            return b"".join(archive[name].tobytes() for name in archive)
+
+    return save
+
+
+def held(values, content):
+    """Return the positions of the values that occur in these bytes."""
+
+    def spellings(value):
+        if isinstance(value, str):
+            return value.encode(), value.encode("utf-32-le")
+        return [np.float64(value).tobytes()]
+
+    return [i for i, value in enumerate(values) if any(s in content for s in spellings(value))]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ihc.IHCClassifier("gower"),
+        ihc.IHCClassifier("gower", capacity=50),
+        ihc.KNNClassifier(metric="gower"),
+        ihc.IHCClassifierCV(["gower"], [1], cv=2),
+        ihc.KernelClassifier(),
+        ihc.PreparedClassifier(ihc.IHCClassifier("gower")),
+    ],
+    ids=str,
+)
+def test_the_index_is_saved_only_on_request(model, saved, tmp_path):
+    X, y = people(30)
+    model = clone(model).fit(X, y)
+    model.save(tmp_path / "default")
+    assert held(X.index, (tmp_path / "default").read_bytes()) == []
+    table = ihc.load(tmp_path / "default").explain(X, details=True)
+    assert (table["row_name"] == table["index"]).all()
+    assert held(X.index, saved(model)) == list(range(30))
+    for each in model, ihc.load(tmp_path / "model"):
+        table = each.explain(X, details=True)
+        assert (table["row_name"] == X.index[table["index"]]).all()
+
+
+@pytest.mark.parametrize(
+    ("metric", "retention"), [("gower", "utility"), ("gower", "radius"), ("hvdm", "window")]
+)
+def test_nothing_stays_of_an_evicted_row(metric, retention, saved):
+    X, y = people(400)
+    y[200:] = np.where(y[200:] == "low", "high", "low")  # Drift, so that slots are emptied too.
+    model = ihc.IHCClassifier(metric, capacity=16, retention=retention).fit(X[:100], y[:100])
+    for start in range(100, 400, 10):
+        model.partial_fit(X[start : start + 10], y[start : start + 10])
+        for content in saved(model), pickle.dumps(model):
+            for values in X["email"], X["salary"], X.index:
+                assert held(values, content) == model.indices_.tolist()
+
+
+def test_a_stream_of_new_categories_stays_one_size_in_any_chunks(saved):
+    X, y = people(2000)
+    model = ihc.IHCClassifier("gower", capacity=16).fit(X[:100], y[:100])
+    whole, size = pickle.loads(pickle.dumps(model)), len(pickle.dumps(model))
+    parts = [model.test_then_train(X[i : i + 50], y[i : i + 50]) for i in range(100, 2000, 50)]
+    np.testing.assert_array_equal(np.concatenate(parts), whole.test_then_train(X[100:], y[100:]))
+    assert saved(model) == saved(whole)
+    assert len(pickle.dumps(whole)) < 1.02 * size
+
+
+def test_a_common_category_keeps_its_profile_while_it_has_no_row():
+    X, y = pd.DataFrame({"town": ["Ayr"] * 5 + ["Bath", "Cork"] * 9}), [1] * 5 + [1, 0] * 9
+    model = ihc.IHCClassifier("hvdm", capacity=16, retention="window").fit(X, y)
+    assert model.explain(X[:1])[["prediction", "distance"]].to_numpy().tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [ihc.KNNClassifier(metric="gower"), ihc.KNNRegressor(metric="hvdm"), ihc.KernelClassifier()],
+    ids=str,
+)
+def test_a_row_of_no_weight_is_not_there(model, saved):
+    X, y = people(30)
+    y = np.linspace(1.1, 2.3, 30) if isinstance(model, ihc.KNNRegressor) else y
+    weights = np.arange(30) % 3
+    model = clone(model).fit(X, y, sample_weight=weights)
+    for content in saved(model), pickle.dumps(model):
+        assert held(X["email"], content) == np.flatnonzero(weights).tolist()
+        for values in X["salary"], X.index, *([y] if y.dtype == float else []):
+            assert weights[held(values, content)].all()
+
+
+def test_models_that_choose_rows_keep_no_text_of_the_others(saved):
+    X, y = people()
+    assert held(X["email"], saved(ihc.IHCSampler(16, metric="gower").fit(X, y))) == []
+    kernel = ihc.KernelClassifier(max_centers=20).fit(X, y)
+    assert held(X["email"], saved(kernel)) == kernel.center_indices_.tolist()
+    prepared = ihc.PreparedClassifier(ihc.IHCClassifier("gower", capacity=16)).fit(X, y)
+    for values in X["email"], X["salary"], X.index:
+        assert held(values, saved(prepared)) == prepared.classifier_.indices_.tolist()
+
+
+FORGETFUL = [
+    ihc.IHCClassifier("gower"),
+    ihc.IHCClassifier("hvdm"),
+    *(ihc.IHCClassifier("gower", capacity=50, retention=r) for r in ("utility", "radius")),
+    ihc.PreparedClassifier(ihc.IHCClassifier(), Preparer()),
+    ihc.PreparedClassifier(ihc.IHCClassifier("heom")),
+    ihc.PreparedClassifier(ihc.KNNClassifier(3), Preparer("standard")),
+    ihc.PreparedClassifier(ihc.KernelClassifier()),
+]
+
+
+@pytest.mark.parametrize("model", FORGETFUL, ids=str)
+def test_a_forgotten_row_leaves_no_trace(model, saved, tmp_path):
+    """Two models that differed only in that row become the same bytes, and a fit on the others."""
+    X, y = people(30)
+    X.iloc[5, 0] = np.nan
+    files = []
+    for secret, label in (
+        ([987654.0, "Deal", "a@b"], "a label of its own"),
+        ([1.0, "Ayr", "c"], "low"),
+    ):
+        X.iloc[3], labels = secret, np.array([*y[:3], label, *y[4:]])
+        forgetful = clone(model).fit(X, labels).forget([3])
+        files.append(saved(forgetful))
+        assert held([987654.0, "Deal", "a@b", "a label", X.index[3]], pickle.dumps(forgetful)) == []
+    assert files[0] == files[1]
+
+    rest = np.delete(np.arange(30), [3, 20])
+    fresh = clone(model).fit(X.iloc[rest], y[rest])
+    for each in forgetful.forget([3, 20]), ihc.load(tmp_path / "model").forget(20):
+        np.testing.assert_allclose(each.predict_proba(X), fresh.predict_proba(X), atol=1e-9)
+        found, expected = (m.explain(X, details=True) for m in (each, fresh))
+        for name in "index", "other_index":
+            np.testing.assert_array_equal(found[name], rest[expected[name]])
+        assert found["row_name"].equals(expected["row_name"])
+
+
+@pytest.mark.parametrize("stored", [True, False], ids=["stored", "evicted"])
+def test_a_long_stream_forgets_a_rows_statistics_and_its_class(stored, saved):
+    X, y = people(200)
+    row, y = 199 if stored else 0, y.astype(object)
+    X.iloc[row, 0], y[row] = 987654, "a label of its own"
+    model = ihc.IHCClassifier("gower", capacity=16, retention="window").fit(X, y).forget(row)
+    rest = model.indices_
+    fresh = ihc.IHCClassifier("gower").fit(X.iloc[rest], y[rest])
+    assert model.classes_.tolist() == ["high", "low"] and len(rest) == 16 - stored
+    np.testing.assert_allclose(model.radii_, fresh.radii_)
+    pd.testing.assert_frame_equal(*(m.explain(X).drop(columns="index") for m in (model, fresh)))
+    assert held([987654.0, y[row], X["email"].iloc[row]], saved(model) + pickle.dumps(model)) == []
+
+
+def test_a_fitted_metric_that_was_passed_in_forgets_too(saved):
+    files = []
+    for salary in 987654, 123456:
+        X, y = np.array([[30000], [41000], [52000], [salary]]), [0, 1, 0, 1]
+        model = ihc.IHCClassifier(ihc.metrics.Gower().fit(X)).partial_fit(X, y).forget([3])
+        files.append(saved(model.partial_fit([[45000]], [1])))
+    assert files[0] == files[1]
+
+
+def test_a_prepared_model_says_when_it_cannot_forget():
+    X, y = people(30)
+    foreign = ihc.PreparedClassifier(RandomForestClassifier(2), Preparer()).fit(X, y)
+    assert len(held(X["salary"], pickle.dumps(foreign))) <= 2  # Its least and its greatest.
+    with pytest.raises(ValueError, match="Fit it again without the rows"):
+        foreign.forget([0])
+    with pytest.raises(ValueError, match="every stored row"):
+        ihc.PreparedClassifier(None, Preparer()).fit(X, y).forget(range(30))
