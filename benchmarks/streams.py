@@ -106,7 +106,7 @@ def macro_f1(truth: NDArray, answers: NDArray) -> float:
 
 
 def untried_streams() -> Iterator[tuple[str, NDArray, NDArray]]:
-    """Streams that played no part in choosing the utility policy's constants."""
+    """Streams that were not in the search for the utility policy's main constants."""
     concepts = {
         "Agrawal, 3 concepts": [synth.Agrawal(f, seed=f) for f in (0, 2, 4)],
         "Mixed, recurring": [synth.Mixed(f % 2, seed=f) for f in range(4)],

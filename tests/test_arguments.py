@@ -182,10 +182,11 @@ assert not [thread for thread in threading.enumerate() if thread.name.startswith
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize("n_codes", [200, 500])
-def test_the_kernel_tells_every_category_apart(n_codes, rng):
+@pytest.mark.parametrize(("n_codes", "width"), [(200, 1), (200, 2), (500, 2)])
+def test_the_kernel_tells_every_category_apart(n_codes, width, rng):
 
     labels, codes = rng.integers(2, size=n_codes), np.tile(np.arange(n_codes), 4)
     X = pd.DataFrame({"postcode": [f"P{c}" for c in codes], "noise": rng.normal(size=len(codes))})
+    X = X.iloc[:, :width]
     model = ihc.KernelClassifier().fit(X[n_codes:], labels[codes[n_codes:]])
     assert_array_equal(model.predict(X[:n_codes]), labels)

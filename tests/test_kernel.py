@@ -60,7 +60,7 @@ def problem(rng, dtype, step):
     """Return 120 rows, of which one is common enough to be left out a copy at a time."""
     X, y = rng.normal(size=(120, 3)).astype(dtype), rng.integers(0, 3, 120)
     X[:9] = X[0]
-    data = merge_copies(X, y, np.ones(120), 3)
+    data = merge_copies(X, [], y, np.ones(120), 3)
     assert 0 < (data.cases.part < 1).sum() < 4
     centers = np.arange(0, len(data.rows), step)
     return Problem(None, data.rows, data.targets, data.weights, centers, data.cases)

@@ -109,7 +109,8 @@ def test_rounding_alone_breaks_no_tie_in_float32(metric, width, rng):
     np.testing.assert_allclose(shares, 1 / 40, rtol=1e-6)
 
 
-def test_integers_that_float64_would_round_are_refused():
+def test_integers_whose_gaps_float64_would_blur_are_refused():
+    assert ihc.nearest(2**60 + np.array([[1], [10**6 + 1]]))[1].tolist() == [[1], [0]]
     X = 2**60 + np.array([[0], [1000]])
     for call in lambda: ihc.nearest(X), lambda: ihc.KNNClassifier(1).fit(X, [0, 1]):
         with pytest.raises(ValueError, match="Subtract the column's least value"):

@@ -206,6 +206,14 @@ def test_any_saved_classifier_serves(predict):
     assert "not a model" in predict(model="new", status=2)[1]
 
 
+def test_the_saved_model_forgets_a_row_and_the_others_keep_their_lines(saved, predict):
+    ihc.load(saved).forget([0]).save("fewer", row_names=True)
+    TABLE.to_csv("new", index=False)
+    before, after = (predict("--explain", model=m)[0]["training_row"] for m in (saved, "fewer"))
+    assert before[0] == 2 and 2 not in after.tolist()
+    assert (before[1:] == after[1:]).mean() > 0.9
+
+
 def test_a_table_needs_no_target():
     TABLE.drop(columns="kind").to_csv("new", index=False)
     TABLE.to_csv("old", index=False)

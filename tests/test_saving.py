@@ -206,5 +206,10 @@ def test_a_prepared_model_finds_its_columns_by_name():
         model.predict(NUMBERS)
 
 
+def test_a_prepared_model_of_format_2_says_why_it_cannot_forget():
+    with pytest.raises(ValueError, match="Fit it again"):
+        ihc.load(FIXTURES / "format-2-prepared.npz").forget([0])
+
+
 def test_a_prepared_model_is_a_scikit_learn_classifier():
     check_estimator(ihc.PreparedClassifier(preparer=Preparer()), on_skip=None)

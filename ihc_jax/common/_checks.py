@@ -23,6 +23,8 @@ _FOR_TABLES = (
 )
 #: The most classes that codes may run to. Each takes a place in every query's result.
 MAX_CLASSES = 2**27
+#: Rounding is harmless to integers that are this many of its steps apart.
+_SAFE_GAP = 1000
 _PACKAGE = __name__.partition(".")[0]
 
 
@@ -96,8 +98,16 @@ def as_matrices(arrays: Mapping[str, AnyArray], *, allow_nan: bool) -> list[AnyA
     return [as_finite(a, dtype, name, allow_nan=allow_nan) for name, a in arrays.items()]
 
 
+def _has_close_values(values: AnyArray) -> bool:
+    """Tell whether two integers of a column differ by little more than float64 rounds them."""
+    ordered = np.sort(values, axis=0)
+    gaps = np.diff(ordered.astype(np.uint64), axis=0)  # It wraps round to the true gap.
+    steps = np.spacing(np.abs(ordered[1:].astype(float)))
+    return bool(((gaps > 0) & (steps > 1) & (gaps < _SAFE_GAP * steps)).any())
+
+
 def check_integers_fit(values: AnyArray, dtype: DTypeLike, name: str) -> None:
-    """Refuse whole numbers that float64 cannot hold, such as times: their gaps would be lost.
+    """Refuse whole numbers, such as times, whose gaps float64 would blur.
 
     float32 is used for them only if the caller chose it, so that gets a warning.
     """
@@ -105,20 +115,22 @@ def check_integers_fit(values: AnyArray, dtype: DTypeLike, name: str) -> None:
     if values.size == 0 or not (values.dtype.kind in "iu" or (floats and narrow)):
         return
     exact = 2 ** (np.finfo(dtype).nmant + 1)
-    if not (values.max().item() <= exact and values.min().item() >= -exact):
-        with np.errstate(invalid="ignore", over="ignore"):
-            lost = values.astype(dtype).astype(values.dtype) != values
-            if floats:  # Beside a column of fractions, one of integers becomes floats too.
-                lost &= (abs(values) < 2**53) & ~(values % 1 > 0).any(axis=0)
-        if lost.any():
-            fault = (
-                f"{name} has integers such as {int(values[lost][0])} that {np.dtype(dtype)} "
-                "rounds, so rows that differ may seem equal. Subtract the column's least value "
-                "first"
-            )
-            if not narrow:
-                raise ValueError(f"{fault}, or convert it to floats if the last digits are noise.")
-            warn(f"{fault}, or compute in float64: with jax.enable_x64(), or an estimator's dtype.")
+    if values.max().item() <= exact and values.min().item() >= -exact:
+        return
+    with np.errstate(invalid="ignore", over="ignore"):
+        lost = values.astype(dtype).astype(values.dtype) != values
+        if floats:  # Beside a column of fractions, one of integers becomes floats too.
+            lost &= (abs(values) < 2**53) & ~(values % 1 > 0).any(axis=0)
+    if not lost.any():
+        return
+    fault = (
+        f"{name} has integers such as {int(values[lost][0])} that {np.dtype(dtype)} rounds, so "
+        "rows that differ may seem equal. Subtract the column's least value first"
+    )
+    if narrow:
+        warn(f"{fault}, or compute in float64: with jax.enable_x64(), or an estimator's dtype.")
+    elif _has_close_values(values):
+        raise ValueError(f"{fault}, or drop the column if it is an ID.")
 
 
 def as_finite(

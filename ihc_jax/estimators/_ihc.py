@@ -23,7 +23,7 @@ from ihc_jax.spheres import (
     find_winners,
     relative_shares,
 )
-from ihc_jax.stream import classify_row, outcomes
+from ihc_jax.stream import classify_row
 from ihc_jax.tuning import spread_over
 
 if TYPE_CHECKING:
@@ -209,16 +209,16 @@ class IHCClassifier(Learner):
     def _outcomes(self) -> Outcomes:
         """Return how the model fares on rows that it has not stored."""
         spheres, stored = self._by_arrival()
+        shares = relative_shares(spheres.class_counts)
         # Rows that a policy chose to keep are no fair sample, so they serve only if there is none.
-        if self._state and len((recent := outcomes(self._state)).right) >= _FEWEST_RECORDED:
-            return recent
+        if len((recent := self._record).right) >= _FEWEST_RECORDED:
+            return Outcomes(recent.margins, shares[recent.winners], recent.right)
         rows = _sample(spheres.centers[: len(stored)], spheres.labels[: len(stored)])
         asked = np.resize(rows, min(len(spheres.labels), _LEFT_OUT))  # Filling compiles nothing.
         with precision(spheres.centers.dtype):
             found = find_left_out(spheres, asked, self.gravity, self.ties, self._index)
         winners, margins = (each[: len(rows)] for each in found)
-        shares = relative_shares(spheres.class_counts)[winners]
-        return Outcomes(margins, shares, winners == spheres.labels[rows])
+        return Outcomes(margins, shares[winners], winners == spheres.labels[rows])
 
     @reads
     def explain(self, X: ArrayLike, *, details: bool = False) -> "pd.DataFrame":

@@ -60,7 +60,8 @@ class KernelClassifier(Classifier):
         Each column's share in the first two metrics, whatever its unit. A constant column has 0.
     loo_proba_ : ndarray of shape (n, classes)
         Each training row's probabilities when it is left out, before any ``class_weight``. Its
-        copies are left out with it, unless they are over 1% of the table.
+        copies are left out with it, unless new rows are likely to repeat it too: they are over 1%
+        of the table, or the columns allow few other rows.
     loo_label_proba_ : ndarray of shape (n,)
         That probability for the row's own label. The lowest mark the likeliest wrong labels.
     center_indices_ : ndarray of shape (centres,)

@@ -35,6 +35,7 @@ from ihc_jax.search import EMPTY, TIE_RULES, Index, Progress
 from ihc_jax.spheres import Spheres, build_spheres
 from ihc_jax.stream import (
     POLICIES,
+    Record,
     State,
     as_window,
     by_arrival,
@@ -103,6 +104,7 @@ class Learner(Classifier):
     _LASTING = ("metric", "p", "dtype", "z")
     _begun_with: dict[str, Any]
     _row_names = RowNames()
+    _record = Record()
     _memo: Memo
     #: The positions of the rows that an unbounded memory was told to forget, ascending.
     _forgotten: NDArray[np.int64] = np.zeros(0, np.int64)
@@ -204,11 +206,12 @@ class Learner(Classifier):
                 self._forgotten = np.union1d(self._forgotten, asked)
             elif 2 * len(stored) >= old.class_counts.sum(dtype=np.int64):
                 # With so few rows gone, what the others have recorded could give one away.
-                state, _ = self._run(self._empty(len(old.labels), rows, metric), rows, codes)
+                state = self._run(self._empty(len(old.labels), rows, metric), rows, codes)[0]
+                self._record = Record()
                 self._learned = renumbered(state, stored[staying], self.n_samples_seen_)
             else:
                 state = recode_stream(without_positions(state, asked), recoding, len(self.classes_))
-                state = with_rows(state, rows)
+                state, self._record = with_rows(state, rows), self._record.recoded(recoding, asked)
                 self._learned = state if same else with_metric(state, metric)
         self._row_names, self._memo = self._row_names.only(stored[staying]), Memo()
         return self
@@ -238,7 +241,7 @@ class Learner(Classifier):
 
     def _run(
         self, state: State, rows: NDArray[Any], codes: Codes, bar: Progress | None = None
-    ) -> tuple[State, Codes]:
+    ) -> tuple[State, Codes, NDArray[Any]]:
         gravity = as_scalar(self.gravity, "gravity", rows.dtype)
         return run_stream(state, rows, codes, gravity, self.ties, bar)
 
@@ -286,7 +289,7 @@ class Learner(Classifier):
             old = self._widened(old)
         if old is None:
             self.n_samples_seen_, self._row_names = 0, RowNames()
-            self._forgotten = np.zeros(0, np.int64)
+            self._forgotten, self._record = np.zeros(0, np.int64), Record()
         self._row_names = self._row_names.extend(X, self.n_samples_seen_)
         self.n_samples_seen_ += len(rows)
         with precision(rows.dtype), progress_bar(self.progress, len(rows), "fit", "row") as bar:
@@ -295,13 +298,17 @@ class Learner(Classifier):
                     state = self._empty(self.capacity, rows, metric)
                 else:
                     state = recode_stream(old, recoding, n_classes)
-                state, answers = self._run(state, rows, codes, bar)
+                if len(recoding) < n_classes:
+                    self._record = self._record.recoded(recoding)
+                state, answers, margins = self._run(state, rows, codes, bar)
+                start = self.n_samples_seen_ - len(rows)
+                self._record = self._record.extended(start, margins, answers, codes)
                 self._let_go(state)
                 return answers
             kept = None if old is None else recode_spheres(old, recoding, n_classes)
             if test:
                 window = as_window(kept, rows, n_classes, metric if kept is None else kept.metric)
-                window, answers = self._run(window, rows, codes, bar)
+                window, answers, _ = self._run(window, rows, codes, bar)
                 self._keep(from_window(window, n_classes))
                 return answers
             if kept is None:

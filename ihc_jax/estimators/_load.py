@@ -40,18 +40,22 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Notes
     -----
-    A file is a NumPy ``.npz`` archive, in the oldest format that holds its model. Later releases
-    will read it. **Format 1** holds an :class:`IHCClassifier`, with these entries.
+    A file is a NumPy ``.npz`` archive in format 3. Later releases will read it, as this one reads
+    formats 1 and 2. An :class:`IHCClassifier` has these entries.
 
     ``header``
         JSON, as bytes: ``kind`` (``"ihc_jax.IHCClassifier"``), ``format``, ``written_by``, the
         constructor's ``parameters``, the fitted ``metric``, ``classes``, ``feature_names``, each
         column's ``categories``, ``rows_seen``, and ``retention`` (null if the memory is unbounded).
-        It may list as ``undecided`` the columns that have had no value yet, and give ``row_names``.
+        It lists as ``undecided`` the columns that have had no value, and may give ``row_names``.
+        ``pinned`` marks the codes that the metric's statistics refer to. An erased name is null.
+        A stream's ``record`` has its latest predictions' positions, margins, classes and successes.
         An array in it is ``{"array": entry}``. A metric is ``{"metric": name, "fields": {...}}``,
         with the name of its class in :mod:`ihc_jax.metrics`.
     ``centers``, ``labels``, ``radii``
         One row for each slot. A label is a position in ``classes``, or -1 for an empty slot.
+    ``forgotten``
+        After ``forget`` in an unbounded memory, the positions of those rows.
 
     A bounded memory adds:
 
@@ -62,12 +66,11 @@ def load(path: str | os.PathLike[str]) -> Any:
         For each class, the rows seen and the rows stored, padded with zeros.
     ``policy_*``
         ``z`` for ``"radius"``. For ``"utility"``, each slot's ``utilities`` and ``surprises``, and
-        the running ``gap``, ``trust``, ``drift`` and ``lead``.
+        the running ``gap``, ``trust``, ``drift``, ``lead`` and ``doubt``, and each class's
+        ``runs``, ``absences`` and ``usual_votes``.
 
-    **Format 2** holds an :class:`IHCClassifier` after ``forget``, and every other estimator. The
-    first may add the entry ``forgotten``, the positions of those rows, and have null for a category
-    that was erased. The header of the others has ``kind``, ``format``, ``written_by``,
-    ``parameters``, and their attributes as ``learned``. There a JSON list is a tuple, and a value
+    The header of any other estimator has ``kind``, ``format``, ``written_by``,
+    ``parameters``, and its attributes as ``learned``. There a JSON list is a tuple, and a value
     may also be ``{"list": [...]}``, ``{"set": [...]}``, ``{"dict": [pairs]}``,
     ``{"objects": [...]}`` for an array of them, ``{"dtype": name}``, ``{"model": header}`` for an
     estimator within, or ``{"record": name, "fields": [...]}`` for one of the classes of plain data

@@ -43,6 +43,7 @@ from ihc_jax.stream._host import (
     room_for as room_for,
     run_stream as run_stream,
 )
+from ihc_jax.stream._record import Record as Record
 from ihc_jax.stream._state import (
     POLICIES as POLICIES,
     Info,
@@ -50,7 +51,6 @@ from ihc_jax.stream._state import (
     in_float64 as in_float64,
     indices,
     init,
-    outcomes as outcomes,
     spheres,
     update,
     with_metric as with_metric,

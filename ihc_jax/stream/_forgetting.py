@@ -34,15 +34,13 @@ def _emptied(memory: Memory, metric: Metric, leaving: Any) -> Memory:
 
 @on_cpu()
 def without_positions(state: State, positions: NDArray[np.int64]) -> State:
-    """Take the rows at these positions out of the memory, the counts and the record."""
+    """Take the rows at these positions out of the memory and the counts."""
     leaving = np.isin(indices(state), positions)
     memory = jax.tree.map(np.array, _emptied(state.memory, state.metric, leaving))
     # Counts that have been halved may be too few to take from.
     gone = state.memory.class_sizes - memory.class_sizes
     counts = np.maximum(state.class_counts - gone, memory.class_sizes)
-    record = np.array(state.record)
-    record[positions % len(record)] = 0
-    return dataclasses.replace(state, memory=memory, class_counts=counts, record=record)
+    return dataclasses.replace(state, memory=memory, class_counts=counts)
 
 
 def with_rows(state: State, rows: NDArray[Any]) -> State:

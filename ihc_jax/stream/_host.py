@@ -28,15 +28,16 @@ _FEWEST_CLASSES = 32
 _BLOCK = 256
 
 
-def _run_block(state: State, rows: Array, codes: Array, count: Array) -> tuple[State, Array, Array]:
-    def one(i: Array, carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
-        state, answers, least = carry
-        state, info = step(state, rows[i], codes[i])
-        return state, answers.at[i].set(info.prediction), jnp.minimum(least, info.distance)
+def _run_block(state: State, rows: Array, codes: Array, count: Array) -> tuple[Any, ...]:
+    def one(i: Array, carry: tuple[State, Array, Array, Array]) -> tuple[Any, ...]:
+        state, answers, margins, least = carry
+        state, info, margin = step(state, rows[i], codes[i])
+        answers, margins = answers.at[i].set(info.prediction), margins.at[i].set(margin)
+        return state, answers, margins, jnp.minimum(least, info.distance)
 
-    start = state, jnp.zeros_like(codes), jnp.zeros((), rows.dtype)
-    state, answers, least = lax.fori_loop(0, count, one, start)
-    return state, answers, jnp.minimum(least, state.memory.radii.min())
+    start = state, jnp.zeros_like(codes), jnp.zeros_like(rows[:, 0]), jnp.zeros((), rows.dtype)
+    state, answers, margins, least = lax.fori_loop(0, count, one, start)
+    return state, answers, margins, jnp.minimum(least, state.memory.radii.min())
 
 
 @on_cpu()
@@ -47,20 +48,20 @@ def run_stream(
     gravity: NDArray[Any],
     ties: str,
     progress: Progress | None = None,
-) -> tuple[State, Codes]:
-    """Learn the rows in order. Return the new state, and the code predicted for each row."""
+) -> tuple[State, Codes, NDArray[Any]]:
+    """Learn the rows in order. Return the new state, and each row's predicted code and margin."""
     state = dataclasses.replace(state, gravity=gravity, ties=ties)
-    answers = np.empty_like(codes)
+    answers, margins = np.empty_like(codes), np.empty(len(rows), rows.dtype)
     block, labels = np.zeros((_BLOCK, rows.shape[1]), rows.dtype), np.zeros(_BLOCK, np.int32)
     for start in range(0, len(rows), _BLOCK):
         part, count = slice(start, start + _BLOCK), min(_BLOCK, len(rows) - start)
         block[:count], labels[:count] = rows[part], codes[part]
-        state, predictions, least = call_packed(_run_block, state, block, labels, np.int32(count))
-        answers[part] = predictions[:count]
+        state, *found, least = call_packed(_run_block, state, block, labels, np.int32(count))
+        answers[part], margins[part] = (each[:count] for each in found)
         check_defined(least)
         if progress:
             progress(count)
-    return state, answers
+    return state, answers, margins
 
 
 _to_columns = jit(to_columns)

@@ -32,9 +32,9 @@ from ihc_jax.common import (
 )
 from ihc_jax.metrics import Metric, MetricLike, allows_nan, ready, resolve_one, symmetric
 from ihc_jax.search import EMPTY, TIE_RULES
-from ihc_jax.spheres import Outcomes, Spheres, relative_shares
+from ihc_jax.spheres import Spheres
 from ihc_jax.stream import _memory
-from ihc_jax.stream._memory import NOWHERE, Arrival, Match, Memory, Rule
+from ihc_jax.stream._memory import NOWHERE, Arrival, Memory, Rule
 from ihc_jax.stream._policies import Policy, Radius, Window
 from ihc_jax.stream._utility import Utility
 
@@ -42,8 +42,6 @@ POLICIES: dict[str, type[Policy]] = {"utility": Utility, "radius": Radius, "wind
 
 #: When one class has been seen this often, all counts are halved. Only their ratios matter.
 _MOST_SEEN = 2**30
-#: How many of the latest predictions are recorded, to calibrate probabilities.
-_RECORDED = 512
 
 
 @pytree
@@ -62,8 +60,6 @@ class State:
         The rows seen of each class. All are halved when one reaches :math:`2^{30}`.
     seen : array of shape (2,)
         The low and the high 32 bits of the number of rows seen.
-    record : array
-        How the latest predictions fared. Its layout is private.
     metric : Metric
     gravity : float
     ties : str
@@ -82,7 +78,6 @@ class State:
     policy: Policy
     class_counts: AnyArray
     seen: AnyArray
-    record: AnyArray
     metric: Metric
     gravity: AnyArray
     ties: str = dataclasses.field(metadata={"static": True})
@@ -198,7 +193,6 @@ def init(
             policy=POLICIES[retention].start(capacity, max_classes, dtype, z),
             class_counts=np.zeros(max_classes, np.int32),
             seen=np.zeros(2, np.uint32),
-            record=np.zeros((_RECORDED, len(Outcomes._fields)), np.float32),
             metric=prepared,
             gravity=as_scalar(gravity, "gravity", dtype),
             ties=ties,
@@ -206,27 +200,6 @@ def init(
         )
     )
     return state
-
-
-def _recorded(state: State, match: Match, y: Array, counts: Array) -> Array:
-    """Note a prediction in the record, if it ``counts``. A share of 0 marks an unused place.
-
-    The margin is kept as a rough power of two, which says next to nothing of the row.
-    """
-    label = state.memory.labels[match.winner]
-    power = jnp.round(2 * jnp.log2(match.margin)) / 2
-    share = relative_shares(state.class_counts)[label]
-    entry = jnp.stack([part.astype(np.float32) for part in (power, share, label == y)])
-    place = state.seen[0] % _RECORDED
-    kept = jnp.where(counts & (power < jnp.inf), entry, state.record[place])
-    return jnp.asarray(state.record).at[place].set(kept)
-
-
-def outcomes(state: State) -> Outcomes:
-    """Return the latest predictions that the memory made since it was first full, as NumPy."""
-    record = np.asarray(state.record, float)
-    powers, shares, right = record[record[:, 1] > 0].T
-    return Outcomes(np.exp2(powers), shares, right)
 
 
 _remeasured = jit(_memory.remeasured)
@@ -250,8 +223,11 @@ def in_float64(state: State) -> State:
 
 
 @jit
-def step(state: State, x: Array, y: Array) -> tuple[State, Info]:
-    """Classify a checked row, and then learn it."""
+def step(state: State, x: Array, y: Array) -> tuple[State, Info, Array]:
+    """Classify a checked row, and then learn it.
+
+    The prediction's margin is returned too, or infinity if it was no fair test of a full memory.
+    """
     before = state.memory
     rule = Rule(state.metric, state.gravity, state.ties, state.class_counts)
     match = _memory.consult(before, rule, x)
@@ -267,11 +243,9 @@ def step(state: State, x: Array, y: Array) -> tuple[State, Info]:
     evicted = admitted & (before.labels[slot] != EMPTY)
     answer = before.labels[match.winner], match.distances[match.winner]
     was_full = (state.seen[0] >= len(before.labels)) | (state.seen[1] > 0)
-    record = _recorded(state, match, y, was_full & typical)
-    state = dataclasses.replace(
-        state, memory=memory, policy=policy, class_counts=counts, seen=seen, record=record
-    )
-    return state, Info(*answer, admitted, slot, evicted, dropped)
+    margin = jnp.where(was_full & typical, match.margin, jnp.inf)
+    state = dataclasses.replace(state, memory=memory, policy=policy, class_counts=counts, seen=seen)
+    return state, Info(*answer, admitted, slot, evicted, dropped), margin
 
 
 def _checked(state: Any) -> State:
@@ -321,7 +295,7 @@ def update(state: State, x: ArrayLike, y: ArrayLike) -> tuple[State, Info]:
         metric = state.metric
         if transformed() and not symmetric(metric):
             metric = ready(metric, len(point), dtype)
-        stepped, info = step(dataclasses.replace(state, metric=metric), point, code)
+        stepped, info, _ = step(dataclasses.replace(state, metric=metric), point, code)
         check_defined(info.distance)
         check_defined(stepped.memory.radii)
     return as_result(dataclasses.replace(stepped, metric=state.metric)), as_result(info)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from ihc_jax.common import AnyArray, pytree
 from ihc_jax.metrics import Metric
@@ -122,7 +122,7 @@ class Utility(Policy):
 
         # A row that can earn nothing, as its class is away, is not charged for its mistakes.
         attendance, roll = self.attendance.call(row.y, vote, rule.class_counts, capacity)
-        away = roll.away.take(memory.labels, mode="clip")
+        away = _by_slot(roll.away, memory)
         excused = away & roll.one_sided
         gains, weights = jnp.where(excused, 0, gains), jnp.where(excused, 0, weights)
 
@@ -172,6 +172,12 @@ class Utility(Policy):
         return policy, memory, Change(slot, dropped, ~roll.one_sided)
 
 
+def _by_slot(by_class: Array, memory: Memory) -> Array:
+    """Look up each slot's class. Without the barrier, XLA would compute the value for each slot."""
+    values: Array = lax.optimization_barrier(by_class).take(memory.labels, mode="clip")
+    return values
+
+
 def _lot(position: Array) -> Array:
     """Return a number from 0 to 1. Steps of the golden ratio spread any run of them evenly."""
     return ((position * np.uint32(0x9E3779B9)) >> 8).astype(_REAL) / 2**24
@@ -192,7 +198,8 @@ def _least_worth(
     excess = jnp.where(roll.away & (fullness[y] <= 1), fullness, 0)
     anyone_gives = excess.max() > 1
     safe = jnp.where(anyone_gives, excess < excess.max(), roll.away)
-    bonus, safe = (each.take(memory.labels, mode="clip") for each in (bonuses, safe))
+    signed = _by_slot(jnp.where(safe, -bonuses, bonuses), memory)  # Each look-up is dear.
+    bonus, safe = abs(signed), signed < 0
     contradicted = (utilities < 0) & ~roll.one_sided & ~anyone_gives
     worth = utilities + bonus + jnp.where(safe & ~contradicted, _SAFE, 0)
     return _memory.least(jnp.where(memory.labels != EMPTY, worth, -1e30))[1]

@@ -29,8 +29,7 @@ def _upgrade_parameters(parameters: Header) -> None:
 def _upgrade_stream(header: Header, arrays: Arrays) -> None:
     """Start the records that are new, and wipe what dropped rows left in their slots."""
     arrays["centers"] = np.where(arrays["labels"][:, None] < 0, 0, arrays["centers"])
-    header["blank"] = ["record", "policy_runs", "policy_absences", "policy_usual_votes"]
-    header["blank"] += ["policy_doubt"]
+    header["blank"] = ["policy_runs", "policy_absences", "policy_usual_votes", "policy_doubt"]
     # Which categories were common is not known, so a metric that has their profiles keeps all.
     if "profiles" in str(header["metric"]) and header["categories"]:
         header["pinned"] = [[True] * len(known or ()) for known in header["categories"]]

@@ -15,7 +15,7 @@ from ihc_jax.metrics import Metric, allows_nan, ready, takes_categories
 from ihc_jax.schema import Memo, RowNames, Schema, adopt
 from ihc_jax.search import EMPTY, Index
 from ihc_jax.spheres import Spheres
-from ihc_jax.stream import State, init, layout
+from ihc_jax.stream import Record, State, init, layout
 
 
 def _policy_names(policy: Any) -> list[str]:
@@ -27,8 +27,7 @@ def _policy_names(policy: Any) -> list[str]:
 def _stream_arrays(state: State) -> Arrays:
     arrays = {name: getattr(state.memory, field) for field, name in MEMORY.items()}
     arrays |= dict(zip(_policy_names(state.policy), jax.tree.leaves(state.policy), strict=True))
-    own = {"class_counts": state.class_counts, "record": state.record}
-    return arrays | own | {"centers": state.memory.columns.T}
+    return arrays | {"centers": state.memory.columns.T, "class_counts": state.class_counts}
 
 
 def describe_spheres(model: Any, arrays: Arrays) -> Header:
@@ -51,6 +50,8 @@ def describe_spheres(model: Any, arrays: Arrays) -> Header:
         arrays |= _stream_arrays(state)
     if len(model._row_names.positions):
         header["row_names"] = encode(model._row_names, arrays)
+    if len(model._record.positions):
+        header["record"] = encode(tuple(model._record), arrays)
     if len(model._forgotten):
         arrays["forgotten"] = model._forgotten
     return header
@@ -81,7 +82,7 @@ def _restore_stream(header: Header, arrays: Arrays, metric: Metric) -> State:
     policy = jax.tree.unflatten(jax.tree.structure(blank.policy), leaves)
     seen = np.array(divmod(header["rows_seen"], 2**32)[::-1], np.uint32)
     changes = {"memory": memory, "policy": policy, "class_counts": found["class_counts"]}
-    return dataclasses.replace(blank, seen=seen, record=found["record"], **changes)
+    return dataclasses.replace(blank, seen=seen, **changes)
 
 
 def restore_spheres(model: Any, header: Header, arrays: Arrays) -> None:
@@ -114,6 +115,10 @@ def restore_spheres(model: Any, header: Header, arrays: Arrays) -> None:
     adopt(model, schema)
     if "row_names" in header:
         model._row_names = RowNames(*decode(header["row_names"], arrays))
+    if "record" in header:
+        model._record = Record(*decode(header["record"], arrays))
+        require(len({*map(len, model._record)}) == 1, "records")
+        require(np.isin(model._record.winners, range(len(classes))).all(), "records")
     if "forgotten" in arrays:
         model._forgotten = arrays["forgotten"]
         require(len(model._by_arrival()[1]) + len(model._forgotten) == header["rows_seen"], "rows")

@@ -10,6 +10,10 @@ from ihc_jax.tuning._nca import column_ranks, shuffled_order
 #: A row is left out with all its copies, unless they are over this share of the table. So many
 #: are no accident: new data will have that row too, and one copy is then the fair test.
 _COMMON = 0.01
+#: So it is for every row of a table that has this share of all the rows that its columns allow.
+_COVERED = 0.25
+#: A column of more numbers than this is a measurement, which allows any other number too.
+_MEASURED = 64
 
 
 class Cases(NamedTuple):
@@ -38,8 +42,15 @@ class Distinct(NamedTuple):
     case_of: NDArray[np.intp]
 
 
+def _repeats_by_chance(ranks: NDArray[Any], coded: list[int]) -> bool:
+    """Tell whether new rows are bound to repeat these distinct ones, as so few others can exist."""
+    values = ranks.max(axis=0) + 1
+    is_coarse = (np.delete(values, coded) <= _MEASURED).all()
+    return bool(is_coarse and np.log(values).sum() <= np.log(len(ranks) / _COVERED))
+
+
 def merge_copies(
-    rows: NDArray[Any], codes: NDArray[Any], weights: NDArray[Any], n_classes: int
+    rows: NDArray[Any], coded: list[int], codes: NDArray[Any], weights: NDArray[Any], n_classes: int
 ) -> Distinct:
     """Merge equal rows. A whole number as a weight, which is positive, counts as so many copies."""
     ranks, places = np.unique(column_ranks(rows), axis=0, return_inverse=True)
@@ -57,7 +68,8 @@ def merge_copies(
     row, label = np.divmod(pairs, n_classes)
     totals, weight = mass.sum(axis=1), mass[row, label]
     shares = mass / totals[:, None]
-    common = (counts.sum(axis=1) > max(1, _COMMON * counts.sum()))[row]
+    most = 1 if _repeats_by_chance(ranks, coded) else max(1, _COMMON * counts.sum())
+    common = (counts.sum(axis=1) > most)[row]
     left_out = np.where(common, weight / counts[row, label], totals[row])
     scale = weight.sum() / (weight @ left_out)
     own = np.where(common[:, None], label[:, None] == np.arange(n_classes), shares[row])

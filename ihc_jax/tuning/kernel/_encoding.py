@@ -44,11 +44,9 @@ class Encoding(NamedTuple):
                 continue
             if place in coded:
                 kept = values[np.argsort(-np.bincount(which, weights), stable=True)]
-                # If no two rows share one of the others, they are names, which say nothing.
-                others = np.isin(values, kept[MOST_CATEGORIES:])
-                if np.bincount(which)[others].max(initial=0) > 1:
+                if len(kept) > MOST_CATEGORIES:
                     crowded.append(place)
-                    signed.append(values[others])
+                    signed.append(np.sort(kept[MOST_CATEGORIES:]))
             else:
                 kept, known = values[values == np.inf], np.sort(column[~np.isnan(column)] / 2)
                 some = known[np.linspace(0, len(known) - 1, _KNOTS).round().astype(int)]

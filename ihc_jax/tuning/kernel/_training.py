@@ -105,7 +105,7 @@ def fit_kernel_model(
         f"The scores of {len(rows):,} rows in {n_classes:,} classes",
         "Merge the rare classes, or use KNNClassifier.",
     )
-    data = merge_copies(rows, codes, weights, n_classes)
+    data = merge_copies(rows, coded, codes, weights, n_classes)
     encoding, labels = Encoding.fit(data.rows, data.weights, coded), data.targets.argmax(axis=1)
     n, width, centers = len(labels), len(encoding.sources), _centers(labels, most)
     check_memory(
