@@ -31,10 +31,10 @@ class Record(NamedTuple):
         with np.errstate(divide="ignore", over="ignore"):
             rounded = np.exp2(np.round(2 * np.log2(margins[fair].astype(float))) / 2)
         new = start + fair, rounded, winners[fair], winners[fair] == truth[fair]
-        return self._make(np.concatenate(pair)[-_LATEST:] for pair in zip(self, new, strict=True))
+        return type(self)(*(np.append(*pair)[-_LATEST:] for pair in zip(self, new, strict=True)))
 
     def recoded(self, recoding: NDArray[np.int32], without: Any = ()) -> Self:
         """Give class ``c`` the code ``recoding[c]``. Drop classes that have none, and some rows."""
         moved = self._replace(winners=recoding[self.winners])
         kept = (moved.winners >= 0) & ~np.isin(self.positions, without)
-        return self._make(array[kept] for array in moved)
+        return type(self)(*(array[kept] for array in moved))
