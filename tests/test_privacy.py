@@ -52,7 +52,7 @@ def held(values, content):
     "model",
     [
         ihc.IHCClassifier("gower"),
-        ihc.IHCClassifier("gower", capacity=50),
+        ihc.IHCClassifier("gower", capacity=32),
         ihc.KNNClassifier(metric="gower"),
         ihc.IHCClassifierCV(["gower"], [1], cv=2),
         ihc.KernelClassifier(),
@@ -132,7 +132,7 @@ def test_models_that_choose_rows_keep_no_text_of_the_others(saved):
 FORGETFUL = [
     ihc.IHCClassifier("gower"),
     ihc.IHCClassifier("hvdm"),
-    *(ihc.IHCClassifier("gower", capacity=50, retention=r) for r in ("utility", "radius")),
+    *(ihc.IHCClassifier("gower", capacity=32, retention=r) for r in ("utility", "radius")),
     ihc.PreparedClassifier(ihc.IHCClassifier(), Preparer()),
     ihc.PreparedClassifier(ihc.IHCClassifier("heom")),
     ihc.PreparedClassifier(ihc.KNNClassifier(3), Preparer("standard")),

@@ -31,7 +31,7 @@ _PACKAGE = __name__.partition(".")[0]
 def warn(message: str) -> None:
     """Give a ``UserWarning`` that points at the first line outside this library."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith(f"{_PACKAGE}."):
+    while frame and frame.f_globals.get("__name__", "").startswith((f"{_PACKAGE}.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
 

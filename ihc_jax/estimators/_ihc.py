@@ -12,7 +12,7 @@ from ihc_jax.estimators._explain import explanation, other_class
 from ihc_jax.estimators._learner import Learner
 from ihc_jax.metrics import Metric, MetricLike
 from ihc_jax.schema import read_only, reads
-from ihc_jax.search import TIE_RULES, check_result
+from ihc_jax.search import EMPTY, TIE_RULES, check_result
 from ihc_jax.spheres import (
     Calibration,
     Decision,
@@ -211,8 +211,9 @@ class IHCClassifier(Learner):
         spheres, stored = self._by_arrival()
         shares = relative_shares(spheres.class_counts)
         # Rows that a policy chose to keep are no fair sample, so they serve only if there is none.
-        if len((recent := self._record).right) >= _FEWEST_RECORDED:
-            return Outcomes(recent.margins, shares[recent.winners], recent.right)
+        recent, used = self._record, self._record.winners != EMPTY
+        if used.sum() >= _FEWEST_RECORDED:
+            return Outcomes(recent.margins[used], shares[recent.winners[used]], recent.right[used])
         rows = _sample(spheres.centers[: len(stored)], spheres.labels[: len(stored)])
         asked = np.resize(rows, min(len(spheres.labels), _LEFT_OUT))  # Filling compiles nothing.
         with precision(spheres.centers.dtype):

@@ -1,40 +1,36 @@
 """How a stream's latest predictions fared, from which its probabilities are calibrated."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+
+from ihc_jax.common import AnyArray
+from ihc_jax.search import EMPTY
+from ihc_jax.stream._host import Codes, recoded_labels
 
 #: How many predictions are kept.
 _LATEST = 512
 
 
 class Record(NamedTuple):
-    """Some predictions, oldest first, each made before its row was stored."""
+    """A fixed number of predictions, oldest first, each made before its row was stored."""
 
-    positions: NDArray[np.int64] = np.zeros(0, np.int64)
+    positions: AnyArray = np.zeros(_LATEST, np.int64)
     #: Rounded to a half power of two, so that they say next to nothing of the rows.
-    margins: NDArray[np.float64] = np.zeros(0)
-    winners: NDArray[np.int32] = np.zeros(0, np.int32)
-    right: NDArray[np.bool] = np.zeros(0, bool)
+    margins: AnyArray = np.zeros(_LATEST)
+    winners: AnyArray = np.full(_LATEST, EMPTY, np.int32)  #: ``EMPTY`` marks an unused place.
+    right: AnyArray = np.zeros(_LATEST, bool)
 
-    def extended(
-        self,
-        start: int,
-        margins: NDArray[Any],
-        winners: NDArray[np.int32],
-        truth: NDArray[np.int32],
-    ) -> Self:
+    def extended(self, start: int, margins: AnyArray, winners: Codes, truth: Codes) -> Self:
         """Add the predictions for rows from position ``start`` on, where the margin is finite."""
-        (fair,) = np.isfinite(margins).nonzero()
-        fair = fair[-_LATEST:]
+        fair = np.flatnonzero(np.isfinite(margins))[-_LATEST:]
         with np.errstate(divide="ignore", over="ignore"):
             rounded = np.exp2(np.round(2 * np.log2(margins[fair].astype(float))) / 2)
         new = start + fair, rounded, winners[fair], winners[fair] == truth[fair]
         return type(self)(*(np.append(*pair)[-_LATEST:] for pair in zip(self, new, strict=True)))
 
-    def recoded(self, recoding: NDArray[np.int32], without: Any = ()) -> Self:
-        """Give class ``c`` the code ``recoding[c]``. Drop classes that have none, and some rows."""
-        moved = self._replace(winners=recoding[self.winners])
-        kept = (moved.winners >= 0) & ~np.isin(self.positions, without)
-        return type(self)(*(array[kept] for array in moved))
+    def recoded(self, recoding: Codes, without: AnyArray = ()) -> Self:
+        """Give class ``c`` the code ``recoding[c]``. Wipe classes that have none, and some rows."""
+        moved = self._replace(winners=recoded_labels(self.winners, recoding))
+        kept = (moved.winners != EMPTY) & ~np.isin(self.positions, without)
+        return type(self)(*(np.where(kept, *pair) for pair in zip(moved, Record(), strict=True)))

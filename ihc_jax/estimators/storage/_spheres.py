@@ -47,11 +47,10 @@ def describe_spheres(model: Any, arrays: Arrays) -> Header:
     if state is None:
         arrays |= {name: getattr(spheres, name) for name in ("centers", "labels", "radii")}
     else:
+        header["record"] = encode(tuple(model._record), arrays)
         arrays |= _stream_arrays(state)
     if len(model._row_names.positions):
         header["row_names"] = encode(model._row_names, arrays)
-    if len(model._record.positions):
-        header["record"] = encode(tuple(model._record), arrays)
     if len(model._forgotten):
         arrays["forgotten"] = model._forgotten
     return header
@@ -118,7 +117,7 @@ def restore_spheres(model: Any, header: Header, arrays: Arrays) -> None:
     if "record" in header:
         model._record = Record(*decode(header["record"], arrays))
         require(len({*map(len, model._record)}) == 1, "records")
-        require(np.isin(model._record.winners, range(len(classes))).all(), "records")
+        require(np.isin(model._record.winners, range(EMPTY, len(classes))).all(), "records")
     if "forgotten" in arrays:
         model._forgotten = arrays["forgotten"]
         require(len(model._by_arrival()[1]) + len(model._forgotten) == header["rows_seen"], "rows")
