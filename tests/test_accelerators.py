@@ -12,8 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import ihc_jax as ihc
-from ihc_jax.common import _platform, binade, divide, tracing_for_accelerator
-from ihc_jax.schema import _schema
+from ihc_jax.common import _platform, _precision, binade, divide, tracing_for_accelerator
 from ihc_jax.search import _blocks, _dispatch, _index, _search, sum_by_class
 from ihc_jax.stream import _host
 
@@ -201,7 +200,7 @@ def test_a_stream_and_a_tpus_float64_run_on_the_cpu(monkeypatch, rng):
     X, y, seen, call = rng.normal(size=(30, 2)), rng.integers(0, 2, 30), [], _host.call_packed
     model = ihc.IHCClassifier().fit(X, y)
     expected = model.decision_function(X + 0.1)
-    for module in _platform, _schema, _dispatch:
+    for module in _platform, _precision, _dispatch:
         monkeypatch.setattr(module, "platform", pretend)
     monkeypatch.setattr(_host, "call_packed", lambda *a: seen.append(pretend()) or call(*a))
     monkeypatch.setattr(_search._Search, "compiled", None)

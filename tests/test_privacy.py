@@ -119,6 +119,15 @@ def test_a_row_of_no_weight_is_not_there(model, saved):
             assert weights[held(values, content)].all()
 
 
+def test_so_it_is_not_answered_for_as_if_it_were():
+    X, y, weights = [[0], [1], [9], [8]], [0, 0, 1, 1], [1, 1, 6, 0]
+    model = ihc.KNNClassifier(1).fit(X, y, weights)
+    assert model.predict(None).tolist() == [0, 0, 0, 1]
+    np.testing.assert_allclose(model.predict_proba(None)[3], [0.25, 0.75])
+    assert [found[3].tolist() for found in model.kneighbors()] == [[np.inf], [3]]
+    assert ihc.KNNRegressor(1).fit(X, y, weights).predict(None)[3] == pytest.approx(0.75)
+
+
 def test_models_that_choose_rows_keep_no_text_of_the_others(saved):
     X, y = people()
     assert held(X["email"], saved(ihc.IHCSampler(16, metric="gower").fit(X, y))) == []

@@ -92,4 +92,14 @@ class NeighborsBase(Searcher):
         wide = self._targets.dtype == np.float64  # A regressor's, whatever the rows' precision.
         with precision(self._targets.dtype if wide else self._schema.dtype):
             choice = self._choices(X is None)
-            return vote(self._index, queries, voters, choice, class_counts, shares=shares)
+            found = vote(self._index, queries, voters, choice, class_counts, shares=shares)
+        if X is None and len(absent := self._absent()):
+            # Nothing is known of such a row, so all rows have an equal say.
+            if class_counts is None:
+                found[0][absent] = np.average(self._targets, axis=0, weights=self._weights)
+            else:
+                totals = np.bincount(self._targets, self._weights, minlength=len(class_counts))
+                found[0][absent] = totals.argmax()
+                if shares:
+                    found[1][absent] = totals / totals.sum()
+        return found

@@ -120,7 +120,8 @@ class KNNClassifier(NeighborsBase, Classifier):
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:
         """Return the class with most votes, for each row of ``X``.
 
-        With ``None``, each training row is a query, and is left out of its own neighbours.
+        With ``None``, each training row is a query, and is left out of its own neighbours. A row
+        of weight 0 is not stored, and gets the heaviest class.
         """
         winners, _ = self._winners(X, shares=False)
         return np.asarray(self.classes_[winners])

@@ -65,6 +65,7 @@ class KNNRegressor(RegressorMixin, NeighborsBase):
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:
         """Return the weighted mean of the neighbours' values, for each row of ``X``.
 
-        With ``None``, each training row is a query, and is left out of its own neighbours.
+        With ``None``, each training row is a query, and is left out of its own neighbours. A row
+        of weight 0 is not stored, and gets the mean of all rows.
         """
         return self._vote(X)[0].reshape(-1, *self._output_shape)

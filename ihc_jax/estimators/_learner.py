@@ -290,7 +290,7 @@ class Learner(Classifier):
         if old is None:
             self.n_samples_seen_, self._row_names = 0, RowNames()
             self._forgotten = np.zeros(0, np.int64)
-            vars(self).pop("_record", None)
+            self.__dict__.pop("_record", None)
         self._row_names = self._row_names.extend(X, self.n_samples_seen_)
         self.n_samples_seen_ += len(rows)
         with precision(rows.dtype), progress_bar(self.progress, len(rows), "fit", "row") as bar:

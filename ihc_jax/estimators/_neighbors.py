@@ -27,6 +27,10 @@ class Searcher(Estimator):
     n_samples_fit_: int
     _index: Index
 
+    def _absent(self) -> NDArray[np.intp]:
+        """Return the positions of the rows of weight 0, whose values are not stored."""
+        return np.delete(np.arange(self.n_samples_fit_), self._index.rows)
+
     @reads
     def kneighbors(
         self,
@@ -39,7 +43,8 @@ class Searcher(Estimator):
         Parameters
         ----------
         X : array or DataFrame of shape (m, features), optional
-            By default each training row is a query, and is left out of its own answer.
+            By default each training row is a query, and is left out of its own answer. A row of
+            weight 0 is not stored, so it gets only its own position, at an infinite distance.
         n_neighbors : int, optional
             By default the estimator's own, which must then not be ``None``.
         return_distance : bool, default True
@@ -54,6 +59,9 @@ class Searcher(Estimator):
         queries = None if X is None else self._schema.read(X)
         with precision(self._schema.dtype):
             distances, indices = find_nearest(self._index, queries, k)
+        if X is None:
+            absent = self._absent()
+            distances[absent], indices[absent] = np.inf, absent[:, None]
         return (distances, indices.astype(np.intp)) if return_distance else indices.astype(np.intp)
 
     @reads

@@ -26,7 +26,7 @@ class Record(NamedTuple):
         fair = np.flatnonzero(np.isfinite(margins))[-_LATEST:]
         with np.errstate(divide="ignore", over="ignore"):
             rounded = np.exp2(np.round(2 * np.log2(margins[fair].astype(float))) / 2)
-        new = start + fair, rounded, winners[fair], winners[fair] == truth[fair]
+        new = Record(start + fair, rounded, winners[fair], winners[fair] == truth[fair])
         return type(self)(*(np.append(*pair)[-_LATEST:] for pair in zip(self, new, strict=True)))
 
     def recoded(self, recoding: Codes, without: AnyArray = ()) -> Self:
