@@ -1,19 +1,14 @@
 """Exact instance-based learning in JAX, around the Incremental Hypersphere Classifier.
 
-The core needs JAX and NumPy alone. Whatever needs scikit-learn or pandas loads on first use.
+Each name loads on first use. The core needs neither scikit-learn nor pandas.
 """
 
 import importlib
 import time
 from typing import TYPE_CHECKING, Any
 
-from ihc_jax import metrics
-from ihc_jax.knn import knn_vote
-from ihc_jax.search import nearest, pairwise
-from ihc_jax.spheres import Spheres, class_scores, classify, fit_spheres
-
 if TYPE_CHECKING:
-    from ihc_jax import datasets, plots, stream, study, tables
+    from ihc_jax import datasets, metrics, plots, stream, study, tables
     from ihc_jax.estimators import (
         FeatureWeighter,
         IHCClassifier,
@@ -27,7 +22,10 @@ if TYPE_CHECKING:
         PreparedClassifier,
         load,
     )
-    from ihc_jax.tables import read_table
+    from ihc_jax.knn import knn_vote
+    from ihc_jax.search import nearest, pairwise
+    from ihc_jax.spheres import Spheres, class_scores, classify, fit_spheres
+    from ihc_jax.tables._read import read_table
 
 __version__ = "0.2.0"
 
@@ -62,7 +60,7 @@ __all__ = [
 #: A cache must not trust the source files if they were edited after this.
 _IMPORTED_AT = time.time()
 
-_LAZY_MODULES = ("datasets", "plots", "stream", "study", "tables")
+_LAZY_MODULES = ("datasets", "metrics", "plots", "stream", "study", "tables")
 _LAZY_NAMES = {
     "FeatureWeighter": "estimators",
     "IHCClassifier": "estimators",
@@ -74,8 +72,15 @@ _LAZY_NAMES = {
     "MetricEnsembleClassifier": "estimators",
     "NearestNeighbors": "estimators",
     "PreparedClassifier": "estimators",
+    "Spheres": "spheres",
+    "class_scores": "spheres",
+    "classify": "spheres",
+    "fit_spheres": "spheres",
+    "knn_vote": "knn",
     "load": "estimators",
-    "read_table": "tables",
+    "nearest": "search",
+    "pairwise": "search",
+    "read_table": "tables._read",
 }
 
 

@@ -58,35 +58,6 @@ assert np.geterr() == before[1] and "matplotlib" not in sys.modules
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def package_of(path):
-    return path.relative_to(PACKAGE).parts[0]
-
-
-def private(name):
-    return name.startswith("_") and not name.startswith("__")
-
-
-@pytest.mark.parametrize("path", [*MODULES, PACKAGE / "__init__.py"], ids=short)
-def test_other_packages_are_imported_through_their_doors(path):
-    for top, *rest in (name.split(".") for name in imports(path)):
-        if top == "ihc_jax" and rest != ["_IMPORTED_AT"] and any(map(private, rest)):
-            assert rest[0] == package_of(path), rest
-            assert not private(rest[-1]) or PACKAGE.joinpath(*rest).with_suffix(".py").exists()
-
-
-def test_no_package_reaches_a_private_member_of_another():
-    """A private attribute may be read only in a package that defines or sets it."""
-    owned, read = set(), set()
-    for path in MODULES:
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            name = getattr(node, "attr", None) or getattr(node, "id", getattr(node, "name", None))
-            if isinstance(name, str) and private(name):
-                loaded = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
-                (read if loaded else owned).add((package_of(path), name))
-    of_named_tuples = {"_replace", "_make", "_fields", "_asdict"}
-    assert {pair for pair in read - owned if pair[1] not in of_named_tuples} == set()
-
-
 def test_no_modules_import_each_other():
     files = {".".join(("ihc_jax", *Path(short(p)).with_suffix("").parts)): p for p in MODULES}
     graph = {

@@ -67,6 +67,23 @@ def test_an_unseen_category_differs_from_all():
         assert model.predict(query) == ["b"]
 
 
+def test_a_query_or_a_label_is_known_in_another_letter_case():
+    X, y = pd.DataFrame({"colour": ["red", "blue", "Tan", "TAN"]}), ["low", "high", "low", "low"]
+    model = ihc.KNNClassifier(1, metric="gower").fit(X, y)
+    asked = pd.DataFrame({"colour": ["Blue", " RED", "tan", "TAN"]})
+    assert_array_equal(model.kneighbors(asked)[0].ravel(), [0, 0, 1, 0])
+    assert model.score(asked, ["High", "LOW", "low", "other"]) == 0.75
+    # Training rows are taken at their word, however they arrive.
+    assert encoded(X)[0].extend(asked[:1], False)[0].categories[0][-1] == "Blue"
+
+
+@pytest.mark.parametrize("scale", ["range", "standard", None])
+def test_an_unseen_value_lies_between_a_columns_two(scale):
+    preparer = ihc.study.Preparer(scale).fit(pd.DataFrame({"colour": ["red", "blue", "red"]}))
+    red, blue, green = preparer.transform(pd.DataFrame({"colour": ["red", "blue", "green"]}))
+    assert red != blue and green - red == pytest.approx(blue - green)
+
+
 def test_named_columns_join_the_detected_ones(table):
     metric = ihc.metrics.WeightedSum([ihc.metrics.HEOM(["count"]), "hvdm"])
     members = ihc.KNNClassifier(1, metric=metric).fit(table, list("aabb")).metric_.metrics

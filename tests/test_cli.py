@@ -1,9 +1,12 @@
 """The command, from a file to its report."""
 
 import argparse
+import doctest
 import itertools
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,7 @@ from ihc_jax.cli import _compare, _options, _output, _study, main
 
 X, Y = mixed_table()
 TARGET, LABEL = r"<b>kind</b> & 5%_$\x", "=<script>1</script>"
+MANUAL = (Path(__file__).parents[1] / "book" / "cli.md").read_text("utf-8")
 DAYS = pd.date_range("2024-01-01", periods=60)
 
 
@@ -67,7 +71,7 @@ def test_options_choose_the_columns_and_the_folds(monkeypatch, capsys, options, 
     assert list(found.X) == inputs.split()
     assert times is None or pd.Series(times).is_monotonic_increasing
     exec(code, scope := {})
-    pd.testing.assert_frame_equal(scope["X"], found.X)
+    pd.testing.assert_frame_equal(scope["X"], found.X.reset_index(drop=True))
     monkeypatch.setattr(_compare, "carry_out", stop)
     assert main(arguments) == 130
     assert f"({folds})" in capsys.readouterr().out
@@ -87,7 +91,7 @@ def test_options_choose_the_columns_and_the_folds(monkeypatch, capsys, options, 
         ("compare trees.csv --target age", "continuous"),
         ("compare trees.csv --target day", "like an ID"),
         ("compare trees.csv --target kind --drop kind", "cannot be dropped"),
-        ("compare trees.csv --target kind --drop 1,2,3,4,6", "No input column"),
+        ("compare trees.csv --target kind --drop 1,2,3,4,6,9", "No input column"),
         ("compare trees.csv --target kind --repeats 0", "at least 1"),
         ("compare trees.csv --target kind --seed -1", "seed"),
         ("compare trees.csv --target kind --metrics manhatan", "manhattan"),
@@ -127,18 +131,79 @@ def test_a_failed_write_leaves_the_folder_as_it_was(monkeypatch, owner, step):
             raise OSError("No space left on device")
         return real(*arguments)
 
-    _output.publish(Path("out"), {"a": b"old", "other": b"mine"}, False)
+    def publish(files, overwrite):
+        _output.publish({Path("out", name): data for name, data in files.items()}, overwrite)
+
+    publish({"a": b"old", "other": b"mine"}, False)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(owner, step, fail_on_last)
-        _output.publish(Path("out"), dict.fromkeys("abc", b"new"), True)
+        publish(dict.fromkeys("abc", b"new"), True)
     assert contents() == {"a": b"old", "other": b"mine"}
-    _output.publish(Path("out"), {"a": b"new"}, True)
+    publish({"a": b"new"}, True)
     assert contents() == {"a": b"new", "other": b"mine"}
 
 
 def test_text_is_not_a_formula_in_a_spreadsheet():
     table = pd.DataFrame({"@name": ["=1+1", "-x", "plain"], "value": [-1, 2, 3]})
     assert _output.as_csv(table) == b"'@name,value\n'=1+1,-1\n'-x,2\nplain,3\n"
+
+
+@pytest.mark.parametrize(
+    ("harmless", "risky"),
+    [
+        ("+", "+A1"),
+        ("+4412345", "+1+1"),
+        ("+44 20 7946", "-2+3+cmd|x"),
+        ("-5%", " =1"),
+        ("+/-", "@x"),
+    ],
+)
+def test_harmless_text_is_written_as_it_is(harmless, risky):
+    written = _output.as_csv(pd.DataFrame({"u": [harmless, risky]})).decode()
+    assert written == f"u\n{harmless}\n'{risky}\n"
+
+
+#: The interrupt comes where Python loses it, in a callback of the garbage collector, or as the
+#: results are moved in.
+INTERRUPTED = """
+import gc, os, pathlib, signal, sys
+from ihc_jax.cli import main
+assert "jax" not in sys.modules
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
+interrupt, replace = lambda: signal.raise_signal(signal.SIGINT), pathlib.Path.replace
+if sys.argv.pop() == "early":
+    gc.callbacks.append(lambda *_: "jax" in sys.modules and interrupt())
+else:
+    def moving(draft, target):
+        if target.name == "model":
+            interrupt()
+        return replace(draft, target)
+    pathlib.Path.replace = moving
+sys.exit(main())
+"""
+
+
+@pytest.mark.parametrize("when", ["early", "late"])
+def test_an_interrupt_is_never_lost(when):
+    Path("out").mkdir()
+    for path in Path("out/report.html"), Path("out/model"):
+        path.write_text("mine")
+    options = "--metrics gower --repeats 1 --out out --save out/model --overwrite --no-progress"
+    arguments = f"compare trees.csv --target kind {options} {when}".split()
+    done = subprocess.run(
+        [sys.executable, "-c", INTERRUPTED, *arguments],
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr) == (130, "ihc-jax: interrupted\n")
+    assert [path.read_text() for path in Path("out").iterdir()] == ["mine"] * 2
+
+
+def test_too_many_columns_are_refused_before_they_are_read(capsys, monkeypatch):
+    monkeypatch.delattr(pd, "read_csv")
+    Path("wide.csv").write_text((",".join(["1"] * 20_000) + "\n") * 9)
+    assert main(["compare", "wide.csv", "--target", "1"]) == 2
+    assert "limit of 10,000 columns" in capsys.readouterr().err
 
 
 def test_study_reruns_the_paper(capsys):
@@ -150,9 +215,21 @@ def test_study_reruns_the_paper(capsys):
     assert re.search(rf"iris .* {100 * best:.1f}\n", capsys.readouterr().out)
 
 
+def test_the_manuals_samples_are_what_the_command_prints(capsys):
+    rows, species = ihc.datasets.load("iris", encode=False)
+    table = pd.DataFrame({"id": range(1, 151)}).join(rows).assign(species=species)
+    table.to_csv("iris.csv", index=False)
+    table.iloc[::70].to_csv("new.csv", index=False)
+    samples = re.findall(r"```console\n\$ ihc-jax (.*?)\n(.*?)```", MANUAL, re.DOTALL)
+    assert len(samples) == 3
+    for command, shown in samples:
+        assert main([*command.split(), "--no-progress"]) == 0
+        printed = "".join(capsys.readouterr())
+        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+
+
 def test_the_manual_lists_every_option():
-    manual = (Path(__file__).parents[1] / "book" / "cli.md").read_text("utf-8")
     actions = _options.parser()._actions
     commands = next(a for a in actions if isinstance(a, argparse._SubParsersAction)).choices
     flags = {flag for c in commands.values() for a in c._actions for flag in a.option_strings}
-    assert set(re.findall(r"`(--[a-z-]+)", manual)) >= flags - {"-h"}
+    assert set(re.findall(r"`(--[a-z-]+)", MANUAL)) >= flags - {"-h"}

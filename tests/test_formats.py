@@ -38,6 +38,7 @@ def read(tmp_path):
         ("{p,q}", "{ 'p', \"q\" } % it's the class"),
         ("{p,q}", "{p,q," + ",".join(f"level{i}" for i in range(26)) + "} % the class"),
         ("1,p", "1,p % a note"),
+        ("1,p", "1,p%note"),
         ("1,p", "1,p,"),
         ("1,p", "1,p,{3}"),
         ("1,p", "{0 1} {3}"),
@@ -49,6 +50,11 @@ def read(tmp_path):
 def test_arff_as_weka_and_moa_write_it(read, caplog, old, new):
     assert read(ARFF.replace(old, new)) == {"u": [1, 2], "kind": ["p", "q"]}
     assert ("weights" in caplog.text) == ("{3}" in new)
+
+
+def test_only_a_bare_question_mark_is_missing_in_arff(read):
+    text = ARFF.replace("{p,q}", "{'?',q}").replace("1,p", "1,'?'\n3,?")
+    assert read(text) == {"u": [1, 2], "kind": ["?", "q"]}
 
 
 def test_arff_is_read_as_it_is_declared(read):

@@ -110,8 +110,8 @@ def test_every_row_gets_a_line_and_odd_values_get_a_note(predict):
         "'age' has 1 value far outside",
         "5000 on row 6",
         "1 row had no values at all, from row 8",
-        "1 empty row at the end",
-        "cannot predict: 'ash'",
+        "Left out 2 empty rows",
+        "'kind' has 1 row with a category that is unseen in training: 'ash'",
         "Score on the 28 rows",
     ):
         assert words in notes
@@ -188,7 +188,7 @@ def test_without_names_columns_go_by_position(predict):
         assert found["prediction"].str.lstrip("'").tolist() == expected.tolist()
         assert ("Score" in notes) == (part is rows)
     rows.iloc[:, 2:].to_csv("new", index=False, header=False)
-    assert "needs the 3 input columns" in predict(model="m", status=2)[1]
+    assert "exactly its 3 columns" in predict(model="m", status=2)[1]
 
 
 def test_any_saved_classifier_serves(predict):

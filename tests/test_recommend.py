@@ -117,6 +117,55 @@ def test_groups_and_times_are_never_split(rng):
         assert key[train].max() < key[test].min()
 
 
+def draw(rng, n, *levels):
+    """Return columns of so many categories, or of measurements for 0."""
+    columns = [rng.integers(k, size=n).astype(str) if k else rng.normal(size=n) for k in levels]
+    return pd.DataFrame(dict(enumerate(columns)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("levels", "again"),
+    [((0, 0, 0), 100), ((0, 0, 3), 7), ((0, 2), 30), ((0,), 300), ((3,) * 6, 100), ((4,) * 8, 40)],
+)
+def test_copies_of_a_row_stay_in_one_fold(seed, levels, again):
+    rng = np.random.default_rng(seed)
+    source = rng.permutation(np.append(range(100), np.arange(again) % 100))
+    table, labels = draw(rng, 100, *levels).iloc[source], rng.integers(2, size=100)[source]
+    n = len(source)
+    for options in {}, {"groups": source // 3 + 99 * (np.arange(n) < 3)}, {"times": np.arange(n)}:
+        found = plan(table, labels, 1, **options)
+        assert "Copies of a row" in found.description
+        for train, test in sum(found.inner, found.outer):
+            assert not set(source[train]) & set(source[test])
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("levels", [(2, 2, 2), (3, 3, 3), (5, 5, 5), (40,), (3,) * 5])
+def test_rows_that_are_equal_by_chance_are_not_copies(seed, levels):
+    rng = np.random.default_rng(seed)
+    table, labels = draw(rng, 300, *levels), rng.integers(2, size=300)
+    found = plan(table, labels, 1)
+    np.testing.assert_equal(found.outer, ihc.study.folds(labels, repeats=1))
+    # Written twice, each record is still tested as often as it is left out of training.
+    twice = plan(pd.concat([table, table]), np.tile(labels, 2), 1)
+    records = np.tile(table.assign(y=labels).groupby([*table, "y"]).ngroup(), 2)
+    assert not any((np.bincount(records[test]) % 2).any() for _, test in twice.outer)
+
+
+def test_random_labels_written_twice_score_as_chance(rng):
+    rows = np.tile(np.arange(30), 2)
+    labels = rng.permutation(Y)[rows]
+    found = ihc.study.recommend(X.iloc[rows], labels, metrics=["gower"], repeats=2, progress=False)
+    assert found.estimate[0] < 0.55
+
+
+def test_one_setting_is_put_in_the_singular():
+    answer = ihc.study.recommend(X, Y, metrics=["gower"], gravities=1, repeats=1, progress=False)
+    text = " ".join(f"{answer.protocol} {answer}".split())
+    assert "1 setting on" in text and "settings" not in text and "the F-score to expect" in text
+
+
 def test_a_large_table_gets_fewer_repeats_and_is_told_so(rng):
     assert plan().settings["repeats"] == 10
     large = plan(rng.random((20_000, 4)), np.arange(20_000) % 2)

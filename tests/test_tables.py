@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import ihc_jax as ihc
-from ihc_jax.tables import _delimited, _open
+from ihc_jax.tables import _delimited, _grid
 
 CLEAN = """length,weight,soil,kind
 1.5,1200.25,clay,Café
@@ -110,9 +110,7 @@ def test_a_file_with_no_header_keeps_its_first_row(read, sep):
     assert_is_the_table((inputs.set_axis(X.columns, axis=1), labels.rename("kind")))
 
 
-def test_a_column_has_one_type_whatever_each_block_of_rows_holds(read, monkeypatch):
-    monkeypatch.setattr(_delimited, "_BLOCK_CELLS", 1)
-    monkeypatch.setattr(_delimited, "_BLOCK_ROWS", 10)
+def test_a_column_has_one_type_whatever_its_first_rows_hold(read):
     columns = {
         "late_fraction": [1] * 39 + [2.5],
         "late_gap": [3] * 30 + [""] * 10,
@@ -206,7 +204,7 @@ def test_a_faulty_file_is_refused(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize(("module", "limit"), [(_open, "MAX_BYTES"), (_delimited, "MAX_CELLS")])
+@pytest.mark.parametrize(("module", "limit"), [(_grid, "MAX_BYTES"), (_delimited, "MAX_CELLS")])
 def test_size_limits_apply_after_decompression(read, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 1000)
     with pytest.raises(ValueError, match="size limit of 1,000"):
@@ -216,7 +214,7 @@ def test_size_limits_apply_after_decompression(read, monkeypatch, module, limit)
 def test_labels_and_codes_keep_their_meaning(read):
     assert read("u,kind\n1,1.0\n2,2\n")[1].tolist() == [1, 2]
     assert read("u,kind\n1,01\n2,1\n")[1].tolist() == ["01", "1"]
-    assert read("u,kind\n1,1\n2,NA\n")[1].tolist() == ["1", "NA"]
+    assert read("u,kind\n1,1\n2,NA\n", categorical="kind")[1].tolist() == ["1", "NA"]
     doors = read("doors,kind\n" + "2,a\n4,b\n5more,a\n" * 2)[0]["doors"]
     assert doors.tolist() == ["2", "4", "5more"] * 2
     assert read("side,kind\ninf,a\nsup,b\n")[0]["side"].tolist() == ["inf", "sup"]
@@ -230,31 +228,50 @@ def test_what_was_assumed_is_logged(read, caplog):
         assert words in caplog.text
 
 
-def test_the_account_finds_what_would_spoil_a_study(rng):
-    y = pd.Series(np.repeat(["a", "b", "c"], [50, 48, 2]), name="kind")
-    columns = {
-        "size": np.where(rng.random(100) < 0.1, np.nan, rng.normal(size=100) + (y == "a")),
-        "price": rng.permutation(np.arange(100) * 997 + 10**5),
-        "soil": rng.choice(["clay", "sand"], 100),
-        "row": np.arange(100),
-        "plot_id": rng.integers(30, size=100),
-        "owner": [f"person {i}" for i in rng.permutation(100)],
-        "seen": pd.date_range("2024-01-01", periods=100).strftime("%d/%m/%Y"),
-        "site": "north",
-        "notes": np.nan,
-        "code": y.map({"a": 7, "b": 3, "c": 5}),
-        "outcome": (y == "a") + 2 * (y == "c") + rng.random(100) / 2,
+def test_the_account_drops_only_what_cannot_help(rng):
+    y = pd.Series(np.repeat(["a", "b", "c"], [100, 98, 2]), name="kind")
+    code = y.map({"a": 7, "b": 3, "c": 5})
+    days = pd.date_range("2024-01-01", periods=200)
+    useless = {
+        "empty": [np.nan],
+        "constant": ["north", 4.5],
+        "copies the target": [
+            code,
+            y.str.upper(),
+            code.mask(y.index % 30 == 0),
+            code.mask(y == "a"),
+        ],
+        "looks like an ID": [
+            np.arange(200),
+            np.arange(700, 500, -1),
+            np.delete(range(205), range(5, 200, 40)),
+        ],
+        "differs in nearly every row": [rng.permutation(200).astype(str), days, days.astype(str)],
     }
-    found = ihc.tables.account(pd.DataFrame(columns), y)
-    assert found.columns["finding"].tolist() == [
-        *["", "", "", "looks like an ID and gives the class away"],
-        *["looks like an ID", "looks like an ID", "looks like a date", "constant", "empty"],
-        *["gives the class away"] * 2,
-    ]
-    assert list(found.X) == ["size", "price", "soil"]
-    assert found.columns["missing"]["size"] == np.isnan(columns["size"]).sum()
+    useful = {
+        "": [
+            np.where(rng.random(200) < 0.1, np.nan, rng.normal(size=200) + (y == "a")),
+            rng.permutation(200) + 1,
+            rng.integers(30, size=200),
+            np.arange(200) % 24,
+            rng.choice(["ticked", None], 200),
+            rng.choice(days[:9], 200),
+        ],
+        "gives the class away": [code + rng.random(200), y + rng.choice(["1", "2"], 200)],
+        "has many categories": [(rng.permutation(200) % 120).astype(str)],
+    }
+    findings, columns = zip(
+        *((finding, c) for finding, some in (useless | useful).items() for c in some), strict=True
+    )
+    for name in "x", "id_", "date_":
+        table = pd.DataFrame({f"{name}{i}": column for i, column in enumerate(columns)})
+        found = ihc.tables.account(table, y)
+        assert found.columns["finding"].tolist() == list(findings)
+        assert list(found.X) == list(table)[-9:]
     assert "Rare classes, with under 5 rows: 'c'" in str(found)
-    assert "code" in ihc.tables.account(pd.DataFrame(columns), y, keep="code").X
+    assert "Suspicious, but kept: 'date_19', 'date_20', 'date_21'" in str(found)
+    assert "date_3" in ihc.tables.account(table, y, keep="date_3").X
+    ihc.study.Preparer().fit(found.X)
 
 
 def test_the_account_counts_duplicates_and_spares_classes_that_are_merely_far_apart(rng):

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from ihc_jax.cli import _interrupts
 from ihc_jax.cli._options import parser
 
 __all__ = ["main"]
@@ -20,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     >>> main(["compare", "no-such-file.csv", "--target", "class"])
     2
     """
+    if argv is None:  # The process is the command's own.
+        _interrupts.stop_on_interrupt()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Any label can be printed, in any locale.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -36,6 +39,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"ihc-jax: error: {message}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("ihc-jax: interrupted", file=sys.stderr)
-        return 130
+        sys.stderr.write(_interrupts.MESSAGE)
+        return _interrupts.STATUS
     return 0

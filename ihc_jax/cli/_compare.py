@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import sys
 import textwrap
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,18 +13,14 @@ from ihc_jax.cli._options import names, reading_options
 from ihc_jax.cli._output import check_file, check_folder, publish
 from ihc_jax.cli._report import FILES, report_files
 from ihc_jax.cli._times import as_times
-from ihc_jax.study import GRAVITIES, MAX_ROWS, Recommendation, carry_out, plan
-from ihc_jax.tables import (
-    Account,
-    Dialect,
-    Typed,
-    account,
-    find_column,
-    find_columns,
-    listed,
-    quoted,
-    read,
-)
+from ihc_jax.common._files import Content
+from ihc_jax.common._words import listed, quoted
+from ihc_jax.estimators.storage import content
+from ihc_jax.study import GRAVITIES, MAX_INPUTS, MAX_ROWS, Recommendation, carry_out, plan
+from ihc_jax.tables import Account, account
+from ihc_jax.tables._names import Typed, find_column, find_columns
+from ihc_jax.tables._read import read
+from ihc_jax.tables._source import Dialect
 
 
 class Loaded(NamedTuple):
@@ -34,9 +31,8 @@ class Loaded(NamedTuple):
     times: Any
     #: The Python that reads the same table.
     code: str
-    #: All the file's columns but the target, and the file's line for each row.
+    #: All the file's columns but the target.
     inputs: list[str]
-    lines: Any
 
 
 def _load(options: argparse.Namespace) -> Loaded:
@@ -53,7 +49,11 @@ def _load(options: argparse.Namespace) -> Loaded:
         categorical + grouping,
         Dialect(**reading),
         MAX_ROWS,
+        MAX_INPUTS + len(drop),
     )
+    X.index = y.index = lines
+    if options.target.isdecimal() and y.name == options.target:
+        notes.append(f"The target {y.name} was taken as a column's name, not as a position.")
     dropped, nominal = find_columns(columns, drop), find_columns(columns, categorical)
     if dropped:
         notes.append(f"Dropped as asked: {listed(dropped, 20)}.")
@@ -78,17 +78,13 @@ def _load(options: argparse.Namespace) -> Loaded:
     call = ", ".join([repr(options.file), *(f"{k}={v!r}" for k, v in arguments.items())])
     found = dataclasses.replace(found, notes=(*notes, *found.notes))
     code = f"import ihc_jax as ihc\nX, y = ihc.read_table({call})"
-    return Loaded(found, groups, times, code, [name for name in columns if name != y.name], lines)
+    return Loaded(found, groups, times, code, [name for name in columns if name != y.name])
 
 
-def _save(options: argparse.Namespace, table: Loaded, answer: Recommendation) -> None:
+def _saved(table: Loaded, answer: Recommendation) -> Content:
     """Refit the winner on all rows, which are named by their lines in the file, and save it."""
-    X = table.found.X.reindex(columns=table.inputs).set_axis(table.lines)
-    model = answer.model.set_params(missing=options.missing).fit(X, table.found.y)
-    check_folder(options.save.parent, [options.save.name], options.overwrite, "--save")
-    options.save.parent.mkdir(parents=True, exist_ok=True)
-    model.save(options.save, row_names=True)  # They are the numbers of lines.
-    print(f"\n# The model is {str(options.save)!r}. Apply it with: ihc-jax predict MODEL FILE")
+    model = answer.model.fit(table.found.X.reindex(columns=table.inputs), table.found.y)
+    return content(model, row_names=True)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -115,12 +111,19 @@ def run(options: argparse.Namespace) -> None:
     answer = carry_out(chosen, options.progress)
     code = f"{table.code}\n{dataclasses.replace(answer, columns=None).code}"  # X has no others.
     print(answer, "To fit the winner:", code, sep="\n\n")
+    sys.stdout.flush()
+    files: dict[Path, Content] = {}
     if options.out:
         subject = f"{quoted(found.y.name)} in {Path(options.file).name}"
         given = {
             name: value for name in ("file", "groups", "time") if (value := vars(options)[name])
         }
-        publish(options.out, report_files(subject, found, answer, code, given), options.overwrite)
+        report = report_files(subject, found, answer, code, given)
+        files = {options.out / name: data for name, data in report.items()}
+    if options.save:
+        files[options.save.resolve()] = _saved(table, answer)
+    publish(files, options.overwrite)
+    if options.out:
         print(f"\n# The report is {str(options.out / 'report.html')!r}.")
     if options.save:
-        _save(options, table, answer)
+        print(f"\n# The model is {str(options.save)!r}. Apply it with: ihc-jax predict MODEL FILE")

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ihc_jax import __version__
-from ihc_jax.search import TIE_RULES
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,7 +22,8 @@ def _add_common(command: argparse.ArgumentParser, repeats: str, ties: str) -> No
     add("--out", type=Path, metavar="DIR", help="write scores, a table, figures and a report here")
     add("--overwrite", action="store_true", help="replace earlier results")
     add("--seed", type=int, default=0, metavar="N", help="seed of the folds (default: 0)")
-    add("--ties", choices=TIE_RULES, default=ties, help=f"rule for equal scores (default: {ties})")
+    rules = "vote", "first", "last"  # Spelled out, as the module that has them imports JAX.
+    add("--ties", choices=rules, default=ties, help=f"rule for equal scores (default: {ties})")
     add("--no-progress", dest="progress", action="store_false", help="show no progress bar")
 
 
@@ -37,7 +37,7 @@ def _add_compare(command: argparse.ArgumentParser) -> None:
 
     columns = command.add_argument_group("columns")
     _several(columns, "--drop", "COLUMN", "leave these out")
-    _several(columns, "--keep", "COLUMN", "use these, even if they look like IDs, dates or leaks")
+    _several(columns, "--keep", "COLUMN", "use these, although the account would drop them")
     _several(
         columns, "--categorical", "COLUMN", "use these as categories, even if they are numbers"
     )
@@ -76,7 +76,9 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--sep", metavar="CHARACTER", help="the separator: a character, tab or space")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--encoding", metavar="NAME", help="such as cp1251 or shift_jis")
-    add("--skip-rows", type=int, default=0, metavar="N", help="lines to pass over at the top")
+    add("--skip-rows", type=int, metavar="N", help="lines to pass over at the top")
+    text = "lines that are not data; with none, a last row of sums is data"
+    add("--skip-lines", type=int, nargs="*", metavar="N", help=text)
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     _several(reading, "--missing", "MARK", "marks of a missing value, besides ? and an empty cell")
 
@@ -107,9 +109,8 @@ def parser() -> argparse.ArgumentParser:
 
 def reading_options(options: argparse.Namespace) -> dict[str, Any]:
     """Return the options of ``read_table`` that were given."""
-    kinds = "missing", "sep", "decimal", "encoding", "skip_rows", "sheet"
-    given = {name: getattr(options, name) for name in kinds if getattr(options, name)}
-    return given if options.header is None else given | {"header": options.header}
+    kinds = "missing", "header", "sep", "decimal", "encoding", "skip_rows", "skip_lines", "sheet"
+    return {name: value for name in kinds if (value := getattr(options, name)) is not None}
 
 
 def names(values: list[str]) -> list[str]:

@@ -16,20 +16,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ihc_jax import __version__
-from ihc_jax.common import write_files
+from ihc_jax.cli._interrupts import last_step
+from ihc_jax.common._files import Content, write_files
 from ihc_jax.study import render
 
-_FORMULA, _NEGATIVE = re.compile(r"\s*[-=+@]"), re.compile(r"-[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+#: What a spreadsheet would run. Signs alone, or a sign and a number, it shows as they are.
+_FORMULA = re.compile(r"\s*(?![-+=@/]+\Z|[-+][\d., ]+([eE][-+]?\d+)?%?\Z)[-=+@]")
 
 
 def as_csv(table: pd.DataFrame) -> bytes:
     """Write a table in which no text can pass for a formula in a spreadsheet."""
 
     def defuse(cell: Any) -> Any:
-        is_formula = (
-            isinstance(cell, str) and _FORMULA.match(cell) and not _NEGATIVE.fullmatch(cell)
-        )
-        return f"'{cell}" if is_formula else cell
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     safe = table.apply(lambda c: c if c.dtype.kind in "biuf" else c.astype(object).map(defuse))
     return safe.rename(columns=defuse).to_csv(index=False, lineterminator="\n").encode()
@@ -96,14 +95,14 @@ def check_file(path: Path, overwrite: bool, option: str, inputs: Iterable[str | 
     check_folder(path.parent, [path.name], overwrite, option)
 
 
-def publish(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
-    """Write all the files. A failure leaves the folder as it was, or absent."""
-    check_folder(folder, files, overwrite)
-    with contextlib.ExitStack() as undoing:
-        if not folder.exists():
-            folder.mkdir(parents=True)
-            undoing.callback(folder.rmdir)
-        write_files(
-            {folder / name: content for name, content in files.items()}, through_links=False
-        )
+def publish(files: Mapping[Path, Content], overwrite: bool) -> None:
+    """Write all of a command's files. A failure or an interrupt leaves things as they were."""
+    with last_step(), contextlib.ExitStack() as undoing:
+        for path in files:
+            check_folder(path.parent, [path.name], overwrite)
+            for folder in reversed(path.absolute().parents):
+                if not folder.exists():
+                    folder.mkdir()
+                    undoing.callback(folder.rmdir)
+        write_files(files, through_links=False)
         undoing.pop_all()

@@ -5,20 +5,25 @@ import io
 import sys
 import textwrap
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 from ihc_jax.cli._options import reading_options
 from ihc_jax.cli._output import as_csv, check_file, publish
 from ihc_jax.common import progress_bar
-from ihc_jax.estimators import expectations, load
+from ihc_jax.common._words import counted, listed, quoted
+from ihc_jax.estimators import KernelClassifier, expectations, load
 from ihc_jax.study import score
-from ihc_jax.tables import Dialect, Typed, counted, quoted, read_queries
+from ihc_jax.tables._names import Typed
+from ihc_jax.tables._queries import read_queries
+from ihc_jax.tables._source import Dialect
 
 #: The rows that are predicted at a time.
 _CHUNK = 8192
@@ -35,10 +40,23 @@ def _answers(model: Any, X: Any, explain: bool) -> pd.DataFrame:
     table = pd.DataFrame(shares, columns=[f"probability_{label}" for label in model.classes_])
     table.insert(0, "prediction", model.classes_[shares.argmax(axis=1)])
     if explain:
-        found = model.explain(X, details=True)
-        first = found.iloc[:: len(found) // len(X)].reset_index(drop=True)
-        table[list(_EXPLAINED.values())] = first[list(_EXPLAINED)].astype(object)
+        is_kernel = isinstance(getattr(model, "classifier_", model), KernelClassifier)
+        found = model.explain(X, details=True, **{"k": 1, "own_class": True} if is_kernel else {})
+        table[list(_EXPLAINED.values())] = found[list(_EXPLAINED)].astype(object).to_numpy()
     return table
+
+
+def _oddities(X: pd.DataFrame, ranges: NDArray[Any]) -> Iterator[str]:
+    """Name the empty columns, and numbers that lie past the training range by over its width."""
+    if len(empty := X.columns[X.isna().all()]):
+        yield f"These columns are empty, so each row lacks their values: {listed(empty, 12)}."
+    for (name, column), (low, high) in zip(X.items(), ranges, strict=True):
+        if high > low and (far := abs(column.values - (low + high) / 2) > 1.5 * (high - low)).any():
+            yield (
+                f"Column {quoted(name)} has {counted(far.sum(), 'value')} far outside the training "
+                f"range of {low:g} to {high:g}, such as {column[far].iloc[0]:g} on row "
+                f"{X.index[far][0]}. Check the unit, and any mark of a missing value."
+            )
 
 
 def _verdict(y: pd.Series, predicted: pd.Series) -> str:
@@ -73,12 +91,11 @@ def run(options: argparse.Namespace) -> None:
     X, y, carried, notes = read_queries(
         options.file,
         expected,
-        model.classes_.tolist(),
         Dialect(**reading_options(options)),
         options.target and Typed(options.target),
         [Typed(column) for column in options.carry or []],
     )
-    for note in notes:
+    for note in [*notes, *_oddities(X, expected.ranges)]:
         print(textwrap.fill(f"Note: {note}", 100, subsequent_indent="  "), file=sys.stderr)
     if not get_tags(model).input_tags.allow_nan and (gaps := X.isna()).any(axis=None):
         name = gaps.any().idxmax()
@@ -99,9 +116,9 @@ def run(options: argparse.Namespace) -> None:
                 bar(len(rows))
     answers = pd.concat(parts).set_axis(X.index)
     carried = carried.rename(columns=lambda name: f"input_{name}" if name in answers else name)
-    content = as_csv(pd.concat([carried, answers], axis=1))
+    content = as_csv(pd.concat([carried.reindex(X.index), answers], axis=1))
     if options.out:
-        publish(options.out.parent, {options.out.name: content}, options.overwrite)
+        publish({options.out: content}, options.overwrite)
         print(f"Wrote {counted(len(X), 'prediction')} to {str(options.out)!r}.")
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ihc_jax.cli._output import Report, as_csv
 from ihc_jax.study import Recommendation, as_latex, conclusions, plot_ranking, ranking_table
+from ihc_jax.study._scores import SCORE_NAMES
 from ihc_jax.tables import Account
 
 FILES = ("folds.csv", "nested.csv", "table.tex", "ranking.png", "ranking.pdf", "report.html")
@@ -28,7 +29,8 @@ _TERMS = {
     "winner is chosen again from the training rows alone, and is then scored on the test rows.",
 }
 _SCORES = {
-    "f_score": "The harmonic mean of the classes' mean precision and their mean recall. A class's "
+    "f_score": "The F-score is the harmonic mean of the classes' mean precision and their mean "
+    "recall. A class's "
     "precision is the share of its predictions that are right, and its recall is the share of its "
     "rows that are found. Every class counts alike, however rare.",
     "macro_f1": "The mean over the classes of each one's F1: twice its right predictions, over its "
@@ -83,9 +85,11 @@ def report_files(
     report.add("h2", "Ranking")
     report.add("p", answer.protocol)
     report.add_table(table)
+    chosen, figure = answer.settings["score"], plot_ranking(answer.ranking)
+    figure.axes[0].set_xlabel(f"Mean {SCORE_NAMES[chosen]} (%), with its 95% interval")
     report.add_figure(
         "ranking",
-        plot_ranking(answer.ranking),
+        figure,
         "Every setting, best first. Filled markers cannot be told apart from the best. The test "
         "pairs the folds, so it can separate settings whose intervals overlap.",
         "The means and intervals of the table above, as points and horizontal bars.",
@@ -97,7 +101,6 @@ def report_files(
     report.add_table(_columns(found, answer))
     report.add("p", *found.notes)
     report.add("h2", "Terms")
-    chosen = answer.settings["score"]
     report.add_terms(
         _TERMS | {chosen: _SCORES[chosen]} | (_BASELINES if "baselines" in answer.settings else {})
     )

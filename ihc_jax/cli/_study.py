@@ -80,5 +80,6 @@ def run(options: argparse.Namespace) -> None:
             "A point and a bar for each metric on each data set.",
         )
     files = {"folds.csv": as_csv(results), "table.tex": as_latex(tables[caption], caption).encode()}
-    publish(options.out, files | report.finish(settings), options.overwrite)
+    files |= report.finish(settings)
+    publish({options.out / name: content for name, content in files.items()}, options.overwrite)
     print(f"\nThe report is {str(options.out / 'report.html')!r}.")

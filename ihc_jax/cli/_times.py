@@ -6,7 +6,7 @@ import warnings
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from ihc_jax.tables import quoted
+from ihc_jax.common._words import quoted
 
 
 def as_times(column: pd.Series) -> pd.Series:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +12,10 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common import as_labels, as_list
-from ihc_jax.estimators.storage import save
+from ihc_jax.common import as_labels, as_list, write_files
+from ihc_jax.estimators.storage import content
 from ihc_jax.metrics import Metric, Precomputed, allows_nan, resolve
-from ihc_jax.schema import Schema, adopt, lock_attributes, reads, schema_for
+from ihc_jax.schema import UNSEEN, Schema, adopt, finder, lock_attributes, reads, schema_for
 
 
 def break_ties(values: NDArray[Any], winners: Any) -> NDArray[Any]:
@@ -89,7 +90,7 @@ class Estimator(BaseEstimator):
             Whether to write the stored rows' names from the training DataFrame's index, which may
             be private. Without them, ``explain`` gives a row's position as its name.
         """
-        save(self, path, row_names)
+        write_files({Path(path): content(self, row_names)})
 
     def _describe(
         self, X: ArrayLike, y: ArrayLike, metrics: Sequence[Metric], dtype: DTypeLike | None
@@ -112,6 +113,15 @@ class Classifier(ClassifierMixin, Estimator):
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of the rows of ``X`` that get their label in ``y``."""
         labels, predicted = as_labels(y), self.predict(X)
+        if labels.dtype.kind in "OU":  # As a category is, a label is known in another letter case.
+            classes = self.classes_.tolist()
+            find = finder(classes, "y", any_case=True)
+            strange = {
+                label for label in {*labels.ravel().tolist()} - {*classes} if isinstance(label, str)
+            }
+            for label in strange:
+                if (place := find(label)) != UNSEEN and isinstance(classes[place], str):
+                    labels = np.where(labels == label, classes[place], labels)
         alike = labels.dtype.kind + predicted.dtype.kind in ("ii", "uu", "bb", "UU")
         if alike and sample_weight is None and labels.shape == predicted.shape != (0,):
             return float(np.mean(labels == predicted))

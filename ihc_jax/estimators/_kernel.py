@@ -163,7 +163,9 @@ class KernelClassifier(Classifier):
         return np.asarray(self.classes_[winners])
 
     @reads
-    def explain(self, X: ArrayLike, k: int = 3, *, details: bool = False) -> "pd.DataFrame":
+    def explain(
+        self, X: ArrayLike, k: int = 3, *, details: bool = False, own_class: bool = False
+    ) -> "pd.DataFrame":
         """Name the ``k`` training rows that weigh most in each prediction.
 
         A score is also a weighted mean of the training labels, whose weights add up to about 1.
@@ -176,8 +178,11 @@ class KernelClassifier(Classifier):
         k : int, default 3
         details : bool, default False
             Whether to add ``row_name``, the row's name in the training DataFrame's index, and the
-            heaviest row of a class other than the prediction: its ``other_label``,
-            ``other_index``, ``other_weight`` and ``other_row_name``.
+            heaviest row of the second most probable class: its ``other_label``, ``other_index``,
+            ``other_weight`` and ``other_row_name``.
+        own_class : bool, default False
+            Whether the rows of the predicted class come first. One near row of another class may
+            weigh more than any of them.
 
         Returns
         -------
@@ -193,11 +198,14 @@ class KernelClassifier(Classifier):
         others, other_weights = np.empty_like(places[:, 0]), np.empty_like(weights[:, 0])
         with precision(rows.dtype):
             for block, influences in model.influences(rows):
-                some = np.argpartition(-influences, k - 1, axis=1)[:, :k]
-                order = np.argsort(-np.take_along_axis(influences, some, 1), axis=1)
+                is_own = model.labels == shares[block].argmax(axis=1)[:, None]
+                ranks = -influences + (own_class * (1 + np.ptp(influences))) * ~is_own
+                some = np.argpartition(ranks, k - 1, axis=1)[:, :k]
+                order = np.argsort(np.take_along_axis(ranks, some, 1), axis=1)
                 places[block] = np.take_along_axis(some, order, 1)
                 weights[block] = np.take_along_axis(influences, places[block], 1)
-                influences[model.labels == shares[block].argmax(axis=1)[:, None]] = -np.inf
+                rivals = np.where(is_own, -1, shares[block][:, model.labels])
+                influences[is_own | (rivals < rivals.max(axis=1, keepdims=True))] = -np.inf
                 others[block], other_weights[block] = influences.argmax(1), influences.max(1)
         columns = {
             "prediction": self.classes_[shares.argmax(axis=1)].repeat(k),

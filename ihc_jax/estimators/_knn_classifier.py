@@ -154,7 +154,7 @@ class KNNClassifier(NeighborsBase, Classifier):
         X : array or DataFrame of shape (n, features)
         details : bool, default False
             Whether to add the columns of :meth:`IHCClassifier.explain` on the rows' names, and on
-            the nearest row of another class.
+            the nearest row of the class that has the next most votes.
 
         Returns
         -------
@@ -162,13 +162,19 @@ class KNNClassifier(NeighborsBase, Classifier):
             One row for each query, with the ``prediction``, and the training row's position
             (``index``) and ``distance``.
         """
-        queries, winners = self._schema.read(X), self._winners(X, shares=False)[0]
+        queries, (winners, shares) = self._schema.read(X), self._winners(X, shares=True)
+        is_winner = np.arange(len(self.classes_)) == winners[:, None]
+        others = np.where(is_winner, -1, shares)
+        # Several classes may be level in second place, with no vote at all, say.
+        is_second = ~is_winner & (others == others.max(axis=1, keepdims=True))
         shape = 1 + details, len(queries)
-        distances, rows = np.empty(shape, queries.dtype), np.empty(shape, np.intp)
-        for code in np.unique(winners):
-            asked, own = winners == code, self._targets == code
-            for i, marked in enumerate([own, ~own][: shape[0]]):
-                distances[i, asked], rows[i, asked] = self._nearest_among(marked, queries[asked])
+        distances, rows = np.full(shape, np.inf, queries.dtype), np.full(shape, -1)
+        for i, wanted in enumerate([is_winner, is_second][: shape[0]]):
+            for code in np.flatnonzero(wanted.any(axis=0)):
+                asked = wanted[:, code]
+                distance, row = self._nearest_among(self._targets == code, queries[asked])
+                rows[i, asked] = np.where(distance < distances[i, asked], row, rows[i, asked])
+                distances[i, asked] = np.minimum(distance, distances[i, asked])
         columns = {"prediction": self.classes_[winners], "index": rows[0], "distance": distances[0]}
         if details:
             labels = self.classes_[self._targets[rows[1]]]

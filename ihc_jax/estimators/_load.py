@@ -49,6 +49,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         column's ``categories``, ``rows_seen``, and ``retention`` (null if the memory is unbounded).
         It lists as ``undecided`` the columns that have had no value, and may give ``row_names``.
         ``pinned`` marks the codes that the metric's statistics refer to. An erased name is null.
+        ``reading`` is JSON text, if ``read_table`` gave the table: the file's ``encoding``, ``sep``
+        and ``missing`` marks, and the columns' decimal ``marks`` and ``units``.
         A stream's ``record`` has its latest predictions' positions, margins, classes and successes.
         An array in it is ``{"array": entry}``. A metric is ``{"metric": name, "fields": {...}}``,
         with the name of its class in :mod:`ihc_jax.metrics`.

@@ -46,8 +46,8 @@ class PreparedClassifier(Classifier):
     columns : list of str, optional
         The columns to use. By default all those of the training table.
     missing : list of str, optional
-        The training file's marks of a missing value, such as ``"-999"``. They are kept for
-        ``ihc-jax predict``, which reads new files with them.
+        Marks of a missing value, such as ``"-999"``, with which ``ihc-jax predict`` reads new
+        files. Those that were given to ``read_table`` are kept without this.
 
     Attributes
     ----------
@@ -223,7 +223,10 @@ class Expectations(NamedTuple):
     names: tuple[str, ...] | None
     #: For each column, its categories, or ``None`` if it holds numbers.
     categories: tuple[Sequence[Any] | None, ...]
-    ranges: NDArray[Any] | None = None
+    classes: list[Any]
+    reading: str | None
+    #: For each column, its least and greatest training value, or NaN if they are not known.
+    ranges: NDArray[Any]
     target: str | None = None
     dropped: Sequence[str] = ()
     missing: Sequence[str] = ()
@@ -231,8 +234,9 @@ class Expectations(NamedTuple):
 
 def expectations(model: Classifier) -> Expectations:
     """Describe the input of a fitted classifier."""
-    plain = Expectations(model._schema.names, model._schema.categories)
+    schema = model._schema
+    columns = schema.names, schema.categories, model.classes_.tolist(), schema.reading
     if not isinstance(model, PreparedClassifier):
-        return plain
-    known = model.ranges_, model.target_name_, model.dropped_columns_, model.missing or ()
-    return Expectations(plain.names, plain.categories, *known)
+        return Expectations(*columns, np.full((schema.width, 2), np.nan))
+    known = model.ranges_.T, model.target_name_, model.dropped_columns_
+    return Expectations(*columns, *known, np.array(model.missing or [], str, ndmin=1).tolist())

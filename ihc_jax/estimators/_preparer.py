@@ -2,12 +2,13 @@
 
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import TransformerMixin
 
 from ihc_jax.common import check_choice
 from ihc_jax.estimators._base import Estimator
-from ihc_jax.schema import Schema, adopt, reads, updates
+from ihc_jax.schema import UNSEEN, Schema, adopt, reads, updates
 from ihc_jax.tuning import SCALINGS, Preparation, check_encodable
 
 
@@ -17,7 +18,8 @@ class Preparer(TransformerMixin, Estimator):
     A missing number becomes the training median, and a missing category the commonest. A column
     of one or two categories becomes one indicator, and any other an indicator for each, as in the
     paper. Categories go in sorted order, so the order of the rows decides nothing. One that the
-    training rows lack sets no indicator.
+    training rows lack is as far from each as from the others: it sets no indicator, or sets a lone
+    one halfway.
 
     Parameters
     ----------
@@ -51,7 +53,8 @@ class Preparer(TransformerMixin, Estimator):
         """Return the rows as scaled numbers. Nothing is clipped."""
         rows = self._schema.read(X)
         check_encodable(len(rows), self._schema.levels)
-        return self._preparation(rows)
+        two_levels = [len(known or ()) == 2 for known in self._schema.categories]
+        return self._preparation(rows, halfway=(rows == UNSEEN) & np.array([two_levels]))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -41,13 +42,20 @@ def meaning(value: Any) -> Any:
     return value.removesuffix(" 00:00:00")
 
 
-def finder(known: Sequence[Any], where: str) -> Callable[[Any], int]:
+def folded(name: Any) -> str:
+    """Return text without the differences of case, width and spacing that people overlook."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def finder(known: Sequence[Any], where: str, *, any_case: bool = False) -> Callable[[Any], int]:
     """Return a function that gives a value's place in ``known``, or else ``UNSEEN``.
 
-    Two texts are one only if they are equal. A value of another type is found by its meaning.
+    A value of another type is found by its meaning. Text must be equal or, in ``any_case``, differ
+    from just one known value in no more than case and spacing.
     """
     places = {value: place for place, value in enumerate(known)}
     by_meaning: dict[Any, list[int]] = {}
+    by_letters: dict[str, list[int]] = {}
 
     def find(value: Any) -> int:
         # Saved models may spell bytes as Python prints them.
@@ -57,6 +65,10 @@ def finder(known: Sequence[Any], where: str) -> Callable[[Any], int]:
         if not by_meaning:
             for place, other in enumerate(known):
                 by_meaning.setdefault(meaning(other), []).append(place)
+                if any_case and isinstance(other, str):
+                    by_letters.setdefault(folded(other), []).append(place)
+        if isinstance(value, str) and len(alike := by_letters.get(folded(value), [])) == 1:
+            return alike[0]
         found = by_meaning.get(meaning(spellings[0]), [])
         found = [
             i for i in found if not (isinstance(value, str | bytes) and isinstance(known[i], str))
@@ -91,7 +103,7 @@ def as_codes_of(
     If it is to ``learn``, new ones are added, in order of arrival unless it is to ``sort`` them.
     """
     places, distinct = _distinct(column.values)
-    codes = list(map(finder(known, f"column {column.name!r}"), distinct))
+    codes = list(map(finder(known, f"column {column.name!r}", any_case=not learn), distinct))
     new = [_plain(v) for v, code in zip(distinct, codes, strict=True) if learn and code == UNSEEN]
     new = sorted(set(new), key=lambda v: (isinstance(v, str), v)) if sort else [*dict.fromkeys(new)]
     added = {value: code for code, value in enumerate(new, len(known))}

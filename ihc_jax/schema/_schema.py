@@ -15,6 +15,8 @@ from ihc_jax.schema._targets import merge_classes, read_labels
 
 #: A category that fewer rows have may be one person's text, such as an address.
 _COMMON = 3
+#: The entry of a DataFrame's ``attrs`` in which ``read_table`` says how it read the file.
+READING = "ihc_jax.reading"
 
 
 def _own_dtype(table: Table) -> np.dtype[Any]:
@@ -53,6 +55,8 @@ class Schema:
     #: For each column, a mark for each code that a model's statistics refer to, so that it must not
     #: change. It tells whether the category is common, and so keeps its name when it has no row.
     pinned: tuple[NDArray[np.bool], ...] = ()
+    #: How the training file was read, if the table says, for ``ihc-jax predict`` to do the same.
+    reading: str | None = None
 
     @classmethod
     def fit(
@@ -87,6 +91,7 @@ class Schema:
             takes_categories,
             allows_nan,
             declared=tuple(column.declared for column in columns),
+            reading=X.attrs.get(READING) if hasattr(X, "iloc") else None,
         )
         schema, rows = blank._encode(table, learn=True, sort=sort)
         if takes_categories and allows_nan:
@@ -174,6 +179,7 @@ class Schema:
         import pandas as pd
 
         table = pd.DataFrame(rows, columns=self.names)
+        table.attrs[READING] = self.reading
         for place in self.coded:
             values = np.array([*(self.categories[place] or ()), None], object)
             codes = np.nan_to_num(rows[:, place], nan=-1).astype(np.intp)

@@ -17,6 +17,7 @@ from ihc_jax.study._folds import folds
 from ihc_jax.study._friedman import friedman, plot_critical_difference
 from ihc_jax.study._means import means, rank
 from ihc_jax.study._recommend import (
+    MAX_INPUTS as MAX_INPUTS,
     MAX_ROWS as MAX_ROWS,
     carry_out as carry_out,
     plan as plan,

@@ -51,7 +51,8 @@ def compare(
     gravities : list of float, default (0, 1, 2)
         Gravity 0 is 1-NN.
     cv : splitter or list of (train, test), optional
-        A scikit-learn splitter, or pairs of row indices. By default :func:`folds`.
+        A scikit-learn splitter, or pairs of row indices. By default :func:`folds`, which split
+        rows as the paper does. For an estimate on new rows, use :func:`recommend`.
     scale : {"range", "unit", "standard", None}, default "range"
         Each training fold is mapped to [-1, 1], to [0, 1], or to mean 0 and variance 1, or is left
         alone. Its test fold gets the same mapping, unclipped. A constant column has span 1.

@@ -9,10 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ihc_jax.common import check_choice, check_integer, progress_bar
+from ihc_jax.common._words import counted
 from ihc_jax.metrics import takes_categories
 from ihc_jax.schema import as_table
 from ihc_jax.search import TIE_RULES
 from ihc_jax.study._baselines import FOREST, KERNEL, KNN, forest, own_baselines
+from ihc_jax.study._copies import find_copies, joined
 from ihc_jax.study._engine import (
     GRAVITIES,
     Data,
@@ -96,18 +98,19 @@ def plan(
         repeats = int(np.clip(affordable // 10, 1, _REPEATS)) if times is None else 1
         if repeats < _REPEATS and times is None:
             remarks.append(f"The table is large, so repeats were cut from {_REPEATS} to {repeats}.")
-    key = groups if times is None else times
-    name, least = ("groups", 5) if times is None else ("times", 12)
-    units = (
-        np.arange(n_rows)
-        if key is None
-        else number_values(key, name, n_rows, sort=times is not None)
-    )
-    if units.max() + 1 < least:
-        what = "rows" if key is None else f"distinct {name}"
-        raise ValueError(
-            f"The folds need {least} {what}, but there are {units.max() + 1}. Add more."
-        )
+    units = copies = find_copies(data.rows, data.codes, data.levels)
+    what, least = "distinct rows", 5
+    if groups is not None:
+        units = joined(number_values(groups, "groups", n_rows, sort=False), copies)
+        what = "distinct groups"
+    elif times is not None:  # A copy has the time of the first.
+        units = number_values(times, "times", n_rows, sort=True)
+        units = pd.Series(units).groupby(copies).transform("min").to_numpy()
+        what, least = "distinct times", 12
+    if (count := len(np.unique(units))) < least:
+        raise ValueError(f"The folds need {least} {what}, but there are {count}. Add more.")
+    if extra := n_rows - copies.max() - 1:
+        remarks.append(f"Copies of a row stay in one fold: the table has {extra:,}.")
 
     def cut(rows: Any, repeats: int) -> list[Split]:
         count = len(np.unique(units[rows]))
@@ -119,7 +122,7 @@ def plan(
                 n_splits=min(5, count),
                 repeats=repeats,
                 seed=settings["seed"],
-                groups=None if groups is None else units[rows],
+                groups=units[rows] if count < len(rows) else None,
             )
         return [(rows[train], rows[test]) for train, test in splits]
 
@@ -129,7 +132,7 @@ def plan(
     if affordable < 15:
         inner = [splits[-1:] for splits in inner]
         remarks.append("For its size, each inner choice rests on one split in place of five.")
-    kind = "in time order" if times is not None else "stratified" if key is None else "by group"
+    kind = "in time order" if times is not None else "stratified" if groups is None else "by group"
     settings = {
         "metrics": list(names),
         "gravities": distinct_gravities(gravities).tolist(),
@@ -141,8 +144,8 @@ def plan(
         settings["baselines"] = [KNN, KERNEL, FOREST]
     others = " and 3 baselines" if baselines else ""
     summary = (
-        f"{len(names) * len(settings['gravities'])} settings{others} on {repeats} x 5 folds "
-        f"({kind}), with {sum(map(len, inner))} inner folds for the nested estimate."
+        f"{counted(len(names) * len(settings['gravities']), 'setting')}{others} on {repeats} x 5 "
+        f"folds ({kind}), with {sum(map(len, inner))} inner folds for the nested estimate."
     )
     return Plan(data, outer, inner, settings, " ".join([summary, *remarks]), as_table(X).names)
 
@@ -211,6 +214,8 @@ def recommend(
 
     This is :func:`compare` and :func:`rank`, and then the same choice made again on the training
     rows alone of up to 10 folds, and scored on their test rows. ``ihc-jax compare`` calls it.
+    Unlike :func:`compare`, which follows the paper, it keeps the copies of a row in one fold. Rows
+    that are equal by chance, as they are among few categories, are not copies.
     The arguments that are not listed here are those of :func:`compare`.
 
     Parameters

@@ -18,6 +18,7 @@ from ihc_jax.estimators import (
 )
 from ihc_jax.metrics import resolve, takes_categories
 from ihc_jax.study._baselines import FOREST, KERNEL, KNN
+from ihc_jax.study._scores import SCORE_NAMES
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -135,7 +136,7 @@ def ranking_table(answer: Recommendation) -> pd.DataFrame:
         ]
         for place, row in enumerate(answer.ranking.itertuples(), 1)
     ]
-    score = f"{answer.settings['score']} (%)"
+    score = f"{SCORE_NAMES[answer.settings['score']]} (%)"
     kind = "metric or model" if "baselines" in answer.settings else "metric"
     headings = ["rank", kind, "gravity", score, "95% interval", "against the best"]
     return pd.DataFrame(rows, columns=headings)
@@ -174,19 +175,25 @@ def conclusions(answer: Recommendation) -> list[str]:
     winner, nested = _name(answer.metric, answer.gravity), answer.nested
     won = sum(_name(*pair) == winner for pair in nested[["metric", "gravity"]].to_numpy())
     tied, others = answer.ranking["tied"].sum() - 1, len(answer.ranking) - 1
+    rivals = f"{'any' if tied == others else tied} of the {others} other settings"
+    if tied == 0 or others == 1:
+        rivals = "the other setting" if others == 1 else "every other setting"
     best = (
-        f"Best: {winner}. It cannot be told apart from {'any' if tied == others else tied} of the "
-        f"{others} other settings (corrected t-test with Holm's adjustment, at 0.05)."
+        f"Best: {winner}. It {'cannot' if tied else 'can'} be told apart from {rivals} (corrected "
+        "t-test with Holm's adjustment, at 0.05)."
     )
+    if not others:
+        best = f"Best: {winner}, the only setting that was tried."
     if answer.ranking["metric"][0] == FOREST:
         best = (
             f"Best: the random forest, which is scikit-learn's. Of our own models, it is {winner}."
         )
     return [
         best,
-        f"Nested estimate: {mean:.1f}% (95% interval {low:.1f} to {high:.1f}). This is the score "
-        "to expect on new rows like these, and the one to report: the best of many means tends to "
-        f"flatter. It measures choosing and fitting together. In each of {len(nested)} folds the "
+        f"Nested estimate: {mean:.1f}% (95% interval {low:.1f} to {high:.1f}). This is the "
+        f"{SCORE_NAMES[answer.settings['score']]} to expect on new rows like these, and the one to "
+        "report: the best of many means tends to flatter. "
+        f"It measures choosing and fitting together. In each of {len(nested)} folds the "
         "winner was chosen again from the training rows alone, and was then scored on the test "
         f"rows. {won or 'None'} of them chose {winner}.",
         _against_baselines(answer),

@@ -6,10 +6,102 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ihc_jax.tables._findings import GIVES_AWAY, findings, is_numeric, look_alikes
-from ihc_jax.tables._words import counted, find_columns, listed, option, quoted
+from ihc_jax.common._words import counted, listed, option, quoted
+from ihc_jax.schema import folded
+from ihc_jax.tables._amounts import has_fractions
+from ihc_jax.tables._names import find_columns
+
+#: The findings that get only a note. A column with any other is dropped.
+_DOUBTFUL = ("gives the class away", "may be an ID", "has many categories")
+_NEARLY_ALL = 0.9
+#: With fewer rows, chance alone makes columns look doubtful. With more, a sample is enough.
+_ENOUGH_ROWS = 20
+_SAMPLE_ROWS = 2000
+_MANY_CATEGORIES = 100
+
+
+def _copies(values: NDArray[Any], codes: NDArray[np.intp]) -> NDArray[np.bool]:
+    """Mark the columns in which each class has one value of its own, but for a few gaps."""
+    first = np.stack([np.fmax.reduce(values[codes == code]) for code in range(codes.max() + 1)])
+    expected, gaps = first[codes], np.isnan(values)
+    agrees = (values == expected) | (gaps & np.isnan(expected))
+    ordered = np.sort(np.nan_to_num(first, nan=np.inf), axis=0)
+    distinct = (ordered[1:] != ordered[:-1]).all(axis=0)
+    return distinct & (agrees | gaps).all(axis=0) & (agrees.mean(axis=0) >= _NEARLY_ALL)
+
+
+def _gives_class_away(values: NDArray[Any], codes: NDArray[np.intp]) -> NDArray[np.bool]:
+    """Mark the columns in whose order the class changes at most 2% as often as by chance.
+
+    The rows must be shuffled, or a file sorted by class would make any coarse column look guilty.
+    """
+    order = np.argsort(values, axis=0, stable=True)
+    changes = np.diff(codes[order], axis=0) != 0
+    ties = np.diff(np.take_along_axis(values, order, axis=0), axis=0) == 0
+    # Where most values recur, only equal ones are neighbours.
+    coarse = ties.mean(axis=0) >= 0.8
+    counts = np.where(coarse, (changes & ties).sum(axis=0), changes.sum(axis=0) - codes.max())
+    by_chance = np.count_nonzero(np.diff(codes))
+    return (counts <= 0.02 * by_chance) & (2 * by_chance >= _ENOUGH_ROWS)
+
+
+def findings(X: pd.DataFrame, y: pd.Series) -> dict[Any, str]:
+    """Return the first finding that holds for each column that has one. Names play no part."""
+    numeric = np.array([dtype.kind in "iuf" for dtype in X.dtypes])
+    values = np.empty(X.shape, order="F")
+    values[:, numeric] = X.loc[:, numeric].to_numpy(float, na_value=np.nan)
+    for place in np.flatnonzero(~numeric):
+        places = pd.factorize(X.iloc[:, place])[0]
+        values[:, place] = np.where(places < 0, np.nan, places)
+    codes = pd.factorize(y)[0]
+    sample = np.random.default_rng(0).permutation(len(y))[:_SAMPLE_ROWS]
+    levels = np.where(numeric, 0, np.fmax.reduce(values) + 1)
+    steps = np.diff(values, axis=0)
+    steps *= np.sign(steps[:1])
+    rising = numeric & (steps > 0).all(axis=0) & (values[sample] % 1 == 0).all(axis=0)
+    # A row that was left out makes a longer step, in the index too.
+    lines = np.diff(X.index)[:, None] if X.index.dtype.kind == "i" else 1
+    tests = {
+        "empty": np.isnan(values).all(axis=0),
+        "constant": (values == values[0]).all(axis=0),
+        "copies the target": _copies(values, codes),
+        "looks like an ID": rising
+        & (((steps == 1) | (steps == lines)).mean(axis=0) >= _NEARLY_ALL),
+        "differs in nearly every row": levels >= _NEARLY_ALL * len(y),
+        "gives the class away": _gives_class_away(values[sample], codes[sample]),
+        "may be an ID": rising & (len(y) >= _ENOUGH_ROWS),
+        "has many categories": levels > _MANY_CATEGORIES,
+    }
+    found = np.select(list(tests.values()), list(tests), "").tolist()
+    return {name: finding for name, finding in zip(X, found, strict=True) if finding}
+
+
+def look_alikes(X: pd.DataFrame, y: pd.Series) -> Iterator[str]:
+    """Yield a note for each column with two values that differ only in case or spacing."""
+    for name, column in [*X.select_dtypes(exclude="number").items(), (y.name, y)]:
+        seen: dict[str, Any] = {}
+        for value in pd.Categorical(column).categories.tolist():
+            first = seen.setdefault(folded(value).rstrip("."), value)
+            if first is not value and len(str(value)) > 1:
+                yield (
+                    f"Column {quoted(name)} has both {quoted(first)} and {quoted(value)}. "
+                    "They were kept apart: if they mean the same, correct the file."
+                )
+                break
+
+
+def cautions(X: pd.DataFrame, y: pd.Series) -> list[str]:
+    """Return what a reader who asks for no account should still be told."""
+    found = findings(X, y) if 1 < y.nunique() <= _MANY_CATEGORIES else {}
+    return [
+        f"Column {quoted(name)} {finding}. Leave it out with drop=, or see ihc_jax.tables.account."
+        for name, finding in found.items()
+        if finding not in ("constant", "empty")
+    ] + list(look_alikes(X.drop(columns=list(found)), y))
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -52,33 +144,24 @@ class Account:
         )
 
     def _listed(self) -> tuple[pd.DataFrame, list[str]]:
-        """Return the columns worth a line of their own, and a sentence on any others."""
+        """Return the columns worth a line of their own, and the notes."""
         shown = self.columns
-        if len(shown) > 25:
-            shown = shown[(shown["finding"] != "") | (shown["missing"] > 0)].head(50)
-        rest = self.columns.drop(shown.index)
-        kinds = ", ".join(f"{n:,} {kind}" for kind, n in rest["type"].value_counts().items())
-        return shown, [f"{counted(len(rest), 'column')} not listed: {kinds}."] if kinds else []
+        if len(shown) <= 25:
+            return shown, [*self.notes]
+        shown = shown.query("finding != '' or missing > 0").head(50)
+        return shown, ["Only columns with a finding or a gap are listed, up to 50.", *self.notes]
 
     def _repr_html_(self) -> str:
-        shown, others = self._listed()
-        first, *rest = (f"<p>{html.escape(t)}</p>" for t in [self.summary, *others, *self.notes])
+        shown, notes = self._listed()
+        first, *rest = (f"<p>{html.escape(text)}</p>" for text in [self.summary, *notes])
         return "".join([first, shown.to_html(border=0) if len(shown) else "", *rest])
 
     def __repr__(self) -> str:
-        shown, others = self._listed()
-        rows = [["column", *shown.columns]]
-        rows += [[quoted(name)[1:-1], *map(str, rest)] for name, *rest in shown.itertuples()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows if len(shown)]
-        notes = [
-            textwrap.fill(
-                n, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False
-            )
-            for n in self.notes
-        ]
-        parts = [textwrap.fill(self.summary, 100), "\n".join(table + others), "\n".join(notes)]
-        return "\n\n".join(parts).rstrip()
+        shown, notes = self._listed()
+        table = shown.rename(lambda name: quoted(name)[1:-1]).to_string() if len(shown) else ""
+        wrap = textwrap.TextWrapper(100, "- ", "  ", break_on_hyphens=False).fill
+        parts = textwrap.fill(self.summary, 100), table, "\n".join(map(wrap, notes))
+        return "\n\n".join(filter(None, parts))
 
 
 def _check_target(y: pd.Series) -> None:
@@ -92,31 +175,27 @@ def _check_target(y: pd.Series) -> None:
             f"The target {name} has only one class, {listed(y.unique())}. "
             "Choose a column with two or more."
         )
-    crowded = classes > max(len(y) / 2, 5)
-    if is_numeric(y) and (crowded or classes > 30 or (y % 1 != 0).any()):
+    continuous = y.dtype.kind in "iuf" and (classes > 30 or has_fractions(y))
+    if continuous or classes > max(len(y) / 2, 5):
         raise ValueError(
-            f"The target {name} looks continuous, with {classes:,} different numbers. Choose a "
-            f"column of classes or, if these are classes, name it in {option('categorical')}."
-        )
-    if crowded:
-        raise ValueError(
-            f"The target {name} has {classes:,} classes in {len(y):,} rows, like an ID or a "
-            "continuous value. Choose a column of classes."
+            f"The target {name} has {classes:,} different values in {len(y):,} rows, like an ID or "
+            "a continuous value. Choose a column of classes. Numbers count as classes if they are "
+            f"whole and at most 30, or are named in {option('categorical')}."
         )
 
 
 def _row_notes(X: pd.DataFrame, y: pd.Series) -> Iterator[str]:
     inputs = pd.util.hash_pandas_object(X, index=False).to_numpy()
     alike = pd.Series(pd.factorize(y)[0]).groupby(inputs)
-    if conflicts := int((alike.transform("nunique") > 1).sum()):
+    if conflicts := (alike.transform("nunique") > 1).sum():
         yield (
             f"Conflicting duplicates: {conflicts:,} rows share their inputs with another class. "
             "They were kept; their radii are 0, and no setting can get them all right."
         )
-    if repeats := int((alike.size() - alike.nunique()).sum()):
+    if repeats := (alike.size() - alike.nunique()).sum():
         yield (
-            f"Duplicates: an earlier row recurs {counted(repeats, 'time')}. They were kept, and "
-            "flatter every setting if they are copies of one record."
+            f"Duplicates: an earlier row recurs {counted(repeats, 'time')}. They were kept. Unless "
+            "chance explains them, the folds of a recommendation keep them together."
         )
     sizes = y.value_counts()
     if len(rare := sizes[(sizes > 0) & (sizes < 5)]):
@@ -129,9 +208,10 @@ def _row_notes(X: pd.DataFrame, y: pd.Series) -> Iterator[str]:
 def account(X: pd.DataFrame, y: Any, *, keep: str | int | Iterable[str | int] = ()) -> Account:
     """Look a table over before a study, and leave out the columns that would spoil it.
 
-    Those are columns that are empty or constant, that look like IDs or dates, or that alone give
-    the class away. If half the columns or more do that, the classes are merely far apart, and the
-    columns stay. No row is changed. These are rules of thumb, so read the account.
+    Those are the columns that cannot help to predict new rows: a constant, text that differs in
+    nearly every row, a count of the rows in their order, and the target under other names. A
+    column's name plays no part. One that is merely suspicious is kept, with a note. No row is
+    changed.
 
     Parameters
     ----------
@@ -148,35 +228,45 @@ def account(X: pd.DataFrame, y: Any, *, keep: str | int | Iterable[str | int] = 
     >>> found.X.columns.tolist(), found.columns["finding"].tolist()
     (['size'], ['looks like an ID', '', 'constant'])
     """
-    X, y = pd.DataFrame(X), y if isinstance(y, pd.Series) else pd.Series(y, name="y")
+    X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)  # That would lose its attrs.
+    y = y if isinstance(y, pd.Series) else pd.Series(y, name="y")
     if len(X) != len(y) or X.columns.has_duplicates:
         raise ValueError(
             "X needs one row for each label of y, and a distinct name for each column."
         )
     _check_target(y)
+    # The models take no dates, so those that recur serve as categories.
+    X = X.astype(dict.fromkeys(X.select_dtypes(["datetime", "datetimetz"]), "category"))
     found, kept = findings(X, y), find_columns(list(X.columns), keep)
-    leaks = [name for name, finding in found.items() if finding == GIVES_AWAY]
-    if 2 * len(leaks) >= X.shape[1] - len(found) + len(leaks):
-        kept += leaks
-    dropped = [name for name in found if name not in kept]
+    dropped = [name for name in found if found[name] not in _DOUBTFUL and name not in kept]
     if len(dropped) == X.shape[1]:
         causes = ", ".join(f"{quoted(name)}: {found[name]}" for name in dropped[:3])
         raise ValueError(f"No input column is left ({causes}). Use one with {option('keep')}.")
 
-    def describe(name: Any) -> list[Any]:
-        numeric, gaps = is_numeric(X[name]), int(X[name].isna().sum())
+    def describe(name: Any, column: pd.Series) -> list[Any]:
+        numeric, gaps = column.dtype.kind in "iuf", column.isna().sum()
         action = "scaled" if numeric else "encoded"
         if gaps:
             action = f"{'median' if numeric else 'mode'} fill, {action}"
         if name in found:
             action = "dropped" if name in dropped else f"kept, {action}"
-        kind = "numeric" if numeric else "categorical"
-        return [kind, X[name].nunique(), gaps, found.get(name, ""), action]
+        return [
+            "numeric" if numeric else "categorical",
+            column.nunique(),
+            gaps,
+            found.get(name, ""),
+            action,
+        ]
 
     headings = ["type", "distinct", "missing", "finding", "action"]
-    columns = pd.DataFrame([describe(name) for name in X], X.columns, headings)
+    columns = pd.DataFrame([describe(*pair) for pair in X.items()], X.columns, headings)
     used = X.drop(columns=dropped)
-    notes = [*look_alikes([*(used[name] for name in used), y]), *_row_notes(used, y)]
+    notes = [*look_alikes(used, y), *_row_notes(used, y)]
+    if doubtful := [name for name in found if found[name] in _DOUBTFUL]:
+        notes.append(
+            f"Suspicious, but kept: {listed(doubtful, 12)}. If new rows will lack such a column, "
+            f"or it was filled in once the class was known, name it in {option('drop')}."
+        )
     if dropped:
-        notes.append(f"To use a dropped column after all, name it in {option('keep')}.")
+        notes.append(f"Dropped: {listed(dropped, 12)}. To use one, name it in {option('keep')}.")
     return Account(used, y, columns, tuple(notes))

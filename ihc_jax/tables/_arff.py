@@ -7,24 +7,19 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
+from ihc_jax.common._words import quoted
 from ihc_jax.tables._source import MAX_CELLS, Source, check_size, tidy
-from ihc_jax.tables._words import quoted
 
-#: Quoted text, a comment or an open quotation to the line's end, a word, or a sign. A per cent
-#: sign is part of a word unless a space and more text follow. No match is ever tried twice.
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_TOKEN = re.compile(_QUOTED + r"""|[%'"].*|(?:[^\s,{}%]|%(?![ \t]++[^\s,}]))++|\S""")
-_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|[0-7]{1,3}|.)")
+#: Quoted text, a comment or an open quotation to the line's end, a word, or a sign. No match is
+#: ever tried twice.
+_TOKEN = _QUOTED + r"""|[%'"].*|[^\s,{}%]++|\S"""
+#: A file may declare values such as 5% with no quotation marks. There a word's % is no comment.
+_BARE_PERCENT = re.compile(r"""(?im)^\s*@attribute[^{%\n]*\{[^}'"%\n]*%[^}\n]*\}""")
+_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[0-7]{1,3}|[nrt]|(.))")
 
 #: "number", "text", or a nominal attribute's values in their order.
 Type = str | dict[str, None]
-
-
-def _unescape(match: re.Match[str]) -> str:
-    code = match[1]
-    if len(code) > 1 or code in "01234567":
-        return chr(int(code[1:], 16) if code[0] == "u" else int(code, 8))
-    return {"n": "\n", "r": "\r", "t": "\t"}.get(code, code)
 
 
 def _text(token: str) -> str:
@@ -32,8 +27,8 @@ def _text(token: str) -> str:
         return token
     if not re.fullmatch(_QUOTED, token):
         raise ValueError(f"it has a stray {token[0]}")
-    halves = _ESCAPE.sub(_unescape, token[1:-1]).encode("utf-16", "surrogatepass")  # As in Java
-    return tidy(halves.decode("utf-16")).strip()
+    text = _ESCAPE.sub(lambda m: m[1] or m[0].encode().decode("unicode_escape"), token[1:-1])
+    return tidy(text.encode("utf-16", "surrogatepass").decode("utf-16")).strip()  # As in Java
 
 
 def _attribute(tokens: list[str]) -> tuple[str, Type]:
@@ -71,50 +66,48 @@ def _value(token: str, name: str, kind: Type) -> float | str:
     return value
 
 
-def _lines(text: str) -> Iterator[tuple[int, str]]:
-    stripped = enumerate(map(str.strip, text.split("\n")), 1)
-    return (pair for pair in stripped if pair[1] and pair[1][0] != "%")
-
-
-@contextlib.contextmanager
-def _tokens(number: int, line: str) -> Iterator[list[str]]:
-    """Yield a line's tokens. An error in the block gets the line's number."""
-    try:
-        yield [token for token in _TOKEN.findall(line) if token[0] != "%"]
-    except ValueError as error:
-        raise ValueError(
-            f"Line {number} of the ARFF file, {quoted(line)}, is not valid: {str(error)[:200]}."
-        ) from error
-
-
 def from_arff(text: str, notes: list[str]) -> Source:
     """Read ARFF. A nominal attribute is a column of categories, whatever it holds."""
-    lines, names, types = _lines(text), list[str](), list[Type]()
+    token = re.compile(_TOKEN.replace("{}%]", "{}]") if _BARE_PERCENT.search(text) else _TOKEN)
+
+    @contextlib.contextmanager
+    def split(number: int, line: str) -> Iterator[list[str]]:
+        """Yield a line's tokens. An error in the block gets the line's number."""
+        try:
+            yield [found for found in token.findall(line) if found[0] != "%"]
+        except ValueError as error:
+            raise ValueError(
+                f"Line {number} of the ARFF file, {quoted(line)}, is not valid: {str(error)[:200]}."
+            ) from error
+
+    stripped = enumerate(map(str.strip, text.split("\n")), 1)
+    lines = (pair for pair in stripped if pair[1][:1] not in "%")
     next(lines)  # It names the relation.
+    attributes: list[tuple[str, Type]] = []
     for number, line in lines:
-        with _tokens(number, line) as (keyword, *rest):
-            if keyword.lower() == "@data" and names and not rest:
+        with split(number, line) as (keyword, *rest):
+            if keyword.lower() == "@data" and attributes and not rest:
                 break
-            if keyword.lower().removesuffix("s") in ("@input", "@output"):  # From KEEL
-                continue
-            if keyword.lower() != "@attribute":
+            if keyword.lower() == "@attribute":
+                attributes.append(_attribute(rest))
+            elif not keyword.lower().startswith(("@input", "@output")):  # Those are KEEL's.
                 raise ValueError("here belong @attribute lines, and then @data alone")
-            name, kind = _attribute(rest)
-            names.append(name)
-            types.append(kind)
-    data, weighted = list(lines), False
-    check_size(len(data) * len(names), MAX_CELLS, "cells")
+    data, weighted = dict(lines), False
+    check_size(len(data) * len(attributes), MAX_CELLS, "cells")
     # What a sparse row leaves out is 0, or an attribute's first value.
-    zeros = [0.0 if t == "number" else "0" if t == "text" else next(iter(t), "") for t in types]
+    zeros = [
+        0.0 if t == "number" else "0" if t == "text" else next(iter(t), "") for _, t in attributes
+    ]
     columns = [np.full(len(data), zero, float if zero == 0 else object) for zero in zeros]
-    for place, (number, line) in enumerate(data):
-        with _tokens(number, line) as tokens:
-            if len(tokens) > 3 and (tokens[-3], tokens[-1]) == ("{", "}"):
+    for place, pair in enumerate(data.items()):
+        with split(*pair) as tokens:
+            if tokens[3:] and tokens[-3::2] == ["{", "}"]:
                 weighted, tokens = True, tokens[:-3]
-            for i, token in _row(tokens, len(names)):
-                columns[i][place] = _value(token, names[i], types[i])
+            for i, cell in _row(tokens, len(attributes)):
+                columns[i][place] = _value(cell, *attributes[i])
     if weighted:
         notes.append("The file gives its rows weights, which were not used.")
     typed = (pd.Categorical(c) if c.dtype == object else c for c in columns)
-    frame = pd.DataFrame(dict(enumerate(typed)), [number for number, _ in data])
-    return Source(frame=frame.set_axis(names, axis=1))
+    frame = pd.DataFrame(dict(enumerate(typed)), list(data))
+    # Only a bare ? is missing, and it has become "".
+    return Source({}, frame.set_axis([name for name, _ in attributes], axis=1), blanks=[""])

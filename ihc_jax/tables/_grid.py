@@ -1,121 +1,243 @@
-"""A file as named columns of cells, before any of them is given a type."""
+"""From a path to named columns, before they are given their types."""
 
+import difflib
+import gzip
 import os
-from collections.abc import Mapping, Sequence
+import re
+import zlib
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
+from bs4 import UnicodeDammit
 
-from ihc_jax.common import check_choice, check_integer
-from ihc_jax.tables._cells import as_text, decimal_marks, read_as_missing, recode, without
-from ihc_jax.tables._delimited import parse
-from ihc_jax.tables._layout import find_table, name_columns, sample
-from ihc_jax.tables._open import open_table
-from ihc_jax.tables._source import MAX_CELLS, SEP, Rows, Source, check_size
-from ihc_jax.tables._typed import keep_codes
-from ihc_jax.tables._words import option
+from ihc_jax.common import check_integer
+from ihc_jax.common._words import counted, option, quoted
+from ihc_jax.tables._amounts import as_text, has_fractions, is_measured
+from ihc_jax.tables._arff import from_arff
+from ihc_jax.tables._delimited import from_text, parse
+from ihc_jax.tables._layout import Expected, find_table
+from ihc_jax.tables._source import (
+    MAX_BYTES,
+    MAX_CELLS,
+    SEP,
+    Dialect,
+    Reading,
+    Rows,
+    Source,
+    check_size,
+    tidy,
+)
+from ihc_jax.tables._typed import from_parquet, from_workbook
+
+#: The commonest words for a gap. If pandas knows them, it can read the numbers around them.
+_GAPS = ("NA", "NaN", "nan", "N/A", "NULL")
+_GAP = re.compile(f"{SEP}({'|'.join(_GAPS)}){SEP}")
+_LEADING_ZERO = re.compile(f"{SEP} *0[0-9]+ *{SEP}")
+_COMMA = re.compile(r",(?<=\d,)\d")
+#: A number whose point cannot be a thousands separator.
+_POINT = re.compile(rf"{SEP}-?\d+\.(\d\d?|\d{{4,}}){SEP}")
+#: The rows that titles and totals may add to a limit.
+_SPARE_ROWS = 100
 
 
-class Dialect(NamedTuple):
-    """The options of ``read_table`` that say how a file was written."""
+class MissingFile(FileNotFoundError, ValueError):
+    """A path that leads nowhere: bad input like any other, and also what ``open`` would raise."""
 
-    missing: str | Sequence[str] = ()
-    header: bool | None = None
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    skip_rows: int = 0
-    sheet: str | None = None
+
+def open_table(
+    path: Path, dialect: Dialect, trained: Reading, names: Collection[str], notes: list[str]
+) -> Source:
+    """Read a file. Its format is told from its content, since extensions are often wrong.
+
+    If its first line is just one of ``names``, it has one column, whatever signs the cells hold.
+    """
+    raw = _read_bytes(path)
+    if raw.startswith(b"PK\x03\x04"):
+        return from_workbook(raw, dialect.sheet, notes)
+    if dialect.sheet is not None:
+        notes.append(f"{option('sheet')} has no effect: the file is not a workbook.")
+    if raw.startswith(b"PAR1") and (b"\0" in raw or not re.search(b"[\r\n]", raw)):
+        return from_parquet(raw)
+    text, encoding = _decode(raw, dialect.encoding, trained.encoding, notes)
+    is_arff = re.match(r"(\s*+%.*\n)*+\s*@relation\b", text, re.IGNORECASE)
+    source = from_arff(text, notes) if is_arff else from_text(text, dialect.sep, trained.sep, names)
+    return source._replace(encoding=encoding)
+
+
+def _read_bytes(path: Path) -> bytes:
+    if path.is_dir() or not path.exists():
+        near = difflib.get_close_matches(
+            path.name, {p.name for p in path.parent.glob("*")} - {path.name}
+        )
+        hint = (
+            f"Did you mean {near[0]!r}?" if near else "Check the path, which must not be a folder."
+        )
+        raise MissingFile(f"There is no file {str(path)!r}. {hint}")
+    with path.open("rb") as file:
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        try:
+            raw = stream.read(MAX_BYTES + 1)
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise ValueError(f"The gzip file is damaged ({error}). Copy it again.") from error
+    check_size(len(raw), MAX_BYTES, "bytes")
+    return raw
+
+
+def _decode(raw: bytes, given: str | None, usual: str, notes: list[str]) -> tuple[str, str]:
+    """Return the text, and the encoding to assume for a like file that is not Unicode."""
+    # A byte-order mark decides, and else the first of these that fits. UTF-16 would pass for UTF-8.
+    tried = [usual] if "16" in usual and b"\0" in raw else ["utf-8", usual, "latin-1"]
+    used = given or UnicodeDammit(raw, user_encodings=tried).original_encoding or "utf-8"
+    try:
+        text = raw.decode(used)
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(
+            f"The file is not in {used}: {error}. Set {option('encoding')}."
+        ) from error
+    if len(re.findall(r"[\0-\b]", text[:1000].rstrip("\0"))) > 5:
+        raise ValueError(
+            "The file is not text, gzip, xlsx or Parquet. Save it as one of those or, if it is "
+            f"text, name its encoding with {option('encoding')}, such as utf-16-le."
+        )
+    evident = not given and used.startswith("utf")
+    if not (given or evident) and (word := re.search(r"\w{,20}[^\0-\x7f]\w*", text)):
+        notes.append(
+            f"The file is not UTF-8, and was read as {used}. "
+            f"If {quoted(word[0])} looks wrong, set {option('encoding')}."
+        )
+    return tidy(text.replace("\r\n", "\n").replace("\r", "\n")), usual if evident else used
 
 
 class Grid(NamedTuple):
-    """The table that was found in a file. The index of its ``frame`` is the file's lines."""
+    """The table that was found in a file."""
 
     source: Source
-    dialect: Dialect
     #: The names as they were written, if there are any.
     header: list[str] | None
-    #: Each column's position in ``frame``, under a name of its own.
+    #: Each column's position in ``arrays``, under a name of its own.
     places: dict[str, int]
-    frame: pd.DataFrame
-    #: Any text of the rows, and the words in each column that were taken for gaps.
+    arrays: list[Any]
+    #: The file's line for each row.
+    lines: pd.Index
+    #: Any text of the rows of data, and the lines that are not data.
     rows: Rows
-    words: dict[int, list[str]]
+    skipped: set[int]
+    #: The marks of a missing value.
+    missing: list[str]
     #: What was skipped or assumed. It grows as columns are read.
     notes: list[str]
 
-    def cells(self, name: str, *, spelled: bool = False) -> pd.Series:
-        """Return a column. If it is ``spelled``, numbers and gaps stay as they were written."""
-        place = self.places[name]
-        column = self.frame.iloc[:, place].rename(name)
-        if place in self.words and (spelled or column.dtype == object):
-            cells = [row.split(SEP, place + 1)[place].strip() for row in self.rows.values()]
-            return pd.Series(cells, self.frame.index, object, name)
-        if self.words.get(place):
-            self.notes.append(read_as_missing(name, self.words[place]))
-        return column
+    def columns(
+        self, names: Iterable[str], spelled: Collection[str], commas: bool = False
+    ) -> dict[str, Any]:
+        """Return columns as arrays. They keep their spelling where pandas may have misread it.
 
-    def text(self, name: str) -> pd.Series:
-        """Return a column as categories that are text."""
-        return recode(self.cells(name, spelled=True), as_text).astype("category")
+        It knows no decimal ``commas``, no codes such as 01, and no flags that are text.
+        """
+        columns = {name: self.arrays[self.places[name]] for name in names}
+        if self.source.frame is not None:
+            return columns
+        text = SEP.join(["", *self.rows.values(), ""]) if columns.keys() - spelled else ""
+        padded = _LEADING_ZERO.search(text)
+        if gap := _GAP.search(text):
+            self.notes.append(f"Any {gap[1]!r} among numbers was read as missing.")
+        doubt = (
+            commas or _COMMA.search(text) or (self.source.sep == ";" and not _POINT.search(text))
+        )
 
-    def with_gaps(
-        self, columns: Mapping[str, pd.Series]
-    ) -> tuple[dict[str, pd.Series], dict[str, str]]:
-        """Return the columns with each missing value as a gap, and the decimal mark of each."""
-        if decimal := self.dialect.decimal:
-            marks = dict.fromkeys(columns, decimal)
-        elif "," in (marks := decimal_marks(columns, self.source.usual_decimal)).values():
+        def misread(name: str, array: Any) -> object:
+            if array.dtype.kind in "iuf" and name not in spelled:
+                return (doubt and array.dtype.kind == "f") or (padded and not has_fractions(array))
+            return pd.isna(array).any() or not isinstance(array[0], str)
+
+        if again := {self.places[name]: name for name in columns if misread(name, columns[name])}:
+            for place, column in parse(self.rows, (), usecols=again, dtype=object).items():
+                columns[again[place]] = column.values
+        return columns
+
+    def note_empty(self, kept: Collection[int] = ()) -> None:
+        """Report the empty rows, but for those that are ``kept``."""
+        if lines := self.source.empty.keys() - {*kept, *self.skipped}:
             self.notes.append(
-                f"Commas in numbers were read as decimal marks. See {option('decimal')}."
+                f"Left out {counted(len(lines), 'empty row')}, from row {min(lines)}."
             )
-        blanks = list(map(str, np.atleast_1d(np.array(self.dialect.missing, object))))
-        return {name: without(columns[name], blanks, marks[name]) for name in columns}, marks
 
 
-def _locate(
-    source: Source, hint: object, labelled: bool, dialect: Dialect, notes: list[str]
-) -> tuple[list[str] | None, pd.DataFrame, Rows, dict[int, list[str]]]:
-    """Return any header, the cells, any text of the rows, and the words taken for gaps."""
-    frame, skip = source.frame, dialect.skip_rows
-    rows = source.rows or {}
-    rows = {line: row for line, row in rows.items() if line > skip} if skip else rows
-    if source.rows is None and frame is not None and len(frame := frame.iloc[skip:]):
-        return list(frame.columns), frame, rows, {}
-    given = None
-    if len(rows) > 1:
-        if labelled and not any(SEP in row for row in rows.values()):
-            raise ValueError(f"The file has only one column. If it has more, set {option('sep')}.")
-        given, rows = find_table(source._replace(rows=rows), hint, dialect.header, notes)
-    if len(rows) < (1 if given or (dialect.header is False and not labelled) else 2):
-        raise ValueError("The file has no rows of data. Check that it was saved in full.")
-    width = next(iter(rows.values())).count(SEP) + 1
-    if frame is not None:
-        return given, frame.loc[list(rows)].iloc[:, :width].apply(keep_codes), rows, {}
-    frame, words = parse(rows, sample(rows, 10 * width), dialect.decimal, source.usual_decimal)
-    return given, frame, rows, words
+def _name_columns(
+    header: list[str] | None, frame: pd.DataFrame, notes: list[str]
+) -> dict[str, int]:
+    """Return the position of each column under its name, without margins or a saved index."""
+
+    def filled(place: int) -> list[str]:
+        return [as_text(cell) for cell in frame.iloc[:, place].dropna() if str(cell).strip()]
+
+    given = [" ".join(name.split()) for name in header or [""] * frame.shape[1]]
+    given = [re.sub(r"^Unnamed: [\d.]+$|^# ", "", name) for name in given]
+    # With no header only positions tell columns apart, so an empty one keeps its place.
+    kept = [i for i, name in enumerate(given) if name or not header or filled(i)]
+    while kept[2:] and not given[kept[0]]:
+        if cells := filled(kept[0]):
+            # An index has a value for each row, or restarts where frames were joined.
+            least = max(len(frame) / 5, 5) if "".join(cells).isdecimal() else len(frame)
+            if not header or len({*cells}) < min(least, len(frame)) or is_measured(cells):
+                break
+            notes.append(
+                "The unnamed first column is a saved index. It is neither read nor counted."
+            )
+        kept.pop(0)
+    places: dict[str, int] = {}
+    for position, place in enumerate(kept, 1):
+        name = given[place] or f"column_{position}"
+        while name in places:
+            name += f"_{position}"
+            notes.append(f"The name {quoted(given[place])} recurs: one column is {quoted(name)}.")
+        places[name] = place
+    return places
 
 
 def read_grid(
     path: str | os.PathLike[str],
     dialect: Dialect,
-    hint: object,
-    *,
-    labelled: bool,
-    max_rows: int = MAX_CELLS,
+    expected: Expected,
+    trained: Reading,
+    most_rows: int = MAX_CELLS,
+    most_columns: int = MAX_CELLS,
 ) -> Grid:
-    """Open a file and find its table. ``hint`` may be a name, which then shows the header."""
-    check_choice(dialect.decimal, "decimal", (".", ",", None))
-    if not isinstance(dialect.header, bool | None):
-        raise ValueError(f"header must be True, False or None, but is {dialect.header!r}.")
-    check_integer(dialect.skip_rows, "skip_rows", 0)
+    """Open a file and find its table. ``trained`` tells how a model's training table was read."""
+    top = check_integer(dialect.skip_rows, "skip_rows", 0)
     notes: list[str] = []
-    how = dialect.sep, dialect.encoding, dialect.sheet
-    source = open_table(Path(path).expanduser(), *how, notes, None if labelled else hint)
-    lines = max(len(source.rows or ()), 0 if source.frame is None else len(source.frame))
-    check_size(lines - dialect.skip_rows - 100, max_rows, "rows")
-    header, frame, rows, words = _locate(source, hint, labelled, dialect, notes)
-    places = name_columns(header, frame, notes)
-    return Grid(source, dialect, header, places, frame, rows, words, notes)
+    source = open_table(Path(path).expanduser(), dialect, trained, expected, notes)
+    frame = source.frame
+    lines = source.rows if frame is None else frame.index
+    check_size(len(lines) - top - _SPARE_ROWS, most_rows, "rows")
+    skipped = {check_integer(line, "skip_lines") for line in dialect.skip_lines or ()}
+    skipped.update(range(1, min(top, MAX_CELLS) + 1))
+    rows = {line: row for line, row in source.rows.items() if line not in skipped}
+    header = None
+    if rows:
+        header, rows, others = find_table(source, rows, expected, dialect, most_columns, notes)
+        skipped |= others
+    if frame is None:
+        frame = parse(rows, _GAPS) if rows else pd.DataFrame()
+    elif source.rows:  # A worksheet, whose text has served to find the table
+        frame = frame.loc[list(rows), : next(iter(rows.values()), "").count(SEP)]
+    else:
+        header = list(frame)
+        frame = frame.drop(skipped, errors="ignore")
+    if frame.empty:
+        raise ValueError("The file has no rows of data. Check that it was saved in full.")
+    arrays = [column.values for _, column in frame.items()]
+    places = _name_columns(header, frame, notes)
+    return Grid(
+        source,
+        header,
+        places,
+        arrays,
+        frame.index,
+        rows,
+        skipped,
+        [*source.blanks, *dialect.missing],
+        notes,
+    )

@@ -1,248 +1,328 @@
-"""Where the table lies in a file: below titles, under a header, above totals, beside an index."""
+"""Where the table lies in a file. A row is set aside for its structure, and never for a word."""
 
+import math
 import re
 from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-import pandas as pd
+from ihc_jax.common._words import counted, listed, option, quoted
+from ihc_jax.schema import folded
+from ihc_jax.tables._amounts import amount, either, is_gap, is_measured, is_number, mostly_numbers
+from ihc_jax.tables._source import (
+    BLANKS,
+    MAX_CELLS,
+    PADDING,
+    SEP,
+    Dialect,
+    Rows,
+    Source,
+    cells_of,
+    check_size,
+)
 
-from ihc_jax.tables._cells import BLANKS, as_text, is_gap, is_number, mostly_numbers, to_number
-from ihc_jax.tables._source import PADDING, SEP, Row, Rows, Source, cells_of
-from ihc_jax.tables._words import counted, folded, quoted
+#: The columns at each side that are looked at.
+_SIDE = 30
 
-#: How far down a header is sought, and how many cells at each end show what the columns hold.
-_TOP, _SAMPLE = 50, 5_000
-#: The words in the two rows under the header of a file from Orange.
-_ORANGE_TYPES = {"c", "d", "s", "t", "continuous", "discrete", "string", "time"}
-_ORANGE_ROLES = {"class", "meta", "ignore", "weight"}
-_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|gesamt|summe):?", re.IGNORECASE)
-
-
-def sample(rows: Rows, width: int) -> list[Row]:
-    """Return the rows at both ends, which show what the columns hold."""
-    lines, each = list(rows), max(2 * _TOP, _SAMPLE // width)
-    lines[each:-each] = []
-    return [Row(line, cells_of(rows[line])) for line in lines]
-
-
-def _filled(row: Row) -> list[str]:
-    return [cell for cell in row.cells if cell]
-
-
-def _is_rule(row: Row) -> bool:
-    return not "".join(row.cells).strip("-–—=_+")
+#: Names that the header should have, folded. With each go its column's categories, as far as they
+#: are known, or ``None`` if it is known to hold numbers.
+Expected = Mapping[str, Sequence[object] | None]
 
 
-class _Columns:
-    """What the columns hold, by which a row can be told from the data."""
+class Evidence(NamedTuple):
+    """A row's cells, counted by how they compare with the rest of their columns."""
 
-    def __init__(self, rows: list[Row], width: int) -> None:
-        even = [row.cells for row in rows if len(row.cells) == width]
-        # Files joined end to end repeat their header, which must not pass for data on that ground.
-        others = [cells for cells in even if cells != even[0]]
-        if others and not any(map(is_number, even[0])):
-            rare = 20 * len(others) > 19 * len(even)
-            even = [even[0], *others] if rare or any(map(is_number, others[0])) else even
+    #: Like data: numbers among numbers, and text that other rows have too.
+    numbers: int = 0
+    old: int = 0
+    #: Unlike data: words among numbers, and text that is alone in a column of few values.
+    words: int = 0
+    new: int = 0
+
+    @property
+    def alike(self) -> int:
+        return self.numbers + self.old
+
+
+class Sample:
+    """Some rows from both ends of a table."""
+
+    def __init__(self, rows: list[list[str]], width: int) -> None:
         self.width = width
-        self.counts = list(map(Counter, zip(*even, strict=True)))
-        self.numeric = list(map(mostly_numbers, zip(*(even[1:] or even), strict=True)))
+        self.rows = [row for row in rows if len(row) == width]
+        places = {*range(width)} - {*range(_SIDE, width - _SIDE)}
+        self.counts = {i: Counter(row[i] for row in self.rows) for i in places}
+        self.numeric = {i for i in places if mostly_numbers(row[i] for row in self.rows[1:])}
 
-    def votes(self, row: Row) -> Counter[str]:
-        """Count a row's words and numbers over numeric columns, and its old and new categories."""
-        votes: Counter[str] = Counter()
-        for cell, numeric, counts in zip(row.cells, self.numeric, self.counts, strict=False):
-            if numeric and not is_gap(cell):
-                votes["number" if is_number(cell) else "word"] += 1
-            elif not numeric and cell not in BLANKS and counts[cell] > 1:
-                votes["old"] += 1
-            elif not numeric and cell not in BLANKS and 2 * (len(counts) - 1) < counts.total():
-                votes["new"] += 1
-        return votes
+    def expect(self, header: list[str], expected: Expected) -> None:
+        """Let what a model knows of a column overrule its looks."""
+        for place, counts in self.counts.items():
+            known = expected.get(folded(header[place]), ())
+            if known is None:
+                self.numeric.add(place)
+            elif known:
+                self.numeric.discard(place)
+                counts.update(dict.fromkeys(map(str, known), len(self.rows)))
 
-    def wordy(self, row: Row) -> bool:
-        """Tell whether a row has words where the data have numbers, and nothing like data."""
-        votes = self.votes(row)
-        return len(row.cells) == self.width and votes["word"] > 0 == votes["number"] + votes["old"]
+    def evidence(self, row: list[str]) -> Evidence:
+        found: Counter[str] = Counter()
+        copies = self.rows.count(row)  # Files that were joined repeat their header.
+        for place, counts in self.counts.items():
+            cell = row[place] if place < len(row) else ""
+            if place in self.numeric:
+                found["numbers" if is_number(cell) else "words"] += not is_gap(cell)
+            elif cell not in BLANKS and counts[cell] > copies:
+                found["old"] += 1
+            elif cell not in BLANKS:
+                found["new"] += 2 * (len(counts) - 1) < counts.total()
+        return Evidence(**found)
 
-    def names(self, row: Row, target: object) -> bool:
-        """Tell whether a row holds the target's name, where it is not one of the labels."""
-        if not isinstance(target, str) or is_number(target) or len(row.cells) != self.width:
-            return False
-        pairs = zip(row.cells, self.counts, strict=True)
-        return any(folded(cell) == folded(target) and seen[cell] <= 1 for cell, seen in pairs)
+    def addends(self, above: list[str], last: str) -> int:
+        """If a row's numbers are all sums of those above, return the most that one is made of."""
+        row = cells_of(last)
+        places = [place for place in self.counts if is_number(row[place])]
+        # A sum stands out from its parts. That spares most files the adding up.
+        others = [other for other in self.rows if other != row]
+        large = [
+            i for i in places if all(_size(row[i]) > 1.05 * _size(other[i]) for other in others)
+        ]
+        if not large or self.evidence(row).old:
+            return 0
+        counts = []
+        for place in dict.fromkeys(large + places):
+            parts = _parts([other.split(SEP, place + 1)[place] for other in above], row[place])
+            if parts is None:
+                return 0
+            counts.append(len(parts))
+        return max(counts)
 
 
-def _even_out(source: Source, target: object) -> tuple[Rows, int, list[int]]:
-    """Return the rows without the empty cells that trail past the table, and its width.
+def _size(cell: str) -> float:
+    return abs(found.value) if (found := either(cell)) else 0
 
-    The lines that had another width are returned too.
-    """
-    rows = dict(source.rows or {})
-    texts = list(rows.values())
-    gaps = Counter(row.count(SEP) for row in texts[:: len(texts) // 2000 + 1])
+
+def _parts(cells: list[str], total: str) -> list[float] | None:
+    """Return the cells' numbers, other than 0, if they add up to the total."""
+    for mark in ".,":
+        parts = [read.value for cell in cells if (read := amount(cell.strip(), mark))]
+        wanted = amount(total, mark)
+        # The parts of a sum that has a fraction may have been rounded.
+        if wanted and math.isclose(
+            sum(parts), wanted.value, rel_tol=1e-3 if wanted[0] % 1 else 1e-9
+        ):
+            return list(filter(None, parts))
+    return None
+
+
+#: The rows that are sampled at each end: fewer in a wide table, to keep to so many cells.
+_MOST_ROWS = 100
+_FEWEST_ROWS = 10
+_CELLS = 20_000
+#: A row may equal a sum of fewer numbers by chance, as 3 does after 1 and 2.
+_ADDENDS = 3
+#: What the third row of a file from Orange holds. The second has the types.
+_ORANGE_ROLES = {"", "class", "meta", "ignore", "weight"}
+_SAY_WHICH = "Say which with --header or --no-header (header= in Python)."
+
+
+def _filled(row: list[str]) -> list[str]:
+    return list(filter(None, row))
+
+
+def _even_out(rows: Rows, expected: Expected, quotes_text: bool) -> int:
+    """Return the table's width, and take the empty cells that trail past it out of the rows."""
+    lines = list(rows)
+    gaps = Counter(rows[line].count(SEP) for line in lines[:: len(lines) // 2000 + 1])
     width = next((count + 1 for count, _ in gaps.most_common() if count), 1)
     while width > 1 and not any(cells_of(row)[width - 1 : width] > [""] for row in rows.values()):
         width -= 1
-    uneven = [line for line, row in rows.items() if row.count(SEP) + 1 != width]
-    for line in uneven:
-        if rows[line].rstrip(PADDING).count(SEP) < width:
-            rows[line] = SEP.join(rows[line].split(SEP)[:width])
-    lines = list(rows)
-    for i, line in enumerate(lines[: min(_TOP, len(lines) - 1)]):
+    for line, row in rows.items():
+        if row.count(SEP) >= width > row.rstrip(PADDING).count(SEP):
+            rows[line] = SEP.join(row.split(SEP)[:width])
+    for place, line in enumerate(lines[:-1][:_MOST_ROWS]):
         if len(cells := cells_of(rows[line])) == width:
             break
         if cells[0] == "#" and len(cells) == width + 1:  # NumPy's header
             rows[line] = SEP.join(cells[1:])
-        elif len(cells) + 1 == width == rows[lines[i + 1]].count(SEP) + 1 > 2:
+        elif len(cells) + 1 == width > 2 and not any(map(is_number, cells)):
             # R's header has no cell above the row names. A title may look the same.
-            below = [rows[later].partition(SEP)[0].strip() for later in lines[i + 1 :]]
-            counting = below in ([str(k + start) for k in range(len(below))] for start in (0, 1))
-            named = (source.quotes_text or target in cells) and not _is_measured(below)
-            if (counting or (named and len({*below}) == len(below))) and not (
-                any(map(is_number, cells)) or target in cells_of(rows[lines[i + 1]])
-            ):
+            below = [rows[later].partition(SEP)[0].strip() for later in lines[place + 1 :]]
+            named, again = (
+                expected.keys() & map(folded, cells_of(rows[n])) for n in lines[place:][:2]
+            )
+            distinct = len({*below}) == len(below) and not is_measured(below)
+            if distinct and not again and (named or quotes_text or below[0] in ("0", "1")):
                 rows[line] = SEP + rows[line]
-    return rows, width, uneven
+    return width
 
 
-def _is_measured(cells: list[str]) -> bool:
-    return any((to_number(cell, ".") or to_number(cell, ",") or 0) % 1 for cell in cells)
-
-
-def _orange_rows(top: list[Row]) -> list[Row]:
-    """Return the rows of types and roles that Orange puts under its header, if they are there."""
-    if len(top) < 4 or any(map(is_number, top[0].cells + top[1].cells)):
-        return []
-    first, later = ({*_filled(row)} <= _ORANGE_TYPES for row in (top[1], top[-1]))
-    typed, roles = first and not later, {*_filled(top[2])}
-    if (
-        roles <= _ORANGE_ROLES | ({*"cimw"} if typed else set())
-        and (roles & _ORANGE_ROLES or "" in top[2].cells)
-        and (typed or "" in top[2].cells)
-    ):
-        return top[1:3]
-    return top[1:2] if typed and top[2].line > top[1].line + 1 else []
-
-
-def _is_header(row: Row, columns: _Columns) -> bool:
-    votes = columns.votes(row)
-    names, data = votes["word"] + votes["new"], votes["number"] + votes["old"]
-    numbers = [cell for cell in row.cells if is_number(cell)]
-    # pandas numbers the columns that have no name.
-    counting = numbers == [str(i) for i in range(len(numbers))] and not votes["old"]
-    if names > data or data == 0 or (counting and len(numbers) >= (2 if names else 3)):
+def _is_header(
+    line: int, row: list[str], sample: Sample, expected: Expected, notes: list[str]
+) -> bool:
+    """Tell a header from a first row of data, or say that it cannot be told."""
+    found = sample.evidence(row)
+    if found.words and found.words + found.new > found.alike:
         return True
-    if names == 0 or (not votes["word"] and votes["old"] > votes["new"]):
+    numbers = list(filter(is_number, row))
+    if not found.old and numbers[2:] and numbers == [*map(str, range(len(numbers)))]:
+        return True  # pandas numbers the columns that have no name.
+    frequent = sample.rows.count(row) > max(1, len(sample.rows) / 20)
+    unnamed = expected and all(re.fullmatch(r"column_\d+", name) for name in expected)
+    if not found.words and (
+        frequent or unnamed or found.old > found.new or found.alike > 0 == found.new
+    ):
         return False
-    raise ValueError(
-        f"Row {row.line}, {quoted(', '.join(row.cells))}, may be a header or data. "
-        "Say which with --header or --no-header (header= in Python)."
-    )
+    doubt = f"Row {line}, {quoted(', '.join(row))}, may be a header or data"
+    if found.alike or found.new * len(sample.rows) < _FEWEST_ROWS:
+        raise ValueError(f"{doubt}. {_SAY_WHICH} Or check {option('sep')}.")
+    notes.append(f"{doubt}, and was read as a header. {_SAY_WHICH}")
+    return True
 
 
-def _find_start(
-    rows: list[Row], columns: _Columns, target: object, header: bool | None
-) -> tuple[int, bool]:
-    """Return the position of the table's first row, and whether it is a header."""
-    top, width = rows[:_TOP], columns.width
-    named = [i for i, row in enumerate(top) if columns.names(row, target)]
-    if named and header is not False:
-        start = max(named, key=lambda i: len(_filled(top[i])))
-        if not any(columns.votes(row)["old"] and len(_filled(row)) > 2 for row in top[:start]):
-            return start, True
-    used = sum(counts.total() > counts[""] for counts in columns.counts)
-    even = [i for i, row in enumerate(top) if len(row.cells) == width]
-    start = end = next((i for i in even if 2 * len(_filled(top[i])) > used), 0)
-    if header is not False:
-        while end + 1 < len(top) and end < start + 5 and columns.wordy(top[end + 1]):
-            end += 1
-        if end > start and not columns.votes(top[start])["old"]:
-            return max(range(start, end + 1), key=lambda i: len(set(_filled(top[i])))), True
-        if header or _is_header(top[start], columns):
-            return start, True
-    # With no header to mark the start, only what cannot be a row or a header is a title.
-    for i, row in enumerate(top[:start]):
-        cells, votes = _filled(row), columns.votes(row)
-        prose = cells[0][0] in "#%" or (len(cells) < min(3, width) and not is_number(cells[0]))
-        if not prose or votes["old"]:
-            return i, False
-    return start, False
+def _find_header(
+    top: dict[int, list[str]],
+    sample: Sample,
+    expected: Expected,
+    header: bool | None,
+    notes: list[str],
+) -> int:
+    """Return the header's line, or 0 if there is none."""
+    even = {line: row for line, row in top.items() if len(row) == sample.width}
+    if header is False or not even:
+        return 0
+    found = {line: sample.evidence(row) for line, row in even.items()}
+    named = {line: len(expected.keys() & map(folded, row)) for line, row in even.items()}
+    best = max(even, key=lambda line: (named[line], len(_filled(even[line][1:]))))
+    # A row of data may hold such a name too, but then the rows above it are data.
+    if named[best] and not any(found[i].alike > 1 > found[i].words for i in even if i < best):
+        return best
+    fullest = max(len(_filled(row)) for row in even.values())
+    first, *later = [line for line, row in even.items() if 2 * len(_filled(row)) > fullest]
+    # Names of groups may stand above the columns' names, and units below.
+    headings = [first]
+    while later and found[later[0]].words > 0 == found[later[0]].alike + found[first].alike:
+        headings.append(later.pop(0))
+    if header or headings[1:] or _is_header(first, even[first], sample, expected, notes):
+        return max(headings, key=lambda line: len({*_filled(even[line])}))
+    return 0
 
 
-def _is_footer(row: Row, columns: _Columns) -> bool:
-    cells = _filled(row)
-    if len(row.cells) == columns.width and columns.counts[row.cells.index(cells[0])][cells[0]] > 1:
+def _header_rows(below: list[list[str]], sample: Sample) -> int:
+    """Count the rows under the names that belong to the header: units, types and ruled lines."""
+    if (
+        below[2:]
+        and {"", "class"} <= {*below[1]} <= _ORANGE_ROLES
+        and all(cell[:1].isalpha() for cell in below[0])
+    ):
+        return 2
+    count = 0
+    for row in below[:-1][:2]:
+        found = sample.evidence(row)
+        # One word among numbers is more likely a fault, and "5more" may be a code.
+        units = found.words > 1 and not found.alike and not any(map(either, row))
+        if not units and "".join(row).strip("-–—=_+"):
+            break
+        count += 1
+    return count
+
+
+def _is_remark(row: list[str], sample: Sample, heads_table: bool) -> bool:
+    """Tell whether a row is a comment or a title. It may stand right above a table."""
+    first, *others = _filled(row)
+    found = sample.evidence(row)
+    short = len(row) < sample.width
+    if row[0].partition(" ")[0] == "#":
+        return len(row) != sample.width or not found.alike
+    # A row may have been cut short, or written with another separator.
+    if found.alike or either(first) or len(re.split("[\t;|,]", first)) == sample.width:
         return False
-    if _SUMMARY.fullmatch(cells[0]):
-        return not columns.votes(row)["old"]
-    remark = " " in cells[0] or cells[0][0] in "#%`"
-    return len(cells) == 1 < columns.width and remark and not is_number(cells[0])
+    if others:
+        return short and heads_table
+    # With all its separators, a lone cell is data, unless its place shows that it cannot be.
+    return short or heads_table or (found.words > 0 and " " in first)
+
+
+def _remarks(rows: Rows, head: str | None, sample: Sample) -> Iterator[int]:
+    """Yield the lines of repeated headers, titles and comments. Refuse any other uneven row."""
+    names, gaps = head and head.replace(" ", ""), sample.width - 1
+    start = next((line for line, row in rows.items() if head or row.count(SEP) == gaps), 0)
+    heads_table = False
+    for line, row in reversed(rows.items()):
+        even = row.count(SEP) == gaps
+        plain = even and (not gaps or (row[0] != "#" and SEP in row.strip(PADDING)))
+        if row.replace(" ", "") == names:
+            heads_table = True
+            yield line
+        elif not plain and _is_remark(cells_of(row), sample, heads_table or line < start):
+            yield line
+        elif even:
+            heads_table = False
+        else:
+            raise ValueError(
+                f"The rows are ragged: line {line} has {counted(row.count(SEP) + 1, 'cell')} where "
+                f"others have {gaps + 1}. Correct it, or use --sep, --skip-rows or "
+                f"{option('skip_lines')}."
+            )
+
+
+def _footer(rows: Rows, sample: Sample, notes: list[str]) -> list[int]:
+    """Return the lines of a last row of sums, and of lone texts below it or below a blank line."""
+    lines = list(rows)
+    end = len(lines)
+    while end > 1 and SEP not in (text := rows[lines[end - 1]].strip(PADDING)) and not either(text):
+        end -= 1
+    addends = sample.addends([rows[line] for line in lines[: end - 1]], rows[lines[end - 1]])
+    if addends >= _ADDENDS:
+        notes.append(
+            f"Row {lines[end - 1]} holds the columns' sums. If it is data, give --skip-lines with "
+            "no line (skip_lines=[] in Python)."
+        )
+        return lines[end - 1 :]
+    apart = (i for i in range(end, len(lines)) if lines[i] - lines[i - 1] > lines[1] - lines[0])
+    cut = next(apart, len(lines))
+    if doubtful := lines[end - (addends > 1) : cut]:
+        notes.append(
+            f"Row {doubtful[0]} was read as data. If it is a total or a remark, name it in "
+            f"{option('skip_lines')}."
+        )
+    return lines[cut:]
 
 
 def find_table(
-    source: Source, target: object, header: bool | None, notes: list[str]
-) -> tuple[list[str] | None, Rows]:
-    """Return the header, if there is one, and the rows of data, all of one width."""
-    body, width, uneven = _even_out(source, target)
-    rows = sample(body, width)
-    skipped = [] if header is False else _orange_rows(rows)
-    rows[1 : 1 + len(skipped)] = []
-    columns = _Columns(rows, width)
-    start, has_header = (0, True) if skipped else _find_start(rows, columns, target, header)
-    head, names = rows[start], rows[start].cells if has_header else None
-    skipped, rest = skipped + rows[:start], rows[start + has_header :]
-    if names:
-        if not all(map(is_number, names)):  # Files that were joined repeat it.
-            same = [*{body[head.line], *(body[row.line] for row in rest if row.cells == names)}]
-            skipped += [Row(n, names) for n, row in body.items() if row in same and n > head.line]
-            rest = [row for row in rest if row.cells != names]
-        for _ in range(2):  # Units, descriptions and ruled lines
-            if len(rest) > 1 and (columns.wordy(rest[0]) or _is_rule(rest[0])):
-                skipped.append(rest.pop(0))
-        if any(map(is_number, names)) and header is None:
-            notes.append(
-                f"Row {head.line} was read as a header though it holds numbers. "
-                "--no-header (header=False in Python) reads it as data."
-            )
-    while rest and _is_footer(rest[-1], columns):
-        skipped.append(rest.pop())
-    for row in skipped:
-        del body[row.line]
-    for line in uneven:
-        if line in body and (count := body[line].count(SEP) + 1) != width:
-            raise ValueError(
-                f"The rows are ragged: line {line} has {counted(count, 'cell')} where others have "
-                f"{width}. Correct it, or use --sep or --skip-rows (sep= or skip_rows= in Python)."
-            )
-    for row in sorted(skipped)[:5]:
-        notes.append(f"Row {row.line} is not data: skipped {quoted(', '.join(_filled(row)))}.")
-    if skipped[5:]:
-        notes.append(f"Skipped {counted(len(skipped) - 5, 'more row')} of the same kind.")
-    if names:
-        del body[head.line]
-    return names and [names[0].removeprefix("# "), *names[1:]], body
-
-
-def name_columns(header: list[str] | None, frame: pd.DataFrame, notes: list[str]) -> dict[str, int]:
-    """Return the position of each column under a name of its own, without margins or an index."""
-    given = [" ".join(name.split()) for name in header or [""] * frame.shape[1]]
-    given = ["" if re.fullmatch(r"Unnamed: \d+(\.\d+)?", name) else name for name in given]
-    kept = [i for i, name in enumerate(given) if name or any(map(as_text, frame.iloc[:, i]))]
-    if header is None:  # Only positions tell these columns apart, so an empty one keeps its place.
-        kept = list(range(kept[0], kept[-1] + 1))
-    while header and len(kept) > 2 and not given[kept[0]]:
-        cells = list(map(as_text, frame.iloc[:, kept[0]].tolist()))
-        # An index has a value for each row, or restarts where frames were joined.
-        restarts = all(map(str.isdecimal, cells)) and 5 * len(set(cells)) >= max(len(cells), 25)
-        if _is_measured(cells) or (len(set(cells)) < len(cells) and not restarts):
-            break
-        notes.append("The unnamed first column is a saved index. It is neither read nor counted.")
-        kept.pop(0)
-    columns: dict[str, int] = {}
-    for position, i in enumerate(kept, 1):
-        name = given[i] or f"column_{position}"
-        while name in columns:
-            name += f"_{position}"
-        if given[i] not in ("", name):
-            notes.append(f"The name {quoted(given[i])} recurs: one column is now {quoted(name)}.")
-        columns[name] = i
-    return columns
+    source: Source,
+    rows: Rows,
+    expected: Expected,
+    dialect: Dialect,
+    most_columns: int,
+    notes: list[str],
+) -> tuple[list[str] | None, Rows, set[int]]:
+    """Return any header, the rows of data, all of one width, and the lines that were skipped."""
+    width = _even_out(rows, expected, source.quotes_text)
+    check_size(width - _FEWEST_ROWS, most_columns, "columns")
+    check_size(width * len(rows), MAX_CELLS, "cells")
+    lines = list(rows)
+    each = min(max(_CELLS // width, _FEWEST_ROWS), _MOST_ROWS)
+    ends = {line: cells_of(rows[line]) for line in lines[:each] + lines[-each:]}
+    sample = Sample(list(ends.values()), width)
+    top = {line: ends[line] for line in lines[:each]}
+    head = _find_header(top, sample, expected, dialect.header, notes)
+    names = rows.pop(head, None)
+    skipped = {line: rows.pop(line) for line in top if line < head}
+    if header := top.get(head):
+        sample.expect(header, expected)
+        below = [line for line in top if line > head]
+        count = _header_rows([top[line] for line in below], sample)
+        skipped |= {line: rows.pop(line) for line in below[:count]}
+        if all(map(is_number, header)):  # A row of data may be the same.
+            names = "\n"
+        if any(map(is_number, header)) and dialect.header is None:
+            notes.append(f"Row {head} was read as a header though it holds numbers. {_SAY_WHICH}")
+    skipped |= {line: rows.pop(line) for line in list(_remarks(rows, names, sample))}
+    if dialect.skip_lines is None and rows and width > 1:
+        skipped |= {line: rows.pop(line) for line in _footer(rows, sample, notes)}
+    for line in sorted(skipped)[:5]:
+        text = ", ".join(_filled(cells_of(skipped[line])))
+        notes.append(f"Row {line} is not data: skipped {quoted(text)}.")
+    if others := sorted(skipped)[5:]:
+        notes.append(f"Nor are the rows {listed(others, 50)}.")
+    return header, rows, {*skipped, *range(head)}

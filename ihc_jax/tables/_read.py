@@ -1,34 +1,62 @@
 """The reader of users' tables."""
 
+import json
 import logging
 import os
+import re
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ihc_jax.tables._cells import as_input, as_target
-from ihc_jax.tables._findings import cautions
-from ihc_jax.tables._grid import Dialect, read_grid
-from ihc_jax.tables._source import MAX_CELLS
-from ihc_jax.tables._words import Typed, counted, find_column, find_columns, quoted
+from ihc_jax.common import check_choice
+from ihc_jax.common._words import counted, listed, option, quoted
+from ihc_jax.schema import READING, folded, meaning
+from ihc_jax.tables._account import cautions
+from ihc_jax.tables._amounts import either, is_gap, is_number
+from ihc_jax.tables._columns import as_category, as_cells, as_whole, read_columns
+from ihc_jax.tables._grid import Grid, read_grid
+from ihc_jax.tables._names import find_column, find_columns
+from ihc_jax.tables._source import Dialect, Reading
 
 Columns = str | int | Iterable[str | int]
 
+_PLAIN = re.compile(r"[-+]?(?!0\d)[\d.,]*\d\.?([eE][-+]?\d+)?")
 _log = logging.getLogger("ihc_jax.tables")
 
 
-class Table(NamedTuple):
-    """What was read."""
-
-    X: pd.DataFrame
-    y: Any  #: A Series, or ``None`` if no target was asked for.
-    #: Every column of the file, so that positions mean the same after some have been dropped.
-    names: list[str]
-    #: The file's line for each row.
-    lines: pd.Index
-    #: What was skipped or assumed.
-    notes: list[str]
+def _read_labels(grid: Grid, name: str, nominal: bool) -> tuple[NDArray[Any], NDArray[np.bool]]:
+    """Return the labels in their own type, and a mark for each row that has one."""
+    array = grid.columns([name], [name])[name]
+    cells = as_cells(name, array, grid.missing, nominal).values
+    # Among numbers or flags, a word such as NA is no class.
+    gaps = [cell for cell in cells if is_gap(cell) and cell != "-"]
+    kinds = {type(meaning(cell)) for cell in cells if cell not in gaps}
+    missing = grid.missing if nominal or str in kinds or not kinds else grid.missing + gaps
+    labels = as_category(as_cells(name, array, missing, nominal), grid.notes)
+    values, kept = labels.categories.tolist(), labels.codes >= 0
+    if not values:
+        raise ValueError(f"The target {quoted(name)} is empty. Choose another column.")
+    if len(lines := grid.lines[~kept]):
+        grid.notes.append(
+            f"Left out {counted(len(lines), 'row')} with no label, from row {lines[0]}."
+        )
+    plain = all(isinstance(value, str) and _PLAIN.fullmatch(value) for value in values)
+    if plain and not (nominal or grid.source.typed_labels):
+        read = pd.Series([(either(value) or [None])[0] for value in values], values, float)
+        merged = read[read.duplicated(keep=False)]
+        # 1 and 1.0 are one class. But 2.1 and 2.10 may be sections, or versions.
+        if (read.abs() < 2**53).all() and (merged % 1 == 0).all():
+            values = read.tolist()
+            if len(merged):
+                grid.notes.append(
+                    f"Of the labels {listed(merged.sort_values().index)}, those of equal value "
+                    f"were read as one class. {option('categorical')} keeps them apart."
+                )
+    found = np.array(values, object if isinstance(values[0], str) else None)[labels.codes[kept]]
+    return as_whole(found) if found.dtype.kind == "f" else found, kept
 
 
 def read(
@@ -37,38 +65,44 @@ def read(
     drop: Columns,
     categorical: Columns,
     dialect: Dialect,
-    max_rows: int = MAX_CELLS,
-) -> Table:
-    """Do the work of :func:`read_table`, and return the notes in place of logging them."""
-    grid = read_grid(path, dialect, target, labelled=target is not None, max_rows=max_rows)
-    names, notes, lines = list(grid.places), grid.notes, grid.frame.index
-    if target is not None and grid.header and grid.header.count(str(target)) > 1:
-        raise ValueError(
-            f"Several columns are called {quoted(target)}. Give the target's position."
-        )
-    label = None if target is None else find_column(names, target)
-    if isinstance(target, Typed) and target.isdecimal() and label == target:
-        notes.append(f"The target {target} was taken as a column's name, not as a position.")
-    dropped, nominal = find_columns(names, drop), find_columns(names, categorical)
-    if label in dropped:
-        raise ValueError(f"The target {quoted(label)} cannot be dropped. Take it out of the list.")
-    if not {*(used := [name for name in names if name not in dropped])} - {label}:
-        but = "left" if label is None else "but the target"
-        raise ValueError(f"There is no column {but}. Drop fewer, or check the separator.")
+    *limits: int,
+) -> tuple[pd.DataFrame, Any, list[str], pd.Index, list[str]]:
+    """Do the work of :func:`read_table`, within limits on rows and columns.
 
-    cells = {n: grid.text(n) if n in nominal else grid.cells(n, spelled=n == label) for n in used}
-    (columns, marks), y = grid.with_gaps(cells), None
-    if label is not None:
-        if (unlabelled := columns[label].isna()).all():
-            raise ValueError(f"The target {quoted(label)} is empty. Choose another column.")
-        if unlabelled.any():
-            columns = {name: column[~unlabelled] for name, column in columns.items()}
-            count, lines = counted(unlabelled.sum(), "row"), lines[~unlabelled]
-            notes.append(f"Left out {count} with no label, from row {unlabelled.idxmax()}.")
-        mark = None if grid.source.typed_labels or label in nominal else marks[label]
-        y = pd.Series(as_target(columns.pop(label), mark, notes), name=label)
-    inputs = {name: as_input(column, marks[name], notes) for name, column in columns.items()}
-    return Table(pd.DataFrame(inputs, copy=False), y, names, lines, notes)
+    Return ``X`` and ``y``, the names of all the file's columns, each row's line, and the notes.
+    """
+    expected = {folded(target): ()} if isinstance(target, str) and not is_number(target) else {}
+    grid = read_grid(path, dialect, expected, Reading(), *limits)
+    grid.note_empty()
+    names = list(grid.places)
+    dropped, nominal = find_columns(names, drop), find_columns(names, categorical)
+    label = y = None
+    kept: Any = slice(None)
+    if target is not None:
+        if len(names) == 1:
+            raise ValueError(f"The file has only one column. If it has more, set {option('sep')}.")
+        if (grid.header or []).count(str(target)) > 1:
+            raise ValueError(
+                f"Several columns are called {quoted(target)}. Give the target's position."
+            )
+        label = find_column(names, target)
+        if label in dropped:
+            raise ValueError(
+                f"The target {quoted(label)} cannot be dropped. Take it out of the list."
+            )
+        labels, kept = _read_labels(grid, label, label in nominal)
+        y = pd.Series(labels, name=label)
+    inputs = [name for name in names if name != label and name not in dropped]
+    if not inputs:
+        raise ValueError("There is no input column left. Drop fewer, or check the separator.")
+    columns = read_columns(grid, inputs, nominal, grid.missing, dialect.decimal, {}, kept)
+    arrays, marks, units = (
+        dict(zip(inputs, part, strict=True)) for part in zip(*columns.values(), strict=True)
+    )
+    X = pd.DataFrame(arrays)
+    reading = Reading(grid.source.encoding, grid.source.sep, dialect.missing, marks, units)
+    X.attrs[READING] = json.dumps(reading._asdict())
+    return X, y, names, grid.lines[kept], grid.notes
 
 
 def read_table(
@@ -84,14 +118,19 @@ def read_table(
     encoding: str | None = None,
     skip_rows: int = 0,
     sheet: str | None = None,
+    skip_lines: Sequence[int] | None = None,
 ) -> tuple[pd.DataFrame, Any]:
     """Read a table as people save it: delimited text, ARFF, xlsx or Parquet.
 
     The format, separator, header and decimal mark are found from the content, gzipped or not.
-    Columns of ARFF and Parquet keep their declared types.
-    Titles, totals, a saved index and rows with no label are left out. Those steps, and columns
-    that look like IDs or give the class away, are reported as warnings of the ``ihc_jax.tables``
-    logger. Such columns are still returned: :func:`ihc_jax.tables.account` takes them out.
+    Columns of ARFF and Parquet keep their declared types. Amounts such as ``R$ 1.234,50``,
+    ``80 kg`` and ``5%`` are numbers without their unit, which must be one throughout a column.
+    Titles, comments, a last row of sums, a saved index and rows with no label are left out. Those
+    steps, and columns that look like IDs or give the class away, are reported as warnings of the
+    ``ihc_jax.tables`` logger. Such columns are still returned: see :func:`ihc_jax.tables.account`.
+
+    ``X.attrs`` records how the file was read. A model that is fitted to ``X`` keeps that, and
+    ``ihc-jax predict`` reads new files in the same way.
 
     Parameters
     ----------
@@ -106,8 +145,8 @@ def read_table(
         Columns to read as text although they may hold numbers.
     missing : list of str
         Marks of a missing value, besides ``?`` and an empty cell. Words such as ``NA`` and
-        ``None`` are missing in a column of numbers, and are text anywhere else, except for a bare
-        ``NA`` in a file that quotes all its text. A number matches however it is spelled.
+        ``None`` are missing among numbers, in the target too. Anywhere else they are text, except
+        for a bare ``NA`` in a file that quotes all its text. A number matches in any spelling.
     header : bool, optional
         Whether there is a row of names.
     sep : str, optional
@@ -119,6 +158,9 @@ def read_table(
         Lines to pass over at the top.
     sheet : str, optional
         Needed if several sheets of a workbook hold tables.
+    skip_lines : list of int, optional
+        Lines that are not data, counted from 1. If it is given, even as ``[]``, a last row of sums
+        is data unless it is listed.
 
     Returns
     -------
@@ -141,8 +183,13 @@ def read_table(
     >>> X["height"].tolist(), X["soil"].tolist(), y.tolist()
     ([1.5, nan], ['clay', 'None'], ['elm', 'oak'])
     """
-    dialect = Dialect(missing, header, sep, decimal, encoding, skip_rows, sheet)
-    table = read(path, target, drop, categorical, dialect)
-    for note in table.notes + ([] if table.y is None else cautions(table.X, table.y)):
+    check_choice(decimal, "decimal", (".", ",", None))
+    if not isinstance(header, bool | None):
+        raise ValueError(f"header must be True, False or None, but is {header!r}.")
+    marks = list(map(str, np.atleast_1d(np.array(missing, object))))
+    lines = None if skip_lines is None else np.atleast_1d(skip_lines).tolist()
+    dialect = Dialect(marks, header, sep, decimal, encoding, skip_rows, lines, sheet)
+    X, y, _, _, notes = read(path, target, drop, categorical, dialect)
+    for note in notes if y is None else notes + cautions(X, y):
         _log.warning("%s", note)
-    return table.X, table.y
+    return X, y

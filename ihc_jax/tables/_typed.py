@@ -8,33 +8,40 @@ import re
 import warnings
 import zipfile
 import zlib
-from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ihc_jax.tables._cells import as_text, is_gap, is_number
+from ihc_jax.common._words import listed, option, quoted
+from ihc_jax.tables._amounts import Percent, as_text
 from ihc_jax.tables._source import (
     MAX_BYTES,
     MAX_CELLS,
     SEP,
+    UNCOMPUTED,
     Source,
     TooLargeError,
     check_size,
     tidy,
 )
-from ihc_jax.tables._words import listed, option, quoted
+
+#: A format with a per cent sign that is not mere text.
+_PERCENT = re.compile(r'("[^"]*"|\\.|[^"\\%])*+%')
+#: A cell with a formula, and neither a value nor an empty text as its result.
+_UNCOMPUTED = re.compile(
+    r'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
+_MERGED = re.compile(r'mergeCell ref="(\w+:\w+)"')
 
 
 def _extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        package = module.split(".")[0]
         raise ImportError(
-            f"Reading this file needs {package}, the '{extra}' extra: pip install {package}"
+            f"Reading this file needs the '{extra}' extra: pip install {module.partition('.')[0]}"
         ) from error
 
 
@@ -42,8 +49,10 @@ def _cell(value: Any) -> Any:
     """Return a value as a number, a flag or text, with "" for none. A date becomes text."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
-    if isinstance(value, bool | int | float | decimal.Decimal):
-        return float(value) if isinstance(value, decimal.Decimal) else value
+    if isinstance(value, int):
+        return value
+    if isinstance(value, float | decimal.Decimal):
+        return float(value)
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return tidy(value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
@@ -54,8 +63,8 @@ def _typed(column: pd.Series) -> Any:
     if column.dtype.kind == "f" or (column.dtype.kind in "iu" and not column.hasnans):
         return np.asarray(column)
     cells = np.fromiter(map(_cell, column.tolist()), object, len(column))
-    numbers = column.dtype != "category" and set(map(type, cells[cells != ""])) <= {int, float}
-    return pd.Series(cells, range(1, len(cells) + 1), object if numbers else "category")
+    numbers = column.dtype != "category" and {*map(type, cells[cells != ""])} <= {int, float}
+    return cells if numbers else pd.Categorical(cells)
 
 
 def from_parquet(raw: bytes) -> Source:
@@ -74,9 +83,14 @@ def from_parquet(raw: bytes) -> Source:
     frame = frame.reset_index(named) if named else frame
     typed = {place: _typed(column) for place, (_, column) in enumerate(frame.items())}
     table = pd.DataFrame(typed, range(1, len(frame) + 1))
-    return Source(
-        frame=table.set_axis([as_text(_cell(n)) for n in frame], axis=1), typed_labels=True
-    )
+    return Source({}, table.set_axis([as_text(_cell(n)) for n in frame], axis=1), typed_labels=True)
+
+
+def _shown(cell: Any) -> Any:
+    """Return a worksheet's cell. One that is formatted as 5% is 5, as in a CSV file."""
+    value = _cell(cell.value)
+    is_percent = type(value) in (int, float) and _PERCENT.match(cell.number_format)
+    return Percent(f"{100 * value:.15g}") if is_percent else value
 
 
 def _worksheets(raw: bytes, wanted: str | None) -> Iterator[tuple[str, Source]]:
@@ -92,27 +106,25 @@ def _worksheets(raw: bytes, wanted: str | None) -> Iterator[tuple[str, Source]]:
         if page.sheet_state != "visible" and page.title != wanted:
             continue
         page.reset_dimensions()  # Some programs record them wrongly.
-        values, width = {}, 0
-        for line, record in enumerate(page.values, 1):
-            if (cells := list(map(_cell, record))).count("") < len(cells):
+        values, empty, width = {}, {}, 0
+        for line, record in enumerate(page.rows, 1):
+            if (cells := list(map(_shown, record))).count("") < len(cells):
                 values[line], width = cells, max(width, len(cells))
+            else:
+                empty[line] = bool(record) or width == 1
             check_size(width * len(values), MAX_CELLS, "cells")
-        values = {line: cells + [""] * (width - len(cells)) for line, cells in values.items()}
-        rows = {line: SEP.join(map(as_text, cells)) for line, cells in values.items()}
-        # openpyxl tells of merged cells only if it builds every cell, in many times the memory.
-        lines, bounds = list(values), openpyxl.utils.range_boundaries
-        for area in re.findall(rb'mergeCell ref="(\w+:\w+)"', book.archive.read(parts[page.title])):
-            left, top, _, bottom = bounds(area.decode())
+        frame = pd.DataFrame(list(values.values()), list(values), dtype=object)
+        # openpyxl tells of formulas and merged cells only in other modes, at many times the cost.
+        xml = book.archive.read(parts[page.title]).decode()
+        for line, column in map(openpyxl.utils.coordinate_to_tuple, _UNCOMPUTED.findall(xml)):
+            if line in values:
+                frame.at[line, column - 1] = UNCOMPUTED
+        frame = frame.where(frame.notna(), "")
+        rows = {line: SEP.join(map(as_text, cells)) for line, *cells in frame.itertuples()}
+        for left, top, _, bottom in map(openpyxl.utils.range_boundaries, _MERGED.findall(xml)):
             if top in values and left <= width:
-                for line in lines[bisect_left(lines, top) : bisect_left(lines, bottom + 1)]:
-                    values[line][left - 1] = values[top][left - 1]
-        frame = pd.DataFrame(list(values.values()), lines, dtype=object)
-        empty = (
-            tuple(line for line in range(lines[0], lines[-1]) if line not in values)
-            if lines
-            else ()
-        )
-        yield page.title, Source(rows, frame, empty=empty)
+                frame.loc[top:bottom, left - 1] = frame.at[top, left - 1]
+        yield page.title, Source(rows, frame, empty)
 
 
 def from_workbook(raw: bytes, sheet: str | None, notes: list[str]) -> Source:
@@ -122,38 +134,28 @@ def from_workbook(raw: bytes, sheet: str | None, notes: list[str]) -> Source:
             sheets = dict(_worksheets(raw, sheet))
     except TooLargeError:
         raise
-    except TypeError as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        LookupError,
+        OSError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise ValueError(
-            f"The workbook has styles or a form that cannot be read ({error}). Open it, and save "
-            "it again as an ordinary xlsx workbook or as CSV."
-        ) from error
-    except (zipfile.BadZipFile, zlib.error, LookupError, OSError, SyntaxError, ValueError) as error:
-        raise ValueError(
-            "The file is a zip archive or a damaged workbook. Unpack it, or save it again as xlsx."
+            f"The file is another kind of zip archive, or a workbook that is damaged or has odd "
+            f"styles ({error}). Unpack it, or save it again as an ordinary xlsx workbook or as CSV."
         ) from error
     if sheet is not None:
         if sheet not in sheets:
             raise ValueError(f"There is no sheet {quoted(sheet)}. The sheets are {listed(sheets)}.")
         return sheets[sheet]
     tables = [
-        n
-        for n, s in sheets.items()
-        if sum(SEP in row.rstrip(SEP) for row in (s.rows or {}).values()) > 1
+        n for n, s in sheets.items() if sum(SEP in row.rstrip(SEP) for row in s.rows.values()) > 1
     ]
     if len(tables) > 1:
         raise ValueError(f"The sheets {listed(tables)} hold tables. Set {option('sheet')}.")
     if tables and len(sheets) > 1:
         notes.append(f"The sheet {quoted(tables[0])} was read: no other holds a table.")
     return sheets[tables[0]] if tables else Source({})
-
-
-def keep_codes(column: pd.Series) -> pd.Series:
-    """Make categories of a worksheet's text, unless it spells numbers, as people's often does."""
-    if bool in (types := set(map(type, column))) and types & {int, float}:  # True would equal 1.
-        column = column.map(lambda cell: str(cell) if isinstance(cell, bool) else cell).astype(
-            object
-        )
-    cells = [cell for cell in column.unique() if not is_gap(as_text(cell))]
-    text = all(isinstance(cell, str) for cell in cells)
-    coded = text and any(not is_number(cell) or re.match(r"0\d", cell) for cell in cells)
-    return column.astype("category") if coded else column

@@ -64,9 +64,12 @@ class Preparation(NamedTuple):
             return unscaled
         return unscaled._replace(scaling=Scaling.fit(unscaled(train), scale))
 
-    def __call__(self, rows: NDArray[Any]) -> NDArray[Any]:
+    def __call__(self, rows: NDArray[Any], halfway: NDArray[np.bool] | None = None) -> NDArray[Any]:
+        """Prepare rows. ``halfway`` marks cells that are neither of a column's two categories."""
         rows = np.where(np.isnan(rows), self.fills, rows)
         if self.coded.any():
             rows = rows[:, self.sources]
             rows = np.where(self.coded, rows == self.indicated, rows)
+            if halfway is not None:
+                rows[halfway[:, self.sources]] = 0.5
         return self.scaling(rows) if self.scaling else rows

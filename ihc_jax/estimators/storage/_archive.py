@@ -5,15 +5,15 @@ import json
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Container
+from collections.abc import Callable, Container
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ihc_jax import __version__
-from ihc_jax.common import check_memory, write_files
+from ihc_jax.common import check_memory
 
 Arrays = dict[str, NDArray[Any]]
 Header = dict[str, Any]
@@ -32,11 +32,11 @@ _UNREADABLE = (
 )
 
 
-def write(path: Path, header: Header, arrays: Arrays) -> None:
-    """Write to exactly ``path``. A failure leaves any earlier file there intact."""
+def writer(header: Header, arrays: Arrays) -> Callable[[BinaryIO], None]:
+    """Return a function that writes the archive to a file."""
     text = json.dumps(header | {"written_by": __version__})
     entries: dict[str, Any] = {"header": np.array(text.encode()), **arrays}
-    write_files({path: lambda file: np.savez(file, **entries)})
+    return lambda file: np.savez(file, **entries)
 
 
 def require(holds: Any, what: str) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from ihc_jax.estimators.storage._archive import FORMAT, Arrays, Header, read, write
+from ihc_jax.common._files import Content
+from ihc_jax.estimators.storage._archive import FORMAT, Arrays, Header, read, writer
 from ihc_jax.estimators.storage._migration import upgraded
 from ihc_jax.estimators.storage._names import ATTRIBUTES
 from ihc_jax.estimators.storage._spheres import describe_spheres, restore_spheres
@@ -73,10 +74,10 @@ def _describe(model: Any, arrays: Arrays, row_names: bool) -> Header:
     }
 
 
-def save(model: Any, path: str | os.PathLike[str], row_names: bool) -> None:
-    """Write a fitted model to exactly ``path``. A failure leaves any earlier file there intact."""
+def content(model: Any, row_names: bool) -> Content:
+    """Return the content of a fitted model's file."""
     arrays: Arrays = {}
-    write(Path(path), _describe(model, arrays, row_names), arrays)
+    return writer(_describe(model, arrays, row_names), arrays)
 
 
 def _restore(header: Header, arrays: Arrays, kinds: Mapping[str, Any]) -> Any:

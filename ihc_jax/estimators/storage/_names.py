@@ -75,7 +75,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "Schema": (
         Schema,
         "owner names categories dtype takes_categories allows_nan undecided declared classes"
-        " pinned",
+        " pinned reading",
     ),
     "SphereVote": (kernel.SphereVote, "projection centers offsets temperature votes"),
     "Spheres": (Spheres, "centers labels radii accuracy order class_counts metric"),

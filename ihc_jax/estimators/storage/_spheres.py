@@ -40,6 +40,7 @@ def describe_spheres(model: Any, arrays: Arrays) -> Header:
         "categories": schema.categories if schema.coded else None,
         "undecided": sorted(schema.undecided),
         "pinned": [marks.tolist() for marks in schema.pinned],
+        "reading": schema.reading,
         "rows_seen": model.n_samples_seen_,
         "retention": (layout(state) or (None, None))[1],
     }
@@ -110,6 +111,7 @@ def restore_spheres(model: Any, header: Header, arrays: Arrays) -> None:
         frozenset(header.get("undecided", ())),
         classes=np.array(classes, object) if isinstance(classes, tuple) else classes,
         pinned=tuple(np.array(marks, bool) for marks in header.get("pinned", ())),
+        reading=header.get("reading"),
     )
     adopt(model, schema)
     if "row_names" in header:
