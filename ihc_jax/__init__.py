@@ -9,21 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ihc_jax import datasets, metrics, plots, stream, study, tables
-    from ihc_jax.estimators import (
-        FeatureWeighter,
-        IHCClassifier,
-        IHCClassifierCV,
-        IHCSampler,
-        KernelClassifier,
-        KNNClassifier,
-        KNNRegressor,
-        MetricEnsembleClassifier,
-        NearestNeighbors,
-        PreparedClassifier,
-        load,
-    )
+    from ihc_jax.estimators._ensemble import MetricEnsembleClassifier
+    from ihc_jax.estimators._ihc import IHCClassifier
+    from ihc_jax.estimators._ihc_cv import IHCClassifierCV
+    from ihc_jax.estimators._kernel import KernelClassifier
+    from ihc_jax.estimators._knn import KNNClassifier, KNNRegressor
+    from ihc_jax.estimators._load import load
+    from ihc_jax.estimators._neighbors import NearestNeighbors
+    from ihc_jax.estimators._prepared import PreparedClassifier
+    from ihc_jax.estimators._sampler import IHCSampler
+    from ihc_jax.estimators._weighter import FeatureWeighter
     from ihc_jax.knn import knn_vote
-    from ihc_jax.search import nearest, pairwise
+    from ihc_jax.search._neighbours import nearest, pairwise
     from ihc_jax.spheres import Spheres, class_scores, classify, fit_spheres
     from ihc_jax.tables._read import read_table
 
@@ -62,24 +59,24 @@ _IMPORTED_AT = time.time()
 
 _LAZY_MODULES = ("datasets", "metrics", "plots", "stream", "study", "tables")
 _LAZY_NAMES = {
-    "FeatureWeighter": "estimators",
-    "IHCClassifier": "estimators",
-    "IHCClassifierCV": "estimators",
-    "IHCSampler": "estimators",
-    "KNNClassifier": "estimators",
-    "KNNRegressor": "estimators",
-    "KernelClassifier": "estimators",
-    "MetricEnsembleClassifier": "estimators",
-    "NearestNeighbors": "estimators",
-    "PreparedClassifier": "estimators",
+    "FeatureWeighter": "estimators._weighter",
+    "IHCClassifier": "estimators._ihc",
+    "IHCClassifierCV": "estimators._ihc_cv",
+    "IHCSampler": "estimators._sampler",
+    "KNNClassifier": "estimators._knn",
+    "KNNRegressor": "estimators._knn",
+    "KernelClassifier": "estimators._kernel",
+    "MetricEnsembleClassifier": "estimators._ensemble",
+    "NearestNeighbors": "estimators._neighbors",
+    "PreparedClassifier": "estimators._prepared",
     "Spheres": "spheres",
     "class_scores": "spheres",
     "classify": "spheres",
     "fit_spheres": "spheres",
     "knn_vote": "knn",
-    "load": "estimators",
-    "nearest": "search",
-    "pairwise": "search",
+    "load": "estimators._load",
+    "nearest": "search._neighbours",
+    "pairwise": "search._neighbours",
     "read_table": "tables._read",
 }
 

@@ -1,10 +1,13 @@
 """Every test runs with strict promotion rules, so that no silent cast or broadcast slips in."""
 
 import gc
+import logging
 
 import jax
 import numpy as np
 import pytest
+
+from ihc_jax.search import _search
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -39,17 +42,28 @@ def compilations():
 
 
 @pytest.fixture
-def paths(monkeypatch):
+def paths(caplog):
     """The ways in which queries were answered on the host: by which filter, or by all rows."""
-    from ihc_jax.search import _scan, _search, _walk
+    taken, log = set(), logging.getLogger("ihc_jax.search")
 
-    taken = set()
+    def note(record):
+        taken.add(record.msg)
 
-    def watch(kind, method, name):
-        original = getattr(kind, method)
-        monkeypatch.setattr(kind, method, lambda s, *a: taken.add(name(s)) or original(s, *a))
+    log.addFilter(note)
+    with caplog.at_level(logging.DEBUG, log.name):
+        yield taken
+    log.removeFilter(note)
 
-    watch(_scan.ScanFilter, "__call__", lambda s: "exact scan" if s.exact else "bounded scan")
-    watch(_walk.TreeFilter, "__call__", lambda s: "tree")
-    watch(_search._Search, "_against_all", lambda s: "all rows")
-    return taken
+
+@pytest.fixture
+def force(monkeypatch):
+    """Return a function that makes searches of small data take one filter, where it can serve."""
+    scan = _search.Thresholds(bound=np.inf, cells=np.inf, tree_pairs=np.inf)
+    tree = _search.Thresholds(tree_pairs=0, tree_rows=0, tree_queries=0, rows_per_node=0.01)
+    thresholds = {
+        "exact scan": scan,
+        "bounded scan": scan._replace(bound=0, cells=0),
+        "tree": tree._replace(scipy_features=0),
+        "SciPy's tree": tree,
+    }
+    return lambda name: monkeypatch.setattr(_search, "THRESHOLDS", thresholds[name])

@@ -32,13 +32,13 @@ def finish(*running):
 
 def same_on(mesh, work):
     """Check that ``work`` gives the one-device answers on the mesh, and gathers them from it."""
-    from ihc_jax.search import _dispatch
+    from ihc_jax.search import _devices
 
     expected, gathers, gather = work(), [], jax.lax.all_gather
-    _dispatch.lax.all_gather = lambda *a, **k: gathers.append(a[1]) or gather(*a, **k)
+    _devices.lax.all_gather = lambda *a, **k: gathers.append(a[1]) or gather(*a, **k)
     with jax.set_mesh(mesh):
         found = work()
-    _dispatch.lax.all_gather = gather
+    _devices.lax.all_gather = gather
     assert set(gathers) == {mesh.axis_names}
     for a, b in zip(found, expected, strict=True):
         assert_allclose(np.asarray(a), np.asarray(b), rtol=1e-14)

@@ -12,8 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import ihc_jax as ihc
-from ihc_jax.common import _platform, _precision, binade, divide, tracing_for_accelerator
-from ihc_jax.search import _blocks, _dispatch, _index, _search, sum_by_class
+from ihc_jax.common import _arrays, _runtime
+from ihc_jax.common._arrays import binade, divide
+from ihc_jax.common._runtime import tracing_for_accelerator
+from ihc_jax.search import _compiled, _devices, _search
 from ihc_jax.stream import _host
 
 PLATFORMS = pytest.mark.parametrize("platform", ["cuda", "tpu"])
@@ -157,15 +159,18 @@ def test_votes_are_added_in_a_fixed_order(n_classes, rng):
     assert not [text for text in scatters if re.search(r"stablehlo.add.*f32", text)]
     values, codes = np.float32(rng.random(700)), np.int32(rng.integers(-1, n_classes, 700))
     with tracing_for_accelerator(True):
-        totals = jax.jit(sum_by_class, static_argnums=2)(values, codes, n_classes)
+        by_class = _compiled.JaxCandidates(None, None, None, 0).sum_by_class
+        totals = jax.jit(by_class, static_argnums=2)(values[:, None], codes[:, None], n_classes)[
+            :, 0
+        ]
     assert_allclose(totals, np.bincount(codes + 1, values, n_classes + 1)[1:], rtol=1e-5)
 
 
 @pytest.fixture
 def as_gpu(monkeypatch):
     """Run the accelerator's program here, with tiles so small that few rows reach every branch."""
-    monkeypatch.setattr(_dispatch, "ACCELERATOR", _blocks.Tiling(256, 32, 2**15, 2**8))
-    for module in _dispatch, _search:
+    monkeypatch.setattr(_devices, "ACCELERATOR", _devices.Tiling(256, 32, 2**15, 2**8))
+    for module in _devices, _compiled, _arrays:
         monkeypatch.setattr(module, "platform", lambda: "gpu")
 
 
@@ -181,9 +186,9 @@ def test_the_accelerators_program_is_exact(copies, as_gpu, rng, dtype):
 
 
 def test_fitted_rows_are_sent_once_and_queries_are_padded_little(as_gpu, monkeypatch, rng):
-    sent, padded, place, pad = [], [], _index.place, _dispatch.pad
-    monkeypatch.setattr(_index, "place", lambda a, s: sent.append(a.shape) or place(a, s))
-    monkeypatch.setattr(_dispatch, "pad", lambda t, size: padded.append(size) or pad(t, size))
+    sent, padded, place, pad = [], [], _search.place, _devices.pad
+    monkeypatch.setattr(_search, "place", lambda a, s: sent.append(a.shape) or place(a, s))
+    monkeypatch.setattr(_devices, "pad", lambda t, size: padded.append(size) or pad(t, size))
     X, y = rng.normal(size=(3073, 2)), rng.integers(0, 2, 3073)
     model = ihc.IHCClassifier().fit(X[:200], y[:200])
     assert (model.predict(X) == model.predict(X))[:200].all()
@@ -200,10 +205,10 @@ def test_a_stream_and_a_tpus_float64_run_on_the_cpu(monkeypatch, rng):
     X, y, seen, call = rng.normal(size=(30, 2)), rng.integers(0, 2, 30), [], _host.call_packed
     model = ihc.IHCClassifier().fit(X, y)
     expected = model.decision_function(X + 0.1)
-    for module in _platform, _precision, _dispatch:
+    for module in _runtime, _arrays, _devices:
         monkeypatch.setattr(module, "platform", pretend)
     monkeypatch.setattr(_host, "call_packed", lambda *a: seen.append(pretend()) or call(*a))
-    monkeypatch.setattr(_search._Search, "compiled", None)
+    monkeypatch.setattr(_compiled, "dispatch", None)
     assert_allclose(model.decision_function(X + 0.1), expected, atol=1e-14)
     ihc.IHCClassifier(capacity=8, dtype="float32").fit(X, y)
     assert seen == ["cpu"]

@@ -40,6 +40,12 @@ def column(tmp_path):
         ([" $(30.00)", " $-   ", " $1,200.00 ", "($4.00)"], [-30, 0, 1200, -4]),
         (["30,00 €", "-   €", "(2,50 €)"], [30, 0, -2.5]),
         ([f"USD {n}" for n in range(90, 110)], range(90, 110)),
+        ([f"Rs {n}" for n in range(500, 900, 20)], range(500, 900, 20)),
+        (["R1,200.50", "R950.00"], [1200.5, 950]),
+        (["1250 sq ft", "900 sq ft"], [1250, 900]),
+        (["5.5 g/100g", "7 g/100g"], [5.5, 7]),
+        (["1 inch", "2 inches"], [1, 2]),
+        (["5 kg", "6 KG"], [5, 6]),
         (["072", "120", "098"], [72, 120, 98]),
     ],
 )
@@ -54,6 +60,10 @@ def test_amounts_are_numbers(column, cells, numbers, sep):
         [f"A{n}" for n in range(30)],
         [f"Zone {n}" for n in range(30)],
         ["Lot 1", "Lot 2", "Lot 3"],
+        [f"Lot {n}" for n in range(30)],
+        ["iOS 16.1", "iOS 16.10"],
+        ["1. Low", "2. Medium", "3. High"],
+        ["12 Oak St", "14 Oak St", "3 Elm Rd"],
         ["BUS 12", "BUS 7"],
         ["E11.9", "E10.65", "I10"],
         ["v1.2", "v1.10"],
@@ -112,4 +122,7 @@ def test_a_formula_with_no_stored_value_is_named(tmp_path):
     table.to_excel(tmp_path / "t.xlsx", index=False, engine="openpyxl")
     with pytest.raises(ValueError, match="'twice' has formulas with no stored value"):
         ihc.read_table(tmp_path / "t.xlsx", "kind")
+    pd.DataFrame({"u": [1, "=A2"], "v": [2, "=B2"]}).to_excel(tmp_path / "u.xlsx", index=False)
+    with pytest.raises(ValueError, match="no stored value"):
+        ihc.read_table(tmp_path / "u.xlsx", None)
     assert list(ihc.read_table(tmp_path / "t.xlsx", "kind", drop="twice")[0]) == ["u"]

@@ -1,4 +1,4 @@
-"""Imports run one way and through each package's door, and the core needs no scikit-learn."""
+"""Imports run one way, and the core needs no scikit-learn."""
 
 import ast
 import graphlib
@@ -13,8 +13,8 @@ from public import ours, public_names, signatures
 import ihc_jax
 
 PACKAGE = Path(ihc_jax.__file__).parent
-CORE = ["common", "metrics", "search", "spheres", "knn", "stream", "tuning"]
-CORE_NEEDS = ["jax", "numpy", "scipy", "threadpoolctl", "tqdm"]
+CORE = ["common", "metrics", "search", "spheres", "knn", "stream", "learning"]
+CORE_NEEDS = ["jax", "joblib", "numpy", "scipy", "threadpoolctl", "tqdm"]
 LAYERS = [*CORE, "schema", "estimators", "datasets", "tables", "plots", "study", "cli", "__main__"]
 MODULES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
 

@@ -14,7 +14,6 @@ from scipy import stats
 
 from ihc_jax import study
 from ihc_jax.study import confirmation
-from ihc_jax.study.confirmation import _protocol
 
 EPS = np.finfo(float).eps
 
@@ -88,7 +87,7 @@ def test_each_baseline_is_tuned_on_the_training_fold_alone(rng):
 
     def tuned_ihc(metrics):
         gravity, metric = max(
-            itertools.product(_protocol.TUNED_GRAVITIES, metrics),
+            itertools.product(confirmation.TUNED_GRAVITIES, metrics),
             key=lambda c: f_score(
                 labels, reference_tuning.left_out(rows, labels, *c[::-1], "vote")
             ),
@@ -102,7 +101,9 @@ def test_each_baseline_is_tuned_on_the_training_fold_alone(rng):
     expected = {
         "IHC, tuned metric and gravity": tuned_ihc(study.METRICS),
         "IHC, tuned gravity": tuned_ihc(["manhattan"]),
-        "k-NN, tuned k": knn_by_hand(rows, labels, queries, max(_protocol.TUNED_KS, key=left_out)),
+        "k-NN, tuned k": knn_by_hand(
+            rows, labels, queries, max(confirmation.TUNED_KS, key=left_out)
+        ),
         "Edited 1-NN": edited_by_hand(rows, labels, queries),
         "Adaptive 1-NN": adaptive_by_hand(rows, labels, queries),
     }
@@ -111,17 +112,19 @@ def test_each_baseline_is_tuned_on_the_training_fold_alone(rng):
 
 
 def test_the_protocol_is_the_one_that_was_fixed():
-    assert (_protocol.REPEATS, _protocol.LEVEL) == (2, 0.05)
-    assert_array_equal(_protocol.TUNED_GRAVITIES, np.linspace(0, 2, 9))
-    assert _protocol.TUNED_KS == (1, 3, 5, 7, 9, 11, 15, 21, 31)
-    assert [test.alternative for test in _protocol._TESTS] == ["greater"] * 12 + ["two-sided"] * 3
+    assert (confirmation.REPEATS, confirmation.LEVEL) == (2, 0.05)
+    assert_array_equal(confirmation.TUNED_GRAVITIES, np.linspace(0, 2, 9))
+    assert confirmation.TUNED_KS == (1, 3, 5, 7, 9, 11, 15, 21, 31)
+    assert [test.alternative for test in confirmation._TESTS] == ["greater"] * 12 + [
+        "two-sided"
+    ] * 3
 
 
 @pytest.fixture
 def planted(rng):
     """Scores of 20 sets in which gravity helps, Chebyshev is poor, and k-NN is best."""
     settings = [*itertools.product(study.METRICS, study.GRAVITIES)]
-    settings += [(name, np.nan) for name in _protocol._RULES]
+    settings += [(name, np.nan) for name in confirmation._RULES]
     table = pd.DataFrame(
         [
             (f"set {i}", *setting, fold)
@@ -173,6 +176,6 @@ def test_too_few_differences_give_an_infinite_interval():
 def test_the_cached_run_computes_once(monkeypatch, tmp_path):
     made = [pd.DataFrame({"gravity": [1.0, np.nan], "f_score": [0.25, 0.5]})]
     expected = made[0].copy()
-    monkeypatch.setattr(confirmation._cached, "run", lambda **_: made.pop())
+    monkeypatch.setattr(confirmation, "run", lambda **_: made.pop())
     for _ in range(2):
         assert confirmation.cached_run(folder=tmp_path).equals(expected)

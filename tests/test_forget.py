@@ -10,8 +10,8 @@ from reference_tables import mixed_table
 from sklearn.exceptions import NotFittedError
 
 import ihc_jax as ihc
-from ihc_jax.spheres import _model
-from ihc_jax.stream import _forgetting
+from ihc_jax import spheres
+from ihc_jax.stream import _editing
 
 MEMORIES = [{}, *({"capacity": 16, "retention": name} for name in ("utility", "radius", "window"))]
 
@@ -40,14 +40,14 @@ def test_forgetting_equals_a_fit_on_the_others(metric, rng, dtype):
 
 def test_only_the_affected_radii_are_measured_again(rng, monkeypatch):
     X, y = rng.normal(size=(300, 3)), rng.integers(3, size=300)
-    model, pairs, real = ihc.IHCClassifier().fit(X, y), [], _forgetting.find_radii
+    model, pairs, real = ihc.IHCClassifier().fit(X, y), [], _editing.find_gaps
 
     def counting(index, rows, labels):
         pairs.append(len(index.points) * len(rows))
         return real(index, rows, labels)
 
-    for module in _forgetting, _model:
-        monkeypatch.setattr(module, "find_radii", counting)
+    for module in _editing, spheres:
+        monkeypatch.setattr(module, "find_gaps", counting)
     model.forget([model.radii_.argmin()])
     assert 300 < sum(pairs) < 10 * 300
 
@@ -127,7 +127,11 @@ def test_details_name_the_row_and_the_best_of_another_class(model, gravity, rng)
     distances = reference.distances(queries, X, "euclidean")
     scores = distances - gravity * reference.radii(reference.distances(X, X, "euclidean"), y)
     own = y == model.predict(queries)[:, None]
-    best, other = (np.where(rows, scores, np.inf).argmin(axis=1) for rows in (own, ~own))
+    second = ~own
+    if isinstance(model, ihc.KNNClassifier):  # The runner-up goes by votes.
+        votes = np.where(own, -1, model.predict_proba(queries)[:, np.searchsorted(list("abc"), y)])
+        second = votes == votes.max(axis=1, keepdims=True)
+    best, other = (np.where(rows, scores, np.inf).argmin(axis=1) for rows in (own, second))
     assert found.index.equals(asked.index) and (found["other_label"] == y[other]).all()
     assert (found["index"] == best).all() and (found["row_name"] == names[best]).all()
     assert (found["other_index"] == other).all() and (found["other_row_name"] == names[other]).all()
@@ -143,8 +147,9 @@ def test_details_name_the_row_and_the_best_of_another_class(model, gravity, rng)
 def test_the_kernels_details_are_among_all_its_weights():
     X, y = (part[:30] for part in mixed_table())
     model = ihc.KernelClassifier().fit(X.set_axis(100 + X.index), y)
-    for _, every in model.explain(X[:5], k=30, details=True).groupby(level=0):
-        other = every[every["label"] != every["prediction"]].iloc[0]
+    second = model.classes_[model.predict_proba(X[:5]).argsort(axis=1)[:, -2]]
+    for row, every in model.explain(X[:5], k=30, details=True).groupby(level=0):
+        other = every[every["label"] == second[row]].iloc[0]
         assert (every["row_name"] == 100 + every["index"]).all()
         for ours, theirs in ("label", "label"), ("row_name", "row_name"), ("weight", "weight"):
             assert (every[f"other_{ours}"] == other[theirs]).all()

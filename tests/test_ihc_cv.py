@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut
 
 import ihc_jax as ihc
-from ihc_jax.tuning import _leave_one_out
+from ihc_jax.learning import _leave_one_out
 
 METRICS, GRAVITIES = ["manhattan", "chebyshev"], [0, 1, 2.5]
 
@@ -67,15 +67,15 @@ def test_leave_one_out_skips_no_row_that_matters(rng, monkeypatch, dtype, gravit
     lengths, contenders = [], _leave_one_out._contenders
 
     def noted(*arguments):
-        rows, used = contenders(*arguments)
-        lengths.extend(used.sum(axis=0))
-        return rows, used
+        kept = contenders(*arguments)
+        lengths.extend(kept.visible.sum(axis=0))
+        return kept
 
     monkeypatch.setattr(_leave_one_out, "_contenders", noted)
     monkeypatch.setattr(_leave_one_out, "_BLOCK", block)
     if block > len(X):
         monkeypatch.setattr(_leave_one_out, "_FEW_ROWS", 0)
-        monkeypatch.setattr("ihc_jax.search._search._FEW_PAIRS", len(X))
+        monkeypatch.setattr("ihc_jax.search._host._FEW_PAIRS", len(X))
     seen = []
     model = search(
         gravities=gravities,

@@ -19,6 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import ihc_jax as ihc
 from ihc_jax import IHCClassifier
+from ihc_jax.stream import _editing
 
 CAPACITY = 40
 BOUNDED = [{"capacity": CAPACITY, "retention": name} for name in ("utility", "radius", "window")]
@@ -93,13 +94,13 @@ def test_outgrowing_the_room_for_classes_loses_nothing():
 def test_unbounded_chunks_equal_fit_and_measure_only_new_pairs(monkeypatch):
     X, y = text_stream(60)
     whole, pieces = model().fit(X, y), model().partial_fit(X[:10], y[:10])
-    pairs, radii = [], ihc.stream._unbounded.find_radii
+    pairs, radii = [], _editing.find_gaps
 
     def counted(index, centers, *rest):
         pairs.append(len(centers) * len(index.points))
         return radii(index, centers, *rest)
 
-    monkeypatch.setattr(ihc.stream._unbounded, "find_radii", counted)
+    monkeypatch.setattr(_editing, "find_gaps", counted)
     answers = pieces.test_then_train(X[10:50], y[10:50])
     assert_same(pieces.partial_fit(X[50:], y[50:]), whole)
     assert pairs == [50 * 10, 10 * 60]
@@ -282,6 +283,8 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(NotFittedError):
         model().save(path)
     with pytest.raises(ValueError, match="function of your own"):
+        ihc.IHCClassifier(lambda a, b: abs(a - b).sum()).fit([[0], [1]], [0, 1]).save(path)
+    with pytest.raises(ValueError, match="metric and p cannot change"):
         learned.set_params(metric=lambda a, b: 0).save(path)
 
     def disk_full(file, **arrays):

@@ -13,11 +13,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ihc_jax as ihc
-from ihc_jax.tuning.kernel import Projection, RidgeVote, SphereVote
-from ihc_jax.tuning.kernel._distinct import merge_copies
-from ihc_jax.tuning.kernel._kernels import KINDS
-from ihc_jax.tuning.kernel._likelihood import _shrunk
-from ihc_jax.tuning.kernel._votes import Problem
+from ihc_jax.learning._kernel_model import KINDS, Problem, Projection, RidgeVote, SphereVote
+from ihc_jax.learning._kernel_training import _shrunk, merge_copies
 
 KERNELS = {
     "manhattan": lambda a, b: 1 + np.exp(-cdist(a, b, "cityblock")),

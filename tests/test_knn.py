@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import ihc_jax as ihc
-from ihc_jax.knn import _vote
+from ihc_jax.search._compiled import JaxCandidates
 
 
 @pytest.fixture
@@ -190,7 +190,7 @@ def test_sample_and_class_weights_multiply_votes():
 
 def test_the_kth_distance_by_bisection(rng, dtype):
     values = np.r_[rng.normal(size=30), 0, 0, 1e30, -1e30].astype(dtype)
-    found = jax.jit(jax.vmap(lambda v, k: _vote._kth(v, k, None), (None, 0)))
+    found = jax.jit(jax.vmap(JaxCandidates(None, None, None, 0).kth_least, (None, 0)))
     assert_array_equal(found(values, np.arange(1, 35, dtype=np.int32)), np.sort(values))
 
 

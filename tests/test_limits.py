@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ihc_jax.common import _machine
+from ihc_jax.common import _runtime
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It needs ulimit and fork.")
 
@@ -86,23 +86,13 @@ def test_in_a_new_process(code, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"memory.max": "1000000000", "cpu.max": "50000 100000"},
-        {
-            "memory/memory.limit_in_bytes": "1000000000",
-            "cpu/cpu.cfs_quota_us": "50000",
-            "cpu/cpu.cfs_period_us": "100000",
-        },
-    ],
-)
-def test_a_containers_limits_count(files, tmp_path, monkeypatch):
-    for name, content in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(content)
-    monkeypatch.setattr(_machine, "_CGROUP", tmp_path)
-    monkeypatch.setattr(_machine, "_cpu_quota", _machine._cpu_quota.__wrapped__)
-    assert _machine.n_workers() == 1
+@pytest.mark.parametrize("name", ["memory.max", "memory/memory.limit_in_bytes"])
+def test_a_containers_limits_count(name, tmp_path, monkeypatch):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("1000000000")
+    monkeypatch.setattr(_runtime, "_CGROUP", tmp_path)
     with pytest.raises(ValueError, match=r"take 1\.5 GB.*holds 1\.0 GB"):
-        _machine.check_memory(15 * 10**8, "It", "Ask for less.")
+        _runtime.check_memory(15 * 10**8, "It", "Ask for less.")
+    monkeypatch.setattr(_runtime, "_cores", _runtime._cores.__wrapped__)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 1)  # It reads the container's quota.
+    assert _runtime.n_workers() == 1

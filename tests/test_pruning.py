@@ -14,24 +14,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
 from ihc_jax.metrics import Canberra, Euclidean, Manhattan, Minkowski
-from ihc_jax.search import _index, _search, _sweep
+from ihc_jax.search import _compiled, _host
 
 N, M, WIDTH = 1500, 60, 3
 WEIGHTS = np.array([30, 0, 0.2])
 
 
 @pytest.fixture(params=["tree", "bounded scan", "exact scan"])
-def only(request, monkeypatch, paths):
+def only(request, force, paths):
     """Force one filter, and return a check that it alone answered since the last check."""
-    never = 2**60
-    limits = {"_TREE_FROM_PAIRS": never, "_BOUND_FROM": never, "_CELLS_FROM": never}
-    if request.param == "tree":
-        limits = {"_TREE_FROM_PAIRS": 0, "_TREE_FROM_QUERIES": 0, "_TREE_FROM_ROWS": 0}
-        limits["_ROWS_PER_NODE"] = 0.01
-    elif request.param == "bounded scan":
-        limits |= {"_BOUND_FROM": 0, "_CELLS_FROM": 0}
-    for name, value in limits.items():
-        monkeypatch.setattr(_index, name, value)
+    force(request.param)
 
     def ran(expected=request.param):
         assert paths == {expected}
@@ -165,7 +157,7 @@ def test_one_query_gets_the_answer_of_a_batch(only, rng):
 
 
 def test_a_radius_that_was_guessed_too_small_is_tried_again(only, monkeypatch, rng):
-    for module in ("_scan", "_walk"):
+    for module in ("_scan", "_tree"):
         monkeypatch.setattr(f"ihc_jax.search.{module}.guess_radii", lambda scores, _: scores)
     X, y, queries = table("grid", rng, np.float32)
     model = ihc.IHCClassifier().fit(X, y)
@@ -175,7 +167,7 @@ def test_a_radius_that_was_guessed_too_small_is_tried_again(only, monkeypatch, r
 
 
 def test_crowded_shortlists_are_split_and_still_exact(only, monkeypatch, rng):
-    monkeypatch.setattr(_search, "_MOST_PAIRS", 4000)
+    monkeypatch.setattr(_host, "_MOST_PAIRS", 4000)
     X, y = rng.integers(0, 2, (N, WIDTH)).astype(float), rng.integers(0, 2, N)
     expected = [y[(row == X).all(axis=1)].mean() for row in X[:M]]
     assert_allclose(ihc.KNNClassifier(3).fit(X, y).predict_proba(X[:M])[:, 1], expected)
@@ -183,9 +175,8 @@ def test_crowded_shortlists_are_split_and_still_exact(only, monkeypatch, rng):
 
 
 @pytest.mark.parametrize("name", ["cosine", "correlation", "spearman", "mahalanobis", "hvdm"])
-def test_the_bounds_of_other_metrics(name, monkeypatch, paths, rng):
-    monkeypatch.setattr(_index, "_BOUND_FROM", 0)
-    monkeypatch.setattr(_index, "_CELLS_FROM", 0)
+def test_the_bounds_of_other_metrics(name, force, paths, rng):
+    force("bounded scan")
     X = (rng.normal(size=(N + M, 9)) + 20).astype(np.float32)
     metric = ihc.metrics.resolve(name).fit(X, np.arange(N + M) % 2)
     expected = np.sort(ihc.pairwise(X[N:], X[:N], metric=metric))[:, :4]
@@ -193,13 +184,16 @@ def test_the_bounds_of_other_metrics(name, monkeypatch, paths, rng):
     assert paths == {"bounded scan"}
 
 
-@pytest.mark.parametrize(("width", "path"), [(2, "tree"), (16, "bounded scan")])
+@pytest.mark.parametrize(("width", "path"), [(2, "SciPy's tree"), (16, "bounded scan")])
 def test_a_probe_of_the_data_chooses_the_filter(width, path, paths, rng):
     X = rng.normal(size=(12_000, width))
     distances, _ = ihc.KNNClassifier(3).fit(X, X[:, 0] > 0).kneighbors()
     expected = np.sort(reference.distances(X[::600], X, "euclidean"))[:, 1:4]
     assert_allclose(distances[::600], expected)
     assert paths == {path}
+    paths.clear()
+    ihc.fit_spheres(X, X[:, 0] > 0)  # SciPy's boxes know no classes.
+    assert paths == {path.removeprefix("SciPy's ")}
 
 
 def test_a_large_k_needs_no_look_at_all_rows(paths, rng):
@@ -211,8 +205,8 @@ def test_a_large_k_needs_no_look_at_all_rows(paths, rng):
 
 
 def test_under_jit_a_shortlist_gives_the_same_answers(dtype, monkeypatch, rng):
-    calls, original = [], _sweep.reduce_shortlists
-    monkeypatch.setattr(_sweep, "reduce_shortlists", lambda *a: calls.append(1) or original(*a))
+    calls, original = [], _compiled.reduce_shortlists
+    monkeypatch.setattr(_compiled, "reduce_shortlists", lambda *a: calls.append(1) or original(*a))
     X = rng.normal(size=(4400, 4)).astype(dtype) + 100
     X[:2000] = X[:2000].round()
     y, radii = rng.integers(0, 3, 4300).astype(np.int32), rng.random(4300).astype(dtype) ** 8
@@ -240,3 +234,29 @@ def test_a_pickle_holds_no_layout_of_the_rows(rng):
     model = ihc.IHCClassifier().fit(X, X[:, 0] > 0)
     assert len(pickle.dumps(model)) < 3 * X.nbytes
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), X[:, 0] > 0)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("kind", ["smooth", "offset", "grid", "heavy tails", "huge", "tiny"])
+def test_scipys_tree_changes_no_answer(kind, name, force, paths, dtype, rng):
+    X, y, queries = table(kind, rng, dtype)
+    X[100:130] = X[0]  # More copies than there are neighbours
+    queries[0] = X[0]
+
+    def answers():
+        neighbours = ihc.NearestNeighbors(6, metric=name).fit(X)
+        vote = ihc.KNNClassifier(4, metric=name).fit(X, y, np.arange(N) % 9 > 0)
+        within = neighbours.radius_neighbors(queries, neighbours.kneighbors(queries)[0][1, -1])[1]
+        return (
+            *neighbours.kneighbors(queries),
+            *neighbours.kneighbors(),
+            vote.predict_proba(queries).round(4),  # Hundreds of tied rows add up in any order.
+            *within,
+        )
+
+    force("bounded scan")  # It measures its shortlists by the same kernel.
+    expected = answers()
+    force("SciPy's tree")
+    for found, wanted in zip(answers(), expected, strict=True):
+        assert_allclose(found, wanted, rtol=8 * np.finfo(dtype).eps)
+    assert ("SciPy's tree" in paths) == (name != "euclidean" or kind not in ("huge", "tiny"))

@@ -153,6 +153,12 @@ def test_rows_that_are_equal_by_chance_are_not_copies(seed, levels):
     assert not any((np.bincount(records[test]) % 2).any() for _, test in twice.outer)
 
 
+def test_an_oversampled_class_is_copies_however_large_a_share_each_is(rng):
+    source = np.append(range(90), np.repeat(range(90, 99), 10))
+    for train, test in plan(draw(rng, 99, 0, 0, 0).iloc[source], source >= 90, 1).outer:
+        assert not set(source[train]) & set(source[test])
+
+
 def test_random_labels_written_twice_score_as_chance(rng):
     rows = np.tile(np.arange(30), 2)
     labels = rng.permutation(Y)[rows]

@@ -17,7 +17,7 @@ from jax.sharding import AxisType, NamedSharding
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
-from ihc_jax.search import _shares, _sweep
+from ihc_jax.search import _compiled, _devices
 
 
 @pytest.mark.parametrize("check", ["eager", "jitted", "shortlists", "estimators", "never_gathered"])
@@ -121,7 +121,7 @@ def jitted():
 def shortlists():
     """Each share is filtered. A third of the rows are copies, so some proofs fail."""
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(4 * _sweep.SHORTLIST_FROM, 4)).astype(np.float32)
+    X = rng.normal(size=(4 * _compiled.SHORTLIST_FROM, 4)).astype(np.float32)
     X[::3] = X[0]
     y, queries = np.int32(rng.integers(0, 3, len(X))), X[:100] + np.float32(0.01)
     rows = split(jax.make_mesh((2, 2), ("a", "rows")), X)[0], split(mesh_of(AxisType.Auto), X, y)
@@ -142,7 +142,7 @@ def fitted_models():
 
 
 def estimators(mesh=None):
-    expected, _shares.SPLIT_FROM = fitted_models()[1], 0
+    expected, _devices.SPLIT_FROM = fitted_models()[1], 0
     with jax.set_mesh(mesh or mesh_of(AxisType.Explicit)):
         model, found = fitted_models()
     for a, b in zip(found, expected, strict=True):

@@ -8,7 +8,8 @@ import reference
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
-from ihc_jax.search import EMPTY, Rows, fold_distances, fold_tiles
+from ihc_jax.learning._folds import fold_distances, fold_tiles
+from ihc_jax.search._reducers import EMPTY, Rows
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from ihc_jax import study
-from ihc_jax.study import _cache
+from ihc_jax.study import _run
 
 RESULT = pd.DataFrame({"metric": ["a", "b"], "gravity": [0.0, 1.0], "fold": [0, 1], "f": 1 / 3})
 
@@ -25,8 +25,8 @@ def package(tmp_path, monkeypatch):
     (folder / "data").mkdir(parents=True)
     (folder / "code.py").write_text("x = 1")
     (folder / "data" / "rows.csv.gz").write_text("1")
-    monkeypatch.setattr(_cache, "_PACKAGE", folder)
-    monkeypatch.setattr(_cache, "_IMPORTED_AT", float("inf"))
+    monkeypatch.setattr(_run, "_PACKAGE", folder)
+    monkeypatch.setattr(_run, "_IMPORTED_AT", float("inf"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return folder
 
@@ -54,7 +54,7 @@ def calls(package, during_run, monkeypatch):
             event()
         return RESULT.copy()
 
-    monkeypatch.setattr(_cache, "run", run)
+    monkeypatch.setattr(_run, "run", run)
     return seen
 
 
@@ -105,7 +105,7 @@ def test_bytecode_and_file_times_do_not_count(calls, package):
 @pytest.mark.parametrize("library", ["jax", "jaxlib", "numpy", "pandas", "scikit-learn", "scipy"])
 def test_another_library_version_is_computed_again(library, calls, monkeypatch):
     for version in "12":
-        monkeypatch.setattr(_cache.metadata, "version", {library: version}.get)
+        monkeypatch.setattr(_run.metadata, "version", {library: version}.get)
         study.cached_run()
     assert len(calls) == 2
 
@@ -116,7 +116,7 @@ def test_code_edited_after_import_is_not_credited_with_the_result(
 ):
     for path in package.rglob("*"):
         os.utime(path, (0, 0))
-    monkeypatch.setattr(_cache, "_IMPORTED_AT", time.time() - 60)
+    monkeypatch.setattr(_run, "_IMPORTED_AT", time.time() - 60)
     during_run.append(lambda: (package / "code.py").write_text("x = 2"))
     if early:
         during_run.pop()()

@@ -7,9 +7,9 @@ import reference
 import reference_tuning
 
 import ihc_jax as ihc
-from ihc_jax.search._blocks import CPU
-from ihc_jax.search._candidates import Rows
-from ihc_jax.tuning import _nca
+from ihc_jax.learning import _projections
+from ihc_jax.search._devices import CPU
+from ihc_jax.search._reducers import Rows
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def test_a_matrix_minimises_it_too_on_several_tiles(rng):
     X = rng.normal(size=(520, 2))
     X, y = (X - X.mean(axis=0)) / X.std(axis=0), (X.sum(axis=1) > 0).astype(np.int32)
     with jax.enable_x64():
-        found, _ = _nca.fit_nca(X, y, np.eye(2), 3, 100, None)
+        found, _ = _projections.fit_nca(X, y, np.eye(2), 3, 100, None)
     slope = reference_tuning.slope(lambda a: reference_tuning.loss(X, y, a, 3), found)
     assert np.abs(slope).max() < 0.1
 
@@ -85,7 +85,7 @@ def test_the_gradient_needs_memory_linear_in_the_rows():
     index = np.zeros(n, np.int32)
     rows = Rows(np.zeros((n, width), np.float32), index, index)
     block = jax.tree.map(lambda a: a[None, :128], rows._replace(data=(index, index > 0)))
-    kernel = jax.jit(_nca._gradients, static_argnums=2)
+    kernel = jax.jit(_projections._gradients, static_argnums=2)
     compiled = kernel.lower((np.ones(width, np.float32), rows), block, CPU).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 4096 * n
 

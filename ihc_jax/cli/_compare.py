@@ -2,25 +2,50 @@
 
 import argparse
 import dataclasses
+import re
 import sys
 import textwrap
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from ihc_jax.cli._options import names, reading_options
 from ihc_jax.cli._output import check_file, check_folder, publish
 from ihc_jax.cli._report import FILES, report_files
-from ihc_jax.cli._times import as_times
+from ihc_jax.common._checks import listed, quoted
 from ihc_jax.common._files import Content
-from ihc_jax.common._words import listed, quoted
-from ihc_jax.estimators.storage import content
-from ihc_jax.study import GRAVITIES, MAX_INPUTS, MAX_ROWS, Recommendation, carry_out, plan
-from ihc_jax.tables import Account, account
+from ihc_jax.estimators._storage import content
+from ihc_jax.study._engine import GRAVITIES
+from ihc_jax.study._recommend import MAX_INPUTS, MAX_ROWS, carry_out, plan
+from ihc_jax.study._recommendation import Recommendation
+from ihc_jax.tables._account import Account, account
 from ihc_jax.tables._names import Typed, find_column, find_columns
 from ihc_jax.tables._read import read
 from ihc_jax.tables._source import Dialect
+
+
+def as_times(column: pd.Series) -> pd.Series:
+    """Return numbers or dates that put the rows in order. Day and month are never guessed."""
+    if column.dtype.kind in "iuf":
+        return column
+    text = column.astype(str)
+    with warnings.catch_warnings(action="ignore"):  # pandas warns when only one order fits.
+        forms = [guess_datetime_format(text.iloc[0], dayfirst=first) for first in (False, True)]
+    if re.match(r"\d{4}\D", text.iloc[0]):
+        forms = ["ISO8601", forms[0]]
+    readings = [pd.to_datetime(text, format=f, errors="coerce", utc=True) for f in forms if f]
+    readings = [times for times in readings if times.notna().all()]
+    if not readings or not readings[0].rank().equals(readings[-1].rank()):
+        fault = "may be day first or month first" if readings else "are not all dates of one form"
+        raise ValueError(
+            f"The values of {quoted(column.name)}, such as {quoted(text.iloc[0])}, {fault}. "
+            "Write them as 2024-01-31, or sort the file and use --file-order."
+        )
+    return readings[0]
 
 
 class Loaded(NamedTuple):
@@ -54,7 +79,8 @@ def _load(options: argparse.Namespace) -> Loaded:
     X.index = y.index = lines
     if options.target.isdecimal() and y.name == options.target:
         notes.append(f"The target {y.name} was taken as a column's name, not as a position.")
-    dropped, nominal = find_columns(columns, drop), find_columns(columns, categorical)
+    dropped = find_columns(columns, drop)
+    nominal = find_columns(columns, categorical)
     if dropped:
         notes.append(f"Dropped as asked: {listed(dropped, 20)}.")
     groups = times = None

@@ -46,7 +46,8 @@ def _add_compare(command: argparse.ArgumentParser) -> None:
     _several(study, "--metrics", "NAME", "default: the paper's five, and mixed ones if needed")
     _several(study, "--gravities", "G", "default: 0 1 2", type=float)
     add = study.add_argument
-    scores, scales = ("f_score", "macro_f1", "accuracy"), ("range", "unit", "standard", "none")
+    scores = ("f_score", "macro_f1", "accuracy")
+    scales = ("range", "unit", "standard", "none")
     add("--score", choices=scores, default="f_score", help="what to rank by (default: f_score)")
     add("--scale", choices=scales, default="range", help="default: range, which is [-1, 1]")
     add = study.add_mutually_exclusive_group().add_argument

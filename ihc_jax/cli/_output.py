@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from ihc_jax import __version__
 from ihc_jax.cli._interrupts import last_step
 from ihc_jax.common._files import Content, write_files
-from ihc_jax.study import render
+from ihc_jax.study._figures import render
 
 #: What a spreadsheet would run. Signs alone, or a sign and a number, it shows as they are.
 _FORMULA = re.compile(r"\s*(?![-+=@/]+\Z|[-+][\d., ]+([eE][-+]?\d+)?%?\Z)[-=+@]")
@@ -38,7 +38,9 @@ class Report:
     """One HTML page that needs no other file. Whatever is added to it is escaped."""
 
     def __init__(self, title: str) -> None:
-        self.title, self.parts, self.files = title, list[Any](), dict[str, bytes]()
+        self.title = title
+        self.parts = list[Any]()
+        self.files = dict[str, bytes]()
 
     def add(self, tag: str, *texts: str) -> None:
         self.parts += [(tag, text) for text in texts]

@@ -11,16 +11,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy import ndarray
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 from ihc_jax.cli._options import reading_options
 from ihc_jax.cli._output import as_csv, check_file, publish
-from ihc_jax.common import progress_bar
-from ihc_jax.common._words import counted, listed, quoted
-from ihc_jax.estimators import KernelClassifier, expectations, load
-from ihc_jax.study import score
+from ihc_jax.common._checks import counted, listed, quoted
+from ihc_jax.common._runtime import progress_bar
+from ihc_jax.estimators._kernel import KernelClassifier
+from ihc_jax.estimators._load import load
+from ihc_jax.estimators._prepared import expectations
+from ihc_jax.study._engine import score
 from ihc_jax.tables._names import Typed
 from ihc_jax.tables._queries import read_queries
 from ihc_jax.tables._source import Dialect
@@ -46,7 +48,7 @@ def _answers(model: Any, X: Any, explain: bool) -> pd.DataFrame:
     return table
 
 
-def _oddities(X: pd.DataFrame, ranges: NDArray[Any]) -> Iterator[str]:
+def _oddities(X: pd.DataFrame, ranges: ndarray) -> Iterator[str]:
     """Name the empty columns, and numbers that lie past the training range by over its width."""
     if len(empty := X.columns[X.isna().all()]):
         yield f"These columns are empty, so each row lacks their values: {listed(empty, 12)}."
@@ -104,7 +106,8 @@ def run(options: argparse.Namespace) -> None:
             "not fill gaps. Fill it in, or use a model from compare --save."
         )
 
-    parts, show = [], options.progress and len(X) > _CHUNK
+    parts = []
+    show = options.progress and len(X) > _CHUNK
     with progress_bar(show, len(X), "predict", "row", 0) as bar, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "No value in column")  # The notes have counted them.
         for start in range(0, len(X), _CHUNK):

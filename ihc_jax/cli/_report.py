@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from ihc_jax.cli._output import Report, as_csv
-from ihc_jax.study import Recommendation, as_latex, conclusions, plot_ranking, ranking_table
-from ihc_jax.study._scores import SCORE_NAMES
-from ihc_jax.tables import Account
+from ihc_jax.study._engine import SCORE_NAMES
+from ihc_jax.study._figures import as_latex, plot_ranking
+from ihc_jax.study._recommendation import Recommendation, conclusions, ranking_table
+from ihc_jax.tables._account import Account
 
 FILES = ("folds.csv", "nested.csv", "table.tex", "ranking.png", "ranking.pdf", "report.html")
 
@@ -54,7 +55,8 @@ _SCALES = {
 
 def _steps(answer: Recommendation, kind: str, missing: int) -> str:
     """Say what the winner does with a column."""
-    numeric, preparer = kind == "numeric", answer.model.preparer
+    numeric = kind == "numeric"
+    preparer = answer.model.preparer
     if preparer is not None:
         gaps = f"gaps become the {'median' if numeric else 'commonest category'}"
         steps = [] if numeric else ["turned into indicators"]
@@ -63,7 +65,8 @@ def _steps(answer: Recommendation, kind: str, missing: int) -> str:
         gaps = "gaps become the median and set an indicator" if numeric else "a gap is a category"
         steps = ["taken as a mix of z-score and rank" if numeric else "turned into indicators"]
     else:
-        gaps, steps = "gaps are left to the metric", ["measured by the metric as it is"]
+        gaps = "gaps are left to the metric"
+        steps = ["measured by the metric as it is"]
     return ", ".join([gaps] * (missing > 0) + steps) or "used as it is"
 
 
@@ -80,12 +83,14 @@ def report_files(
     subject: str, found: Account, answer: Recommendation, code: str, given: Mapping[str, Any]
 ) -> dict[str, bytes]:
     """Return the ``FILES``. ``given`` holds the settings that the answer does not know."""
-    report, table = Report(f"Metric and gravity for {subject}"), ranking_table(answer)
+    report = Report(f"Metric and gravity for {subject}")
+    table = ranking_table(answer)
     report.add("p", *conclusions(answer), "The terms are defined at the end of this page.")
     report.add("h2", "Ranking")
     report.add("p", answer.protocol)
     report.add_table(table)
-    chosen, figure = answer.settings["score"], plot_ranking(answer.ranking)
+    chosen = answer.settings["score"]
+    figure = plot_ranking(answer.ranking)
     figure.axes[0].set_xlabel(f"Mean {SCORE_NAMES[chosen]} (%), with its 95% interval")
     report.add_figure(
         "ranking",

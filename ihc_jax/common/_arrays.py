@@ -1,16 +1,20 @@
-"""Arrays on the host or under a JAX transformation: telling which, and changing their length."""
+"""Arrays of NumPy or of JAX: telling which, their precision, and exact arithmetic on either."""
 
+import contextlib
+import dataclasses
 import math
+from collections.abc import Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend.core import get_opaque_trace_state
+from numpy.typing import DTypeLike
 
-from ihc_jax.common._machine import check_not_forked
+from ihc_jax.common._runtime import check_not_forked, for_accelerator, free_axes, on_cpu, platform
 
 #: A NumPy array on the host, or a JAX array or tracer. Code that takes one serves both.
 AnyArray = Any
@@ -25,7 +29,7 @@ def stays_on_device(array: Any) -> bool:
     return not array.is_fully_replicated or next(iter(array.devices())).platform != "cpu"
 
 
-def traced(*trees: Any) -> bool:
+def needs_jax(*trees: Any) -> bool:
     """Tell whether values are out of NumPy's reach: under a transformation, or kept on devices."""
     if all(isinstance(tree, _ON_HOST) for tree in trees):  # The common case, and worth sparing.
         return False
@@ -40,7 +44,7 @@ def abstract(*trees: Any) -> bool:
 
 def namespace(*trees: Any) -> ModuleType:
     """Return NumPy where values are at hand, since it compiles nothing, and ``jax.numpy`` else."""
-    return jnp if traced(*trees) else np
+    return jnp if needs_jax(*trees) else np
 
 
 def length(tree: Any) -> int:
@@ -67,11 +71,12 @@ def pad(tree: Any, size: int, fill: float | None = None) -> Any:
         if len(array) == size:
             return array
         shape = (size, *array.shape[1:])
-        if traced(array):
+        if needs_jax(array):
             filler = array[-1:] if fill is None else jnp.asarray(fill, array.dtype)
             return jnp.concatenate([array, jnp.broadcast_to(filler, shape)[len(array) :]])
         longer = aligned(shape, array.dtype)
-        longer[: len(array)], longer[len(array) :] = array, array[-1] if fill is None else fill
+        longer[: len(array)] = array
+        longer[len(array) :] = array[-1] if fill is None else fill
         return longer
 
     return jax.tree.map(lengthen, tree)
@@ -90,7 +95,7 @@ def join(tree: Any, n: int) -> Any:
 
 def constant(array: AnyArray) -> AnyArray:
     """Return ``array``, which a gradient is not to pass through."""
-    return lax.stop_gradient(array) if traced(array) else array
+    return lax.stop_gradient(array) if needs_jax(array) else array
 
 
 with jax.ensure_compile_time_eval():
@@ -105,7 +110,12 @@ def transformed() -> bool:
 def staged() -> bool:
     """Tell whether the caller is being traced to be compiled, so that even constants are."""
     check_not_forked()
-    return transformed() and traced(jax.device_put(np.float32(0)))
+    return transformed() and needs_jax(jax.device_put(np.float32(0)))
+
+
+def on_host(*trees: Any) -> bool:
+    """Tell whether these values are at hand and one CPU device is to work on them."""
+    return not (staged() or needs_jax(*trees) or free_axes()) and platform() == "cpu"
 
 
 def scramble(values: AnyArray) -> AnyArray:
@@ -114,3 +124,150 @@ def scramble(values: AnyArray) -> AnyArray:
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
     return mixed ^ mixed >> np.uint64(31)
+
+
+T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+def pytree(cls: type[T]) -> type[T]:
+    """Make ``cls`` a frozen dataclass that JAX can pass through its transformations.
+
+    A field is traced unless its metadata marks it ``static``, for good or by a test of the object.
+    """
+    frozen: Any = dataclasses.dataclass(frozen=True)(cls)
+    marks = {field.name: field.metadata.get("static") for field in dataclasses.fields(frozen)}
+
+    def parted(self: T | None) -> tuple[tuple[str, ...], ...]:
+        static = tuple(n for n, mark in marks.items() if (mark(self) if callable(mark) else mark))
+        return static, tuple(name for name in marks if name not in static)
+
+    fixed = None if any(map(callable, marks.values())) else parted(None)
+
+    def flatten(self: T) -> tuple[list[Any], tuple[Any, ...]]:
+        static, dynamic = fixed or parted(self)
+        return [getattr(self, n) for n in dynamic], (static, *(getattr(self, n) for n in static))
+
+    def unflatten(settings: tuple[Any, ...], leaves: Any) -> T:
+        self: T = object.__new__(frozen)  # JAX may put anything in the leaves, so none is checked.
+        names = [*settings[0], *(name for name in marks if name not in settings[0])]
+        vars(self).update(zip(names, [*settings[1:], *leaves], strict=True))
+        return self
+
+    # Not register_dataclass: in JAX 0.10 it makes classes with like fields compare equal, and jit
+    # then now and again runs one metric's compiled code for another.
+    jax.tree_util.register_pytree_node(frozen, flatten, unflatten)
+    return frozen
+
+
+def parts_of(tree: Any, kind: type) -> list[Any]:
+    """Return the outermost nodes of one type in a pytree, such as the members of a metric."""
+    nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, kind))
+    return [node for node in nodes if isinstance(node, kind)]
+
+
+def working_dtype(data: DTypeLike, override: DTypeLike | None) -> np.dtype[Any]:
+    """Return ``override``, else float32 for float32 data or on a TPU, else float64."""
+    if override is None:
+        short = jnp.issubdtype(np.dtype(data), jnp.floating) and np.dtype(data).itemsize < 8
+        narrow = short or jax.default_backend() == "tpu"
+        return np.dtype(np.float32 if narrow else np.float64)
+    with contextlib.suppress(TypeError):
+        if np.dtype(override) in (np.float32, np.float64):
+            return np.dtype(override)
+    raise ValueError(f"dtype must be float32, float64 or None, but is {override!r}.")
+
+
+@contextlib.contextmanager
+def _float64_on_cpu() -> Iterator[None]:
+    with jax.enable_x64(True), on_cpu():
+        if platform() != "cpu":
+            raise ValueError(
+                "This model computes in float64, which a TPU lacks, and JAX has no CPU to use. Add "
+                "cpu to JAX_PLATFORMS, or fit it again with dtype='float32'."
+            )
+        yield
+
+
+def precision(dtype: DTypeLike) -> contextlib.AbstractContextManager[Any]:
+    """Let JAX compute in ``dtype``, in this thread and for this block alone.
+
+    A TPU only imitates float64, with fewer digits than the tie band allows for. The CPU stands in.
+    """
+    wide = np.dtype(dtype) == np.float64
+    scope: contextlib.AbstractContextManager[Any] = (
+        _float64_on_cpu() if wide and platform() == "tpu" else jax.enable_x64(wide)
+    )
+    return scope
+
+
+def needs_float64(rows: AnyArray, *others: AnyArray) -> bool:
+    """Tell whether a pure function is to compute in float64, whatever JAX's own setting is.
+
+    That is so outside a trace, for NumPy's float64 and integers. If the stored ``rows`` are a JAX
+    array, they decide alone.
+    """
+    if transformed():
+        return False
+    if isinstance(rows, jax.Array):
+        return bool(rows.dtype == np.float64)
+    on_host = [array for array in (rows, *others) if isinstance(array, np.ndarray)]
+    return any(working_dtype(array.dtype, None) == np.float64 for array in on_host)
+
+
+def precision_of(rows: AnyArray, *others: AnyArray) -> contextlib.AbstractContextManager[Any]:
+    """Let a pure function compute in the precision of its arrays."""
+    return precision(np.float64) if needs_float64(rows, *others) else contextlib.nullcontext()
+
+
+def as_result(tree: Any) -> Any:
+    """Return a pytree of JAX arrays. Any float64 is NumPy's, if JAX would round it on first use."""
+
+    def convert(array: AnyArray) -> AnyArray:
+        if array.dtype == np.float64 and not (jax.enable_x64.value or transformed()):
+            return np.require(array, requirements="W")
+        return array if isinstance(array, jax.Array) else jax.device_put(array)
+
+    return jax.tree.map(lambda leaf: convert(leaf) if hasattr(leaf, "dtype") else leaf, tree)
+
+
+# By JAX's page on numerical accuracy, a TPU's default float32 exp can be wrong by 116 rounding
+# steps, its log by 4,030 and its reciprocal by 198. These are right to a few on every platform.
+
+
+def exp(x: AnyArray) -> AnyArray:
+    return lax.exp(x, accuracy=lax.AccuracyMode.HIGHEST) if needs_jax(x) else np.exp(x)
+
+
+def log(x: AnyArray) -> AnyArray:
+    return lax.log(x, accuracy=lax.AccuracyMode.HIGHEST) if needs_jax(x) else np.log(x)
+
+
+def divide(top: AnyArray, bottom: AnyArray) -> AnyArray:
+    """Return the quotient. A division has no setting for accuracy, so Newton's method mends it."""
+    quotient = top / bottom
+    if not (needs_jax(quotient) and for_accelerator()):
+        return quotient
+    step = lax.stop_gradient((top - quotient * bottom) / bottom)
+    return quotient + jnp.where(jnp.isfinite(step), step, 0)
+
+
+def _binade_by_comparing(size: AnyArray) -> AnyArray:
+    power = jnp.ones_like(size)
+    steps = [2.0 ** (1 << bit) for bit in reversed(range(10))]
+    for step in steps:
+        power = jnp.where(size >= power * step, power * step, power)
+    for step in steps:
+        power = jnp.where(size < power * (1 / step), power * (1 / step), power)
+    return jnp.where((size < power) & (power * 0.5 > 0), power * 0.5, power)
+
+
+def binade(size: AnyArray) -> AnyArray:
+    """Round ``size`` down to a power of two whose reciprocal is a normal number too."""
+    info = jnp.finfo(size.dtype)
+    xp = namespace(size)
+    if info.bits == 64 and xp is jnp and for_accelerator():  # A TPU cannot read a float64's bits.
+        power = _binade_by_comparing(size)
+    else:
+        power = (size.view(f"int{info.bits}") & -(1 << info.nmant)).view(size.dtype)
+    return xp.minimum(xp.maximum(power, info.tiny), 1 / info.tiny)

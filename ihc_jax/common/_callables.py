@@ -19,9 +19,8 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
-from ihc_jax.common._arrays import staged
-from ihc_jax.common._machine import check_not_forked
-from ihc_jax.common._pytree import parts_of
+from ihc_jax.common._arrays import parts_of, staged
+from ihc_jax.common._runtime import check_not_forked
 
 Function = Callable[..., Any]
 
@@ -156,7 +155,9 @@ class Frozen:
     @classmethod
     def tree_unflatten(cls, program: _Program, outer: Sequence[Any]) -> Self:
         frozen = object.__new__(cls)
-        frozen.function, frozen.program, frozen.outer = program.source(), program, list(outer)
+        frozen.function = program.source()
+        frozen.program = program
+        frozen.outer = list(outer)
         return frozen
 
     def __deepcopy__(self, _: object) -> Self:
@@ -166,7 +167,8 @@ class Frozen:
         return self.function, self.program.key[0], self.program.key[2]
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.function, self._pickled = state[0], state[1:]
+        self.function = state[0]
+        self._pickled = state[1:]
 
     def __getattr__(self, name: str) -> Any:
         """Trace again after unpickling, on first use: until then the function may be in parts."""
@@ -179,7 +181,8 @@ class Frozen:
                 f"{self.function!r} reads other values now than when it was fitted, so the model's "
                 "radii no longer suit it. Set the values back, or fit it again."
             )
-        self.program, self.outer = program, outer
+        self.program = program
+        self.outer = outer
         return getattr(self, name)
 
 

@@ -2,19 +2,102 @@
 
 import inspect
 import numbers
+import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy import ndarray
 from numpy.typing import DTypeLike
 
-from ihc_jax.common._arrays import AnyArray, abstract, namespace, stays_on_device, traced
-from ihc_jax.common._labels import is_missing
-from ihc_jax.common._machine import check_memory
-from ihc_jax.common._precision import needs_float64
+from ihc_jax.common._arrays import (
+    AnyArray,
+    abstract,
+    namespace,
+    needs_float64,
+    needs_jax,
+    stays_on_device,
+)
+from ihc_jax.common._runtime import check_memory
+
+
+def option(name: str) -> str:
+    """Name an option both as the command and as Python spell it."""
+    return f"--{name.replace('_', '-')} ({name}= in Python)"
+
+
+def quoted(value: Any) -> str:
+    """Quote a user's text: short, on one line, and with no character that drives a terminal."""
+    text = str(value)
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def listed(values: Iterable[Any], most: int = 6) -> str:
+    """Quote the first few of ``values``, and count the rest."""
+    names = [quoted(value) for value in values]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def is_missing(value: Any) -> bool:
+    """Tell whether ``value`` is ``None``, a NaN, or one of pandas' markers."""
+    pandas = sys.modules.get("pandas")
+    return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
+
+
+def as_labels(y: Any, name: str = "y") -> ndarray:
+    """Return labels as an array in which different labels differ. None may be missing."""
+    labels = np.asarray(y)
+    labels = labels.astype(object) if labels.dtype.kind == "T" else labels
+    # NumPy gives a list one type, by which 1 and "1" would be equal, and NaN would be text.
+    given = np.asarray(y, object) if isinstance(y, list | tuple) else labels
+    if isinstance(y, np.ma.MaskedArray) and y.mask.any():
+        given = np.where(y.mask, np.array(None), labels)
+    if given.dtype == object:
+        values = given.ravel().tolist()
+        kinds = set(map(type, values))
+        missing = [] if kinds <= {str, int, bool} else list(map(is_missing, values))
+    else:
+        missing = (labels != labels).ravel() if labels.dtype.kind in "fmM" else []
+    if np.any(missing):
+        raise ValueError(
+            f"{name} has no label at row {np.argmax(missing)}, but NaN or None. "
+            "Drop or label the row."
+        )
+    if given.dtype != object:
+        return labels
+    text = {issubclass(kind, str | bytes) for kind in kinds}
+    if len(text) > 1:
+        one_of_each = {isinstance(value, str | bytes): value for value in values[::-1]}
+        raise ValueError(
+            f"The labels mix text and numbers, such as {one_of_each[True]!r} and "
+            f"{one_of_each[False]!r}. Give them one type."
+        )
+    if not all(issubclass(kind, numbers.Real | np.bool) for kind in kinds):
+        return labels if labels is given or labels.ravel().tolist() == values else given
+    numeric = np.array(values).reshape(given.shape)
+    if numeric.dtype == object or numeric.ravel().tolist() != [
+        value.item() if isinstance(value, np.generic) else value for value in values
+    ]:
+        raise ValueError(f"{name} holds numbers that no one type keeps apart. Give them as text.")
+    return numeric
+
+
+def encode_labels(labels: ndarray) -> tuple[ndarray, ndarray]:
+    """Return the sorted classes of what ``as_labels`` gave, and each label's place among them."""
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise ValueError("The labels cannot be sorted. Give them as text or as numbers.") from error
+    return classes, codes.astype(np.int32)
+
 
 _FOR_TABLES = (
     "A table with text or categories goes to an estimator, such as "
@@ -30,9 +113,11 @@ _PACKAGE = __name__.partition(".")[0]
 
 def warn(message: str) -> None:
     """Give a ``UserWarning`` that points at the first line outside this library."""
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_globals.get("__name__", "").startswith((f"{_PACKAGE}.", "contextlib")):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, stacklevel=level)
 
 
@@ -111,7 +196,8 @@ def check_integers_fit(values: AnyArray, dtype: DTypeLike, name: str) -> None:
 
     float32 is used for them only if the caller chose it, so that gets a warning.
     """
-    narrow, floats = np.dtype(dtype) == np.float32, values.dtype == np.float64
+    narrow = np.dtype(dtype) == np.float32
+    floats = values.dtype == np.float64
     if values.size == 0 or not (values.dtype.kind in "iu" or (floats and narrow)):
         return
     exact = 2 ** (np.finfo(dtype).nmant + 1)
@@ -143,7 +229,7 @@ def as_finite(
     first_row: int = 0,
 ) -> AnyArray:
     """Cast ``matrix`` to ``dtype``, refusing any value that is not finite there."""
-    if traced(matrix):
+    if needs_jax(matrix):
         cast = matrix.astype(dtype)
         if (
             abstract(cast)
@@ -188,7 +274,7 @@ def as_codes(y: Any, n: int, n_classes: int | None, in_place: bool = False) -> t
         raise ValueError(
             f"y must hold integer class codes, but its dtype is {codes.dtype}. {advice}"
         )
-    unknown = traced(codes) and abstract(codes)
+    unknown = needs_jax(codes) and abstract(codes)
     if n_classes is None:
         if unknown:
             raise ValueError("n_classes is required when y is traced. Pass it as a Python int.")
@@ -246,17 +332,24 @@ def as_scalar(value: Any, name: str, dtype: DTypeLike) -> AnyArray:
     if number is not None and number.shape == ():
         with np.errstate(over="ignore"):
             number = number.astype(dtype)
-        if traced(number) or np.isfinite(number):
+        if needs_jax(number) or np.isfinite(number):
             return number
     raise ValueError(f"{name} must be one finite number, but is {value!r}.")
 
 
 def check_defined(distances: AnyArray) -> None:
     """Refuse results in which a metric gave NaN. The search reports that as minus infinity."""
-    if traced(distances) and abstract(distances):
+    if needs_jax(distances) and abstract(distances):
         return
     if (namespace(distances).asarray(distances) == -np.inf).any():
         raise ValueError(
             "The metric returned NaN for a pair of rows. Make it return a number for every pair, "
             "equal rows and rows of zeros included."
         )
+
+
+def check_result(queries: AnyArray, each: int, copies: int = 2) -> None:
+    """Before any work, refuse a result of ``each`` numbers to a query if it cannot be held."""
+    if not needs_jax(queries):
+        needed = copies * len(queries) * each * queries.dtype.itemsize
+        check_memory(needed, f"The result for {len(queries):,} queries", "Ask in smaller batches.")

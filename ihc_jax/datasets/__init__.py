@@ -16,9 +16,7 @@ Examples
 ((178, 13), (178,))
 """
 
-from ihc_jax.datasets._bundled import load
-from ihc_jax.datasets._catalogue import CONFIRMATION, NAMES, STUDY, info
+from ihc_jax.datasets._bundled import CONFIRMATION, NAMES, STUDY, DatasetInfo, info, load
 from ihc_jax.datasets._drift import drift
-from ihc_jax.datasets._info import DatasetInfo
 
 __all__ = ["CONFIRMATION", "NAMES", "STUDY", "DatasetInfo", "drift", "info", "load"]

@@ -1,19 +1,108 @@
 """Read, verify and encode the bundled data files."""
 
-from __future__ import annotations
-
 import contextlib
+import difflib
 import hashlib
 import io
+import tomllib
 from importlib import resources
-from typing import Any, Literal, overload
+from typing import Literal, NamedTuple, overload
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy import ndarray
 
-from ihc_jax.datasets._catalogue import info
-from ihc_jax.datasets._info import DatasetInfo
+
+class DatasetInfo(NamedTuple):
+    """Facts about one bundled data set, as :func:`info` returns them.
+
+    Attributes
+    ----------
+    name : str
+        The name that :func:`load` takes.
+    title : str
+        The name for display. For the sets in ``STUDY`` it is the one in the paper's Table 2.
+    description : str
+        The classification task, in one line.
+    credit : str
+        The creators and donors of the data.
+    license : str
+        The licence as other projects quote it from UCI, or ``"not verified"``.
+    doi : str or None
+        The DOI of the set at UCI, where one is known.
+    nominal : tuple of str
+        The raw columns that hold categories.
+    notes : str
+        Differences from the paper or from UCI's file, and pitfalls. May be empty.
+
+    Examples
+    --------
+    >>> from ihc_jax import datasets
+    >>> datasets.info("heart_statlog").nominal
+    ('chest_pain', 'resting_ecg', 'thal')
+    """
+
+    name: str
+    title: str
+    description: str
+    credit: str
+    license: str
+    doi: str | None
+    nominal: tuple[str, ...] = ()
+    notes: str = ""
+
+
+_GROUPS = tomllib.loads((resources.files("ihc_jax.datasets") / "catalogue.toml").read_text("utf-8"))
+CATALOGUE = {
+    name: DatasetInfo(name, **{"doi": None} | facts)._replace(
+        nominal=tuple(facts.get("nominal", ()))
+    )
+    for group in _GROUPS.values()
+    for name, facts in group.items()
+}
+#: The fifteen sets of Lopes and Ribeiro (2015), in the order of its Table 2.
+STUDY = tuple(_GROUPS["study"])
+#: Those, and then the two large ones. None has missing values.
+NAMES = (*STUDY, *_GROUPS["large"])
+#: Further sets, which are kept for testing conclusions.
+CONFIRMATION = tuple(_GROUPS["confirmation"])
+
+
+def info(name: str) -> DatasetInfo:
+    """Describe a bundled data set without reading it.
+
+    Parameters
+    ----------
+    name : str
+        One of ``NAMES`` or ``CONFIRMATION``.
+
+    Returns
+    -------
+    DatasetInfo
+        The set's title, description, credit, licence, DOI, nominal columns and notes.
+
+    Raises
+    ------
+    ValueError
+        If no bundled set has that name.
+
+    Examples
+    --------
+    >>> from ihc_jax import datasets
+    >>> iris = datasets.info("iris")
+    >>> iris.credit, iris.license
+    ('R. A. Fisher', 'CC BY 4.0')
+    """
+    if not isinstance(name, str):
+        raise ValueError(f"name must be a string such as 'iris', but is a {type(name).__name__}.")
+    if name not in CATALOGUE:
+        # A prefix wins, since by spelling alone "heart" is nearest to "yeast".
+        near = [known for known in CATALOGUE if name and known.startswith(name.lower())]
+        near += difflib.get_close_matches(name.lower(), CATALOGUE, n=1)
+        hint = f" Did you mean {near[0]!r}?" if near else ""
+        raise ValueError(f"Unknown data set {name!r}.{hint} Known names: {', '.join(CATALOGUE)}.")
+    return CATALOGUE[name]
+
 
 # Sets whose nominal columns become one number each: the level's position in this tuple.
 _ORDINAL_LEVELS = {"tic_tac_toe": ("x", "o", "b")}
@@ -24,7 +113,7 @@ _REPAIR = "Reinstall ihc_jax to restore it."
 @overload
 def load(
     name: str, *, as_frame: Literal[False] = ..., encode: Literal[True] = ...
-) -> tuple[NDArray[np.float64], NDArray[Any]]: ...
+) -> tuple[ndarray, ndarray]: ...
 @overload
 def load(
     name: str, *, as_frame: Literal[True], encode: bool = ...
@@ -36,10 +125,10 @@ def load(
 @overload
 def load(
     name: str, *, as_frame: bool = ..., encode: bool = ...
-) -> tuple[NDArray[np.float64], NDArray[Any]] | tuple[pd.DataFrame, pd.Series]: ...
+) -> tuple[ndarray, ndarray] | tuple[pd.DataFrame, pd.Series]: ...
 def load(
     name: str, *, as_frame: bool = False, encode: bool = True
-) -> tuple[NDArray[np.float64], NDArray[Any]] | tuple[pd.DataFrame, pd.Series]:
+) -> tuple[ndarray, ndarray] | tuple[pd.DataFrame, pd.Series]:
     """Load a bundled data set, unscaled. Each call returns fresh, writable copies.
 
     Parameters

@@ -4,9 +4,10 @@ import numbers
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy import ndarray
 
-from ihc_jax.common import check_choice, check_integer, check_memory
+from ihc_jax.common._checks import check_choice, check_integer
+from ihc_jax.common._runtime import check_memory
 
 
 def drift(
@@ -18,7 +19,7 @@ def drift(
     period: int = 1500,
     noise: float = 0.05,
     seed: int | None = 0,
-) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+) -> tuple[ndarray, ndarray]:
     """Generate a stream whose class borders turn as it goes on.
 
     Rows are standard normal. The classes are equal sectors of the plane of the first two features,
@@ -49,10 +50,8 @@ def drift(
     >>> X.shape, sorted(set(y.tolist()))
     ((100, 2), [0, 1, 2])
     """
-    n_samples, n_features = (
-        check_integer(n_samples, "n_samples"),
-        check_integer(n_features, "n_features", 2),
-    )
+    n_samples = check_integer(n_samples, "n_samples")
+    n_features = check_integer(n_features, "n_features", 2)
     check_memory(8 * n_samples * (n_features + 6), f"{n_samples:,} rows", "Ask for fewer.")
     periods = np.arange(n_samples) / check_integer(period, "period")
     turns = {"abrupt": periods // 1, "gradual": periods, "recurring": periods // 1 % 2, "none": 0}

@@ -3,22 +3,38 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy import ndarray
+from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common import as_labels, as_list, write_files
-from ihc_jax.estimators.storage import content
-from ihc_jax.metrics import Metric, Precomputed, allows_nan, resolve
-from ihc_jax.schema import UNSEEN, Schema, adopt, finder, lock_attributes, reads, schema_for
+from ihc_jax.common._checks import as_array, as_labels, as_list
+from ihc_jax.common._files import write_files
+from ihc_jax.estimators._storage import content
+from ihc_jax.metrics._base import Metric
+from ihc_jax.metrics._resolve import resolve
+from ihc_jax.metrics._special import Precomputed
+from ihc_jax.schema import (
+    UNSEEN,
+    RowNames,
+    Schema,
+    adopt,
+    finder,
+    lock_attributes,
+    reads,
+    schema_for,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def break_ties(values: NDArray[Any], winners: Any) -> NDArray[Any]:
+def break_ties(values: ndarray, winners: Any) -> ndarray:
     """Raise each winner's value by a rounding step wherever another class is tied with it."""
     place = np.arange(len(values)), winners
     is_tied = (values >= values[place][:, None]).sum(axis=1) > 1
@@ -47,17 +63,17 @@ class Estimator(BaseEstimator):
     n_features_in_: int
 
     def __sklearn_tags__(self) -> Tags:
-        tags, given = (
-            super().__sklearn_tags__(),
-            vars(self).get("metric", vars(self).get("metrics")),
-        )
+        tags = super().__sklearn_tags__()
+        given = vars(self).get("metric", vars(self).get("metrics"))
         with contextlib.suppress(ValueError):  # It is for fit to refuse a bad one.
             metrics = (
                 [resolve(metric) for metric in as_list(given, "metrics")]
                 if given is not None
                 else []
             )
-            tags.input_tags.allow_nan = bool(metrics) and all(map(allows_nan, metrics))
+            tags.input_tags.allow_nan = bool(metrics) and all(
+                metric._allows_nan for metric in metrics
+            )
             tags.input_tags.pairwise = tags.input_tags.positive_only = any(
                 map(is_precomputed, metrics)
             )
@@ -77,6 +93,15 @@ class Estimator(BaseEstimator):
         super().__setstate__(state)
         lock_attributes(self)
 
+    def _to_save(self) -> dict[str, Any]:
+        """Return the attributes, without any that ``_restored`` makes again."""
+        return {name: value for name, value in vars(self).items() if name != "metric_"}
+
+    def _restored(self) -> None:
+        """Finish a model whose attributes have just been loaded."""
+        if index := vars(self).get("_index"):
+            self.metric_ = index.metric
+
     @reads
     def save(self, path: str | os.PathLike[str], *, row_names: bool = False) -> None:
         """Write the fitted model to ``path``, whole or not at all, and without pickle.
@@ -94,7 +119,7 @@ class Estimator(BaseEstimator):
 
     def _describe(
         self, X: ArrayLike, y: ArrayLike, metrics: Sequence[Metric], dtype: DTypeLike | None
-    ) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    ) -> tuple[ndarray, ndarray]:
         """Adopt the schema of a labelled table. Return its rows, and its labels' codes."""
         schema, rows = schema_for(type(self).__name__, X, dtype, metrics)
         schema, codes = schema.label(y, len(rows))
@@ -108,11 +133,12 @@ class Estimator(BaseEstimator):
 class Classifier(ClassifierMixin, Estimator):
     """A classifier that reads the labels that it is scored on as it read those of its training."""
 
-    classes_: NDArray[Any]
+    classes_: ndarray
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of the rows of ``X`` that get their label in ``y``."""
-        labels, predicted = as_labels(y), self.predict(X)
+        labels = as_labels(y)
+        predicted = self.predict(X)
         if labels.dtype.kind in "OU":  # As a category is, a label is known in another letter case.
             classes = self.classes_.tolist()
             find = finder(classes, "y", any_case=True)
@@ -128,3 +154,93 @@ class Classifier(ClassifierMixin, Estimator):
         from sklearn.metrics import accuracy_score  # Its checks take as long as a small search.
 
         return float(accuracy_score(labels, predicted, sample_weight=sample_weight))
+
+
+Columns = dict[str, ndarray]
+
+
+def other_class(labels: ndarray, indices: ndarray, exists: Any, **more: Any) -> Columns:
+    """Return the columns on the best row of another class. If none ``exists``, index is -1."""
+    return {
+        "other_label": labels if np.all(exists) else np.where(exists, labels, np.array(None)),
+        "other_index": np.where(exists, indices, -1),
+        **{f"other_{name}": values for name, values in more.items()},
+    }
+
+
+def with_names(table: "pd.DataFrame", names: RowNames) -> "pd.DataFrame":
+    """Add the names of the training rows whose positions the table has."""
+    others = table["other_index"].to_numpy()
+    table = table.assign(
+        row_name=names.of(table["index"].to_numpy()), other_row_name=names.of(others)
+    )
+    return table.assign(other_row_name=table["other_row_name"].where(others >= 0))
+
+
+def explanation(X: Any, columns: Columns, names: RowNames | None, lines: int = 1) -> "pd.DataFrame":
+    """Return the columns under the index of the queries ``X``, each of which has some ``lines``."""
+    import pandas as pd
+
+    count = len(columns["index"]) // lines
+    index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(count)
+    table = pd.DataFrame(columns, index=index.repeat(lines) if lines > 1 else index)
+    return table if names is None else with_names(table, names)
+
+
+def as_weights(values: ArrayLike | None, name: str, n: int) -> Any:
+    """Return a weight for each row, with 1 as the largest, or ``None`` if none are given."""
+    if values is None:
+        return None
+    weights = as_array(values, name).astype(np.float64)
+    if weights.shape not in ((), (n,)):
+        raise ValueError(f"{name} has shape {weights.shape} but X has {n} rows. Give one for each.")
+    if not np.all(np.isfinite(weights) & (weights >= 0)):
+        raise ValueError(f"{name} must be finite and not negative. Mend it, or drop those rows.")
+    if not weights.any():
+        raise ValueError(f"{name} is zero for every row. Give at least one a positive weight.")
+    return np.broadcast_to(weights / weights.max(), n)
+
+
+def with_weight(weights: ndarray | None) -> ndarray | None:
+    """Mark the rows whose weight is not 0, or return ``None`` if that is all of them."""
+    return None if weights is None or weights.all() else weights > 0
+
+
+def class_weights(given: Any, classes: ndarray, sizes: ndarray) -> ndarray:
+    """Return what the parameter ``class_weight`` gives to classes of these sizes."""
+    if given is None:
+        return np.ones(len(classes))
+    if isinstance(given, str) and given == "balanced":
+        return 1 / np.where(sizes > 0, sizes, 1)
+    if not isinstance(given, Mapping):
+        raise ValueError(f"class_weight must be a dict, 'balanced' or None, but is {given!r}.")
+    keys = list(given)
+    values = as_array([*given.values(), 1], "class_weight")
+    places = np.array([*map(finder(keys, "the classes"), classes.tolist())])
+    # A fold may lack a class. But a key left over, beside a class left out, is a slip.
+    if UNSEEN in places and (spare := {*range(len(keys))} - {*places.tolist()}):
+        raise ValueError(
+            f"class_weight has {keys[min(spare)]!r}, which is not a class, and lacks the class "
+            f"{classes.tolist()[places.argmin()]!r}. Name the classes as they are in y."
+        )
+    return values[places]
+
+
+def narrowed(labels: ndarray) -> ndarray:
+    """Return labels in a type that does not show how long one was that is no longer among them."""
+    return np.array(labels.tolist()) if labels.dtype.kind in "US" else labels
+
+
+def as_positions(indices: Any, seen: int) -> ndarray:
+    asked = np.asarray(list(indices) if isinstance(indices, Set) else indices)
+    if asked.ndim > 1 or (asked.size and asked.dtype.kind not in "iu"):
+        raise ValueError(
+            f"indices must be a list of whole numbers, but has the type {asked.dtype} and the "
+            f"shape {asked.shape}. For a mask, pass numpy.flatnonzero(mask), and for names in a "
+            "DataFrame's index, X.index.get_indexer(names)."
+        )
+    if len(outside := asked[(asked < 0) | (asked >= seen)]):
+        raise ValueError(
+            f"indices has {outside[0]}, but the rows seen have the positions 0 to {seen - 1}."
+        )
+    return asked.astype(np.int64).ravel()

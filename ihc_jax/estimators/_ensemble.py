@@ -4,39 +4,33 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy import ndarray
+from numpy.typing import ArrayLike, DTypeLike
 from scipy.special import softmax
 
-from ihc_jax.common import as_list, as_scalar, check_choice, check_integer, precision
+from ihc_jax.common._arrays import precision
+from ihc_jax.common._checks import as_list, as_scalar, check_choice, check_integer, check_result
 from ihc_jax.estimators._base import Classifier, break_ties
-from ihc_jax.metrics import (
-    Metric,
-    MetricLike,
-    Precomputed,
-    allows_nan,
-    each_of,
-    refusal,
-    resolve_all,
-)
-from ihc_jax.schema import reads, updates
-from ihc_jax.search import check_result, slack
-from ihc_jax.tuning import (
+from ihc_jax.learning._folds import as_gravities
+from ihc_jax.learning._members import fit_sharpness, tune_member, weigh_members
+from ihc_jax.learning._projections import (
     LEARNERS,
-    as_gravities,
     canonical_order,
     column_ranks,
-    fit_sharpness,
     shuffled_order,
     spread_over,
-    tune_member,
-    weigh_members,
 )
+from ihc_jax.metrics._base import Metric
+from ihc_jax.metrics._resolve import MetricLike, resolve_all
+from ihc_jax.metrics._special import Precomputed, each_of, refusal
+from ihc_jax.schema import reads, updates
+from ihc_jax.search._reducers import slack
 
 #: Fewer held-out rows than this say too little to calibrate by.
 _FEWEST_TESTS = 20
 
 
-def _mapped(rows: NDArray[Any], projection: Any) -> NDArray[Any]:
+def _mapped(rows: ndarray, projection: Any) -> ndarray:
     return rows if projection is None else projection(rows)
 
 
@@ -132,15 +126,17 @@ class MetricEnsembleClassifier(Classifier):
         rows, codes = self._describe(X, y, given, self.dtype)
         if len(rows) < 2:
             raise ValueError("Tuning needs at least 2 rows, but n_samples=1. Give more rows.")
-        if self._schema.coded or all(allows_nan(metric) for metric in given):
+        if self._schema.coded or all(metric._allows_nan for metric in given):
             learned = []
         order = canonical_order(rows, codes)
-        rows, codes = rows[order], codes[order]
+        rows = rows[order]
+        codes = codes[order]
 
         # Every second row of each class is held out from a trial, which shows how sure to be.
         order = shuffled_order(column_ranks(rows), codes)
         is_second = (np.arange(len(rows)) - np.searchsorted(codes, codes)) % 2 == 1
-        taught, tests = np.sort(order[~is_second]), order[is_second]
+        taught = np.sort(order[~is_second])
+        tests = order[is_second]
         self.sharpness_ = 1.0
         if len(tests) >= _FEWEST_TESTS:
             tests = tests[spread_over(len(tests), most)]
@@ -152,8 +148,8 @@ class MetricEnsembleClassifier(Classifier):
 
     def _tune(
         self,
-        rows: NDArray[Any],
-        codes: NDArray[np.int32],
+        rows: ndarray,
+        codes: ndarray,
         given: list[Metric],
         learned: list[str],
         most: int | None,
@@ -170,15 +166,16 @@ class MetricEnsembleClassifier(Classifier):
                 tune_member(metric, _mapped(rows, projection), codes, gravities, asked)
                 for metric, projection in zip(metrics, self._projections, strict=True)
             ]
-        self._members, self._codes = [one for one, _ in tuned], codes
+        self._members = [one for one, _ in tuned]
+        self._codes = codes
         self._offsets = -float(self.balance) * np.log(np.bincount(codes))
         self.weights_ = weigh_members([one for _, one in tuned], codes[asked])
         self.gravities_ = np.array([member.gravity for member in self._members])
         self.temperatures_ = np.array([member.temperature for member in self._members])
 
-    def _pooled(self, queries: NDArray[Any]) -> NDArray[Any]:
+    def _pooled(self, queries: ndarray) -> ndarray:
         check_result(queries, len(self.classes_), copies=8)
-        pooled: NDArray[Any] = self._offsets
+        pooled: ndarray = self._offsets
         with precision(queries.dtype):
             for weight, member, projection in zip(
                 self.weights_, self._members, self._projections, strict=True
@@ -187,9 +184,10 @@ class MetricEnsembleClassifier(Classifier):
         return pooled
 
     @reads
-    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+    def predict_proba(self, X: ArrayLike) -> ndarray:
         """Return :math:`p(c)`, of shape (n, classes). Its largest entry agrees with ``predict``."""
-        dtype, pooled = self.temperatures_.dtype, self._pooled(self._schema.read(X))
+        dtype = self.temperatures_.dtype
+        pooled = self._pooled(self._schema.read(X))
         # A low temperature magnifies the rounding of distances, so the band is wider than theirs.
         best = pooled.max(axis=1, keepdims=True)
         is_tied = pooled >= best - 16 * slack(dtype)
@@ -200,7 +198,7 @@ class MetricEnsembleClassifier(Classifier):
         )
 
     @reads
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> ndarray:
         """Return the most probable class of each row of ``X``."""
         winners = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[winners])

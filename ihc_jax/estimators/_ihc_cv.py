@@ -4,20 +4,112 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy import ndarray
+from numpy.typing import ArrayLike, DTypeLike
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import LeaveOneOut
+from sklearn.utils import _safe_indexing
 
-from ihc_jax.common import as_list, check_choice, precision
+from ihc_jax.common._arrays import precision
+from ihc_jax.common._checks import as_list, check_choice
 from ihc_jax.estimators._base import Classifier
-from ihc_jax.estimators._grid import as_scorer, replay_scores, summarise
 from ihc_jax.estimators._ihc import IHCClassifier
-from ihc_jax.metrics import PAPER_METRICS, Metric, MetricLike, resolve_all, uses_p
+from ihc_jax.learning._folds import Split, as_gravities, predict_folds
+from ihc_jax.learning._leave_one_out import predict_left_out
+from ihc_jax.metrics._base import Metric
+from ihc_jax.metrics._resolve import PAPER_METRICS, MetricLike, resolve_all, uses_p
 from ihc_jax.schema import as_splits, reads, updates
-from ihc_jax.search import TIE_RULES
-from ihc_jax.tuning import Split, as_gravities, predict_folds, predict_left_out
+from ihc_jax.search._reducers import TIE_RULES
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Scorer = Callable[[Any, Any, Any], float]
+
+
+def as_scorer(scoring: Any) -> Scorer | None:
+    """Return the scorer, or ``None`` for accuracy, which needs none."""
+    if not (callable(scoring) or scoring is None or str(scoring) in get_scorer_names()):
+        raise ValueError(
+            "scoring must be one of sklearn.metrics.get_scorer_names(), or a function of "
+            f"(estimator, X, y), but is {scoring!r}."
+        )
+    return None if scoring in (None, "accuracy") else get_scorer(scoring)
+
+
+class _Replay(ClassifierMixin, BaseEstimator):
+    """What a scorer is shown: it knows its predictions, and is fitted only if asked for more."""
+
+    def __init__(self, known: tuple[Any, Any, Any], fitted: Callable[[], Any]) -> None:
+        self.known = known
+        self.fitted = fitted
+
+    @property
+    def classes_(self) -> Any:
+        return self.known[0]
+
+    def predict(self, X: Any) -> Any:
+        _, asked, answers = self.known
+        return answers if X is asked else self.fitted().predict(X)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("predict_proba", "decision_function", "explain"):
+            return getattr(self.fitted(), name)
+        if name.endswith("_") and not name.startswith("_"):
+            return getattr(self.fitted(), name)
+        raise AttributeError(name)
+
+
+def replay_scores(
+    scorer: Scorer,
+    models: Sequence[BaseEstimator],
+    answers: ndarray,
+    X: Any,
+    y: ndarray,
+    split: Split,
+) -> ndarray:
+    """Score each of the ``models`` on one split, given its ``answers`` for the test rows.
+
+    Pooled leave-one-out passes the same indices as both sides, and has no one model to fit.
+    """
+    train, test = split
+    X = X if hasattr(X, "columns") or isinstance(X, list) else np.asanyarray(X)
+    classes = np.unique(y[train])
+    asked = _safe_indexing(X, test)
+
+    def score(model: BaseEstimator, predicted: ndarray) -> float:
+        def fitted() -> Any:
+            if train is test:
+                raise ValueError(
+                    "This scoring needs more than predicted labels, which are all that "
+                    "leave-one-out gives. Pass cv as well, such as cv=5."
+                )
+            return clone(model).fit(_safe_indexing(X, train), y[train])
+
+        return scorer(_Replay((classes, asked, predicted), fitted), asked, y[test])
+
+    return np.array([score(*pair) for pair in zip(models, answers, strict=True)], np.float64)
+
+
+def summarise(params: list[dict[str, Any]], scores: ndarray) -> dict[str, Any]:
+    """Lay out scores of shape (splits, candidates) as ``GridSearchCV.cv_results_``."""
+    by_candidate = np.ascontiguousarray(scores.T)  # Summed in scikit-learn's order, ties stay ties.
+    means = by_candidate.mean(axis=1)
+    if np.isnan(means).all():
+        raise ValueError("scoring gave NaN for every candidate. Choose another, or larger folds.")
+    return {
+        "param_gravity": np.array([one["gravity"] for one in params]),
+        "param_metric": np.fromiter((one["metric"] for one in params), object),
+        "params": params,
+        **{f"split{i}_test_score": split for i, split in enumerate(scores)},
+        "mean_test_score": means,
+        "std_test_score": by_candidate.std(axis=1),
+        "rank_test_score": rankdata(np.where(np.isnan(means), np.inf, -means), "min").astype(
+            np.int32
+        ),
+    }
 
 
 class IHCClassifierCV(Classifier):
@@ -93,7 +185,8 @@ class IHCClassifierCV(Classifier):
         whole groups are dealt to ``cv`` folds, or by default to ten.
         """
         check_choice(self.ties, "ties", TIE_RULES)
-        named, scorer = as_list(self.metrics, "metrics"), as_scorer(self.scoring)
+        named = as_list(self.metrics, "metrics")
+        scorer = as_scorer(self.scoring)
         metrics = resolve_all(named, self.p)
         rows, codes = self._describe(X, y, metrics, self.dtype)
         labels = self.classes_[codes]
@@ -123,7 +216,8 @@ class IHCClassifierCV(Classifier):
             else:
                 answers = self.classes_[predicted]
                 scores.append(replay_scores(scorer, models, answers, X, labels, split))
-        self.cv_results_, self.n_splits_ = summarise(params, np.array(scores)), len(scores)
+        self.cv_results_ = summarise(params, np.array(scores))
+        self.n_splits_ = len(scores)
         self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
         self.best_params_ = params[self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
@@ -132,12 +226,12 @@ class IHCClassifierCV(Classifier):
 
     def _cross_predict(
         self,
-        rows: NDArray[Any],
-        labels: NDArray[Any],
-        codes: NDArray[np.int32],
+        rows: ndarray,
+        labels: ndarray,
+        codes: ndarray,
         groups: ArrayLike | None,
-        grid: tuple[Sequence[Metric], NDArray[Any], str],
-    ) -> Iterable[tuple[Split, NDArray[np.int32]]]:
+        grid: tuple[Sequence[Metric], ndarray, str],
+    ) -> Iterable[tuple[Split, ndarray]]:
         """Return each split with its predicted codes, as (metrics, gravities, test rows)."""
         if len(rows) < 2:
             raise ValueError("A search needs at least 2 rows, but n_samples=1. Give more rows.")
@@ -155,15 +249,15 @@ class IHCClassifierCV(Classifier):
     def _best(self) -> IHCClassifier:
         return self.best_estimator_
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> ndarray:
         """Return :meth:`IHCClassifier.predict` of the best candidate."""
         return self._best().predict(X)
 
-    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+    def predict_proba(self, X: ArrayLike) -> ndarray:
         """Return :meth:`IHCClassifier.predict_proba` of the best candidate."""
         return self._best().predict_proba(X)
 
-    def decision_function(self, X: ArrayLike) -> NDArray[Any]:
+    def decision_function(self, X: ArrayLike) -> ndarray:
         """Return :meth:`IHCClassifier.decision_function` of the best candidate."""
         return self._best().decision_function(X)
 

@@ -4,17 +4,25 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy import ndarray
+from numpy.typing import ArrayLike, DTypeLike
 from scipy.special import softmax
 from sklearn.utils import Tags
 
-from ihc_jax.common import as_array, check_integer, precision
-from ihc_jax.estimators._base import Classifier, break_ties
-from ihc_jax.estimators._explain import explanation, other_class
-from ihc_jax.estimators._weights import as_weights, class_weights
+from ihc_jax.common._arrays import precision
+from ihc_jax.common._checks import as_array, check_integer, check_result
+from ihc_jax.estimators._base import (
+    Classifier,
+    as_weights,
+    break_ties,
+    class_weights,
+    explanation,
+    other_class,
+)
+from ihc_jax.learning._kernel_model import KernelModel
+from ihc_jax.learning._kernel_training import fit_kernel_model
 from ihc_jax.schema import RowNames, Schema, adopt, reads, updates
-from ihc_jax.search import check_result, slack
-from ihc_jax.tuning import KernelModel, fit_kernel_model
+from ihc_jax.search._reducers import slack
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -139,7 +147,7 @@ class KernelClassifier(Classifier):
         self._row_names = RowNames().extend(X).only(self.center_indices_)
         return self
 
-    def _proba(self, rows: NDArray[Any]) -> NDArray[Any]:
+    def _proba(self, rows: ndarray) -> ndarray:
         check_result(rows, len(self.classes_), copies=8)
         with precision(rows.dtype), np.errstate(divide="ignore"):
             pooled = np.tile(np.log(self._priors), (len(rows), 1))
@@ -152,12 +160,12 @@ class KernelClassifier(Classifier):
         return break_ties(shares.astype(rows.dtype), winners)
 
     @reads
-    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+    def predict_proba(self, X: ArrayLike) -> ndarray:
         """Return each class's probability, of shape (n, classes), for the rows of ``X``."""
         return self._proba(self._schema.read(X))
 
     @reads
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> ndarray:
         """Return the most probable class of each row of ``X``, of shape (n,)."""
         winners = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[winners])
@@ -191,11 +199,14 @@ class KernelClassifier(Classifier):
             ``prediction``, its ``probability``, and a training row's position (``index``), its
             ``label`` and its ``weight``.
         """
-        rows, model = self._schema.read(X), self._model
+        rows = self._schema.read(X)
+        model = self._model
         k = min(check_integer(k, "k"), len(model.indices))
         shares = self._proba(rows)
-        places, weights = np.empty((len(rows), k), np.intp), np.empty((len(rows), k), rows.dtype)
-        others, other_weights = np.empty_like(places[:, 0]), np.empty_like(weights[:, 0])
+        places = np.empty((len(rows), k), np.intp)
+        weights = np.empty((len(rows), k), rows.dtype)
+        others = np.empty_like(places[:, 0])
+        other_weights = np.empty_like(weights[:, 0])
         with precision(rows.dtype):
             for block, influences in model.influences(rows):
                 is_own = model.labels == shares[block].argmax(axis=1)[:, None]
@@ -206,7 +217,8 @@ class KernelClassifier(Classifier):
                 weights[block] = np.take_along_axis(influences, places[block], 1)
                 rivals = np.where(is_own, -1, shares[block][:, model.labels])
                 influences[is_own | (rivals < rivals.max(axis=1, keepdims=True))] = -np.inf
-                others[block], other_weights[block] = influences.argmax(1), influences.max(1)
+                others[block] = influences.argmax(1)
+                other_weights[block] = influences.max(1)
         columns = {
             "prediction": self.classes_[shares.argmax(axis=1)].repeat(k),
             "probability": shares.max(axis=1).repeat(k),
@@ -215,7 +227,8 @@ class KernelClassifier(Classifier):
             "weight": weights.ravel(),
         }
         if details:
-            others, weight = others.repeat(k), other_weights.repeat(k)
+            others = others.repeat(k)
+            weight = other_weights.repeat(k)
             found = self.classes_[model.labels[others]], model.indices[others], weight > -np.inf
             columns |= other_class(*found, weight=weight)
         return explanation(X, columns, self._row_names if details else None, k)

@@ -1,11 +1,25 @@
-"""What the k-NN classifier and regressor share."""
+"""k nearest neighbours as a scikit-learn classifier and regressor."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy import ndarray
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
-from ihc_jax.common import check_choice, precision
+from ihc_jax.common._arrays import precision, working_dtype
+from ihc_jax.common._checks import as_array, as_finite, check_choice
+from ihc_jax.estimators._base import (
+    Classifier,
+    as_weights,
+    break_ties,
+    class_weights,
+    explanation,
+    other_class,
+    with_weight,
+)
 from ihc_jax.estimators._neighbors import Searcher
 from ihc_jax.knn import (
     Settings,
@@ -14,11 +28,19 @@ from ihc_jax.knn import (
     WeightFunction,
     check_bandwidth,
     check_count,
-    choose,
     vote,
+    vote_settings,
 )
-from ihc_jax.metrics import Metric, MetricLike, Precomputed
-from ihc_jax.search import EMPTY, TIE_RULES, Index
+from ihc_jax.metrics._base import Metric
+from ihc_jax.metrics._resolve import MetricLike, resolve_one
+from ihc_jax.metrics._special import Precomputed
+from ihc_jax.schema import RowNames, adopt, check_targets, reads, schema_for, updates
+from ihc_jax.search._neighbours import find_nearest
+from ihc_jax.search._reducers import EMPTY, TIE_RULES
+from ihc_jax.search._search import Index
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class NeighborsBase(Searcher):
@@ -46,18 +68,20 @@ class NeighborsBase(Searcher):
     def _store(
         self,
         metric: Metric,
-        rows: NDArray[Any],
-        targets: NDArray[Any],
-        classes: NDArray[Any],
-        weights: NDArray[Any] | None,
-        present: NDArray[np.bool] | None,
+        rows: ndarray,
+        targets: ndarray,
+        classes: ndarray,
+        weights: ndarray | None,
+        present: ndarray | None,
     ) -> None:
         """Keep the rows. Those not ``present`` keep only their places, and are never found."""
         used: Any = slice(None) if present is None else present
-        rows, labels = rows.copy(), None
+        rows = rows.copy()
+        labels = None
         if present is not None:
             self._schema, rows[present] = self._schema.pruned(rows[present])
-            rows[~present], targets[~present] = 0, 0
+            rows[~present] = 0
+            targets[~present] = 0
             if isinstance(metric, Precomputed) and rows.shape == (len(rows),) * 2:
                 rows[:, ~present] = 0
             labels = np.where(present, 0, EMPTY).astype(np.int32)
@@ -65,7 +89,7 @@ class NeighborsBase(Searcher):
         self._weights = None if weights is None else weights.astype(rows.dtype)
         self.n_samples_fit_ = len(rows)
         self.metric_ = self._schema.fit_metric(metric, rows[used], classes[used])
-        self._index = Index(self.metric_, rows, labels, lasting=True)
+        self._index = Index(self.metric_, rows, labels, reused=True)
         with precision(rows.dtype):
             self._choices()
         check_bandwidth(self.weights, self.bandwidth)
@@ -73,11 +97,12 @@ class NeighborsBase(Searcher):
     def _choices(self, leave_out: bool = False) -> tuple[Settings, VoteRule]:
         """Check the parameters that may change after a fit."""
         check_choice(self.ties, "ties", TIE_RULES)
-        k, n = self.n_neighbors, len(self._index.rows)
+        k = self.n_neighbors
+        n = len(self._index.rows)
         if k is not None:  # If too few rows have a weight, as in a small bag, all of those vote.
             k = min(n - leave_out, check_count(k, "n_neighbors", self.n_samples_fit_, leave_out))
         check_count(1, "n_neighbors", n, leave_out)
-        return choose(k, n - leave_out, self.weights, self.bandwidth, self._schema.dtype)
+        return vote_settings(k, n - leave_out, self.weights, self.bandwidth, self._schema.dtype)
 
     def _vote(
         self, X: ArrayLike | None, class_counts: Any = None, shares: bool = True
@@ -103,3 +128,225 @@ class NeighborsBase(Searcher):
                 if shares:
                     found[1][absent] = totals / totals.sum()
         return found
+
+
+class KNNClassifier(NeighborsBase, Classifier):
+    r"""A weighted vote of the ``n_neighbors`` nearest rows, or of all rows.
+
+    A neighbour's vote is its weight at distance :math:`d` times its sample and class weights. If
+    every vote is 0, the nearest row whose own weights are not 0 decides. Features are not rescaled:
+    put a scaler before this in a ``Pipeline``.
+
+    Parameters
+    ----------
+    n_neighbors : int or None, default 5
+        ``None`` lets all rows vote, in linear memory.
+    metric : str, Metric or callable, default "minkowski"
+        A name in ``ihc_jax.metrics.NAMES``, a metric object, or a JAX function of two vectors.
+    p : float, default 2
+        The order of ``"minkowski"``: 2 is Euclidean distance, and 1 is Manhattan.
+    weights : str or callable, default "uniform"
+        ``"uniform"`` or ``None`` is 1, ``"distance"`` is :math:`1/d` and ``"inverse_square"`` is
+        :math:`1/d^2`; under these two, neighbours at distance 0 take the whole vote.
+        With :math:`u = d/h`,
+        ``"gaussian"`` is :math:`e^{-u^2/2}` and ``"exponential"`` is :math:`e^{-u}`.
+        ``"epanechnikov"`` is :math:`1 - u^2`, ``"triangular"`` is :math:`1 - u` and ``"tricube"``
+        is :math:`(1 - u^3)^3`, each 0 from :math:`u = 1`. A JAX function gets one query's
+        distances, as an array of shape (1, neighbours) with the nearest first, and returns their
+        weights. The distances are divided by ``bandwidth`` if there is one.
+    bandwidth : float, optional
+        The :math:`h` above. By default it is each query's distance to its k-th nearest row, where k
+        is ``n_neighbors`` or, if all :math:`n` rows vote, :math:`\lceil\sqrt{n}\rceil`.
+    ties : {"vote", "first", "last"}, default "vote"
+        Under ``"vote"``, rows that tie for the k-th place, to rounding, share it. A tied vote goes
+        to the class with the nearer voter, then with more training rows, then to the first in
+        ``classes_``. The other two rules settle both in favour of the earliest or latest row.
+    class_weight : dict or "balanced", optional
+        Multiplies each class's votes. ``"balanced"`` is inverse to the class's total sample weight.
+    dtype : {"float32", "float64"}, optional
+        The precision. By default float32 for float32 data and on a TPU, and float64 otherwise.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    metric_ : Metric
+        The metric, fitted to the training rows.
+    n_samples_fit_ : int
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> model = ihc.KNNClassifier(3, weights="distance").fit([[0], [5], [7]], ["a", "b", "b"])
+    >>> model.predict([[1]]).tolist(), model.predict_proba([[1]]).round(2).tolist()
+    (['a'], [[0.71, 0.29]])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | None = 5,
+        *,
+        metric: MetricLike = "minkowski",
+        p: float = 2,
+        weights: str | WeightFunction | None = "uniform",
+        bandwidth: float | None = None,
+        ties: str = "vote",
+        class_weight: Mapping[Any, float] | str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__(
+            n_neighbors,
+            metric=metric,
+            p=p,
+            weights=weights,
+            bandwidth=bandwidth,
+            ties=ties,
+            dtype=dtype,
+        )
+        self.class_weight = class_weight
+
+    @updates
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Store the rows. One whose ``sample_weight`` is 0 is absent, and is no row's neighbour."""
+        metric = resolve_one(self.metric, self.p)
+        rows, codes = self._describe(X, y, [metric], self.dtype)
+        weights = as_weights(sample_weight, "sample_weight", len(rows))
+        present = with_weight(weights)
+        counts = np.bincount(codes, present, minlength=len(self.classes_))
+        self._class_counts = counts.astype(np.int32)
+        if self.class_weight is not None:
+            totals = np.bincount(codes, weights, minlength=len(self.classes_))
+            factors = class_weights(self.class_weight, self.classes_, totals)
+            by_class = as_weights(factors[codes], "class_weight", len(rows))
+            weights = by_class if weights is None else weights * by_class
+            weights = as_weights(weights, "sample_weight times class_weight", len(rows))
+        self._store(metric, rows, codes, codes, weights, present)
+        self._row_names = RowNames().extend(X).only(self._index.rows)
+        return self
+
+    def _winners(self, X: ArrayLike | None, shares: bool) -> list[ndarray]:
+        return self._vote(X, self._class_counts, shares)
+
+    @reads
+    def predict(self, X: ArrayLike | None) -> ndarray:
+        """Return the class with most votes, for each row of ``X``.
+
+        With ``None``, each training row is a query, and is left out of its own neighbours. A row
+        of weight 0 is not stored, and gets the heaviest class.
+        """
+        winners, _ = self._winners(X, shares=False)
+        return np.asarray(self.classes_[winners])
+
+    @reads
+    def predict_proba(self, X: ArrayLike | None) -> ndarray:
+        """Return each class's share of the votes, of shape (n, classes).
+
+        In a tied vote the winner is raised by a rounding step, so this agrees with ``predict``.
+        """
+        winners, shares = self._winners(X, shares=True)
+        return break_ties(shares, winners)
+
+    def _nearest_among(self, marked: ndarray, queries: ndarray) -> Any:
+        """Return each query's distance to the nearest marked row, and its position or -1."""
+        labels = np.full(len(marked), EMPTY, np.int32)
+        labels[self._index.rows] = np.where(marked[self._index.rows], 0, EMPTY)
+        if (labels == EMPTY).all():
+            return np.inf, -1
+        with precision(queries.dtype):
+            found = find_nearest(Index(self.metric_, self._index.points, labels), queries, 1)
+        return [column[:, 0] for column in found]
+
+    @reads
+    def explain(self, X: ArrayLike, *, details: bool = False) -> "pd.DataFrame":
+        """Name the nearest training row of the predicted class. ``kneighbors`` names all voters.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n, features)
+        details : bool, default False
+            Whether to add the columns of :meth:`IHCClassifier.explain` on the rows' names, and on
+            the nearest row of the class that has the next most votes.
+
+        Returns
+        -------
+        DataFrame
+            One row for each query, with the ``prediction``, and the training row's position
+            (``index``) and ``distance``.
+        """
+        queries = self._schema.read(X)
+        winners, shares = self._winners(X, shares=True)
+        is_winner = np.arange(len(self.classes_)) == winners[:, None]
+        others = np.where(is_winner, -1, shares)
+        # Several classes may be level in second place, with no vote at all, say.
+        is_second = ~is_winner & (others == others.max(axis=1, keepdims=True))
+        shape = 1 + details, len(queries)
+        distances = np.full(shape, np.inf, queries.dtype)
+        rows = np.full(shape, -1)
+        for i, wanted in enumerate([is_winner, is_second][: shape[0]]):
+            for code in np.flatnonzero(wanted.any(axis=0)):
+                asked = wanted[:, code]
+                distance, row = self._nearest_among(self._targets == code, queries[asked])
+                rows[i, asked] = np.where(distance < distances[i, asked], row, rows[i, asked])
+                distances[i, asked] = np.minimum(distance, distances[i, asked])
+        columns = {"prediction": self.classes_[winners], "index": rows[0], "distance": distances[0]}
+        if details:
+            labels = self.classes_[self._targets[rows[1]]]
+            columns |= other_class(labels, rows[1], rows[1] >= 0, distance=distances[1])
+        return explanation(X, columns, self._row_names if details else None)
+
+
+class KNNRegressor(RegressorMixin, NeighborsBase):
+    r"""The weighted mean, :math:`\sum_i w_i y_i / \sum_i w_i`, over the nearest rows or all rows.
+
+    The parameters, but for ``class_weight``, are those of :class:`KNNClassifier`. ``y`` may have
+    several columns. For ``"vdm"`` and ``"hvdm"``, which need classes, the first column of ``y`` is
+    cut at its quintiles. Means are float32 only if both the rows and ``y`` are.
+
+    Attributes
+    ----------
+    metric_ : Metric
+    n_samples_fit_ : int
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> ihc.KNNRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[2]]).tolist()
+    [15.0]
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    @updates
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Store the rows. One whose ``sample_weight`` is 0 is absent, and is no row's neighbour."""
+        metric = resolve_one(self.metric, self.p)
+        name = type(self).__name__
+        schema, rows = schema_for(name, X, self.dtype, [metric])
+        adopt(self, schema)
+        given: Any = None if y is None else as_array(y, "y")
+        check_targets(name, given, len(rows))
+        if given.ndim > 2 or given.size == 0:
+            raise ValueError(
+                f"y has shape {given.shape}. Give a vector, or a column for each output."
+            )
+        dtype = np.result_type(rows.dtype, working_dtype(given.dtype, None))
+        values = as_finite(given.reshape(len(rows), -1), dtype, "y").copy()
+        weights = as_weights(sample_weight, "sample_weight", len(rows))
+        first = values[:, 0]
+        present = with_weight(weights)
+        known = first if present is None else first[present]
+        cuts = np.quantile(known, [0.2, 0.4, 0.6, 0.8], method="lower")
+        self._store(metric, rows, values, np.searchsorted(cuts, first), weights, present)
+        self._output_shape = given.shape[1:]
+        return self
+
+    @reads
+    def predict(self, X: ArrayLike | None) -> ndarray:
+        """Return the weighted mean of the neighbours' values, for each row of ``X``.
+
+        With ``None``, each training row is a query, and is left out of its own neighbours. A row
+        of weight 0 is not stored, and gets the mean of all rows.
+        """
+        return self._vote(X)[0].reshape(-1, *self._output_shape)

@@ -7,14 +7,12 @@ from ihc_jax.estimators._ensemble import MetricEnsembleClassifier
 from ihc_jax.estimators._ihc import IHCClassifier
 from ihc_jax.estimators._ihc_cv import IHCClassifierCV
 from ihc_jax.estimators._kernel import KernelClassifier
-from ihc_jax.estimators._knn_classifier import KNNClassifier
-from ihc_jax.estimators._knn_regressor import KNNRegressor
+from ihc_jax.estimators._knn import KNNClassifier, KNNRegressor
 from ihc_jax.estimators._neighbors import NearestNeighbors
-from ihc_jax.estimators._prepared import PreparedClassifier
-from ihc_jax.estimators._preparer import Preparer
+from ihc_jax.estimators._prepared import PreparedClassifier, Preparer
 from ihc_jax.estimators._sampler import IHCSampler
+from ihc_jax.estimators._storage import restore
 from ihc_jax.estimators._weighter import FeatureWeighter
-from ihc_jax.estimators.storage import restore
 
 ESTIMATORS = (
     FeatureWeighter,

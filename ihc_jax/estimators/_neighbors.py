@@ -4,18 +4,21 @@ import numbers
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy import ndarray
+from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common import check_choice, check_integer, precision
+from ihc_jax.common._arrays import precision
+from ihc_jax.common._checks import check_choice, check_integer
 from ihc_jax.estimators._base import Estimator
 from ihc_jax.knn import check_count
-from ihc_jax.metrics import MetricLike, resolve_one
+from ihc_jax.metrics._resolve import MetricLike, resolve_one
 from ihc_jax.schema import adopt, reads, schema_for, updates
-from ihc_jax.search import Index, Within, find_nearest, find_within
+from ihc_jax.search._neighbours import Within, find_nearest, find_within
+from ihc_jax.search._search import Index
 
 _MODES = ("connectivity", "distance")
 
@@ -27,7 +30,7 @@ class Searcher(Estimator):
     n_samples_fit_: int
     _index: Index
 
-    def _absent(self) -> NDArray[np.intp]:
+    def _absent(self) -> ndarray:
         """Return the positions of the rows of weight 0, whose values are not stored."""
         return np.delete(np.arange(self.n_samples_fit_), self._index.rows)
 
@@ -61,7 +64,8 @@ class Searcher(Estimator):
             distances, indices = find_nearest(self._index, queries, k)
         if X is None:
             absent = self._absent()
-            distances[absent], indices[absent] = np.inf, absent[:, None]
+            distances[absent] = np.inf
+            indices[absent] = absent[:, None]
         return (distances, indices.astype(np.intp)) if return_distance else indices.astype(np.intp)
 
     @reads
@@ -153,12 +157,13 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
         schema, rows = schema_for(type(self).__name__, X, self.dtype, [metric])
         adopt(self, schema)
         self.metric_ = schema.fit_metric(metric, rows, None if y is None else np.asarray(y))
-        self._index = Index(self.metric_, rows.copy(), lasting=True)
+        self._index = Index(self.metric_, rows.copy(), reused=True)
         self.n_samples_fit_ = self._n_features_out = len(rows)
         return self
 
     def _within(self, X: ArrayLike | None, radius: ArrayLike | None, sort: bool) -> Within:
-        queries, dtype = None if X is None else self._schema.read(X), self._schema.dtype
+        queries = None if X is None else self._schema.read(X)
+        dtype = self._schema.dtype
         m = self.n_samples_fit_ if queries is None else len(queries)
         radii = _radii(self.radius if radius is None else radius, m, dtype)
         with precision(dtype):
@@ -191,7 +196,7 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
         found = self._within(X, radius, sort_results)
         spans = list(map(slice, found.starts[:-1].tolist(), found.starts[1:].tolist()))
 
-        def cut(values: NDArray[Any]) -> NDArray[Any]:
+        def cut(values: ndarray) -> ndarray:
             return np.fromiter(map(values.__getitem__, spans), object, len(spans))
 
         return (cut(found.distances), cut(found.rows)) if return_distance else cut(found.rows)
@@ -218,7 +223,7 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
         return self.kneighbors_graph(X, k, self.mode)
 
 
-def _radii(radius: Any, m: int, dtype: DTypeLike) -> NDArray[Any]:
+def _radii(radius: Any, m: int, dtype: DTypeLike) -> ndarray:
     real = isinstance(radius, numbers.Real) or np.shape(radius) in ((m,), (1,))
     with np.errstate(over="ignore"):
         radii = np.asarray(radius if real else np.nan, dtype)

@@ -1,23 +1,75 @@
-"""A classifier with the columns and the preparation that it was chosen with."""
+"""The study's preparation of a table, and a classifier that carries it along."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone
+from numpy import ndarray
+from numpy.typing import ArrayLike
+from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax.estimators._base import Classifier
-from ihc_jax.estimators._explain import with_names
+from ihc_jax.common._checks import check_choice
+from ihc_jax.estimators._base import Classifier, Estimator, as_positions, narrowed, with_names
 from ihc_jax.estimators._ihc import IHCClassifier
-from ihc_jax.estimators._learner import as_positions, narrowed
-from ihc_jax.schema import RowNames, Schema, adopt, reads, updates
+from ihc_jax.learning._preparation import SCALINGS, Preparation, check_encodable
+from ihc_jax.schema import UNSEEN, RowNames, Schema, adopt, reads, updates
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class Preparer(TransformerMixin, Estimator):
+    """Make a table numeric, complete and scaled, exactly as the study does in each fold.
+
+    A missing number becomes the training median, and a missing category the commonest. A column
+    of one or two categories becomes one indicator, and any other an indicator for each, as in the
+    paper. Categories go in sorted order, so the order of the rows decides nothing. One that the
+    training rows lack is as far from each as from the others: it sets no indicator, or sets a lone
+    one halfway.
+
+    Parameters
+    ----------
+    scale : {"range", "unit", "standard", None}, default "range"
+        As in :func:`ihc_jax.study.compare`.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc, pandas as pd
+    >>> X = pd.DataFrame({"size": [0, None, 4], "soil": ["clay", "sand", "peat"]})
+    >>> ihc.study.Preparer().fit_transform(X)
+    array([[-1.,  1., -1., -1.],
+           [ 0., -1., -1.,  1.],
+           [ 1., -1.,  1., -1.]])
+    """
+
+    def __init__(self, scale: str | None = "range") -> None:
+        self.scale = scale
+
+    @updates
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Learn the fills, the categories and the scaling. ``y`` is not used."""
+        check_choice(self.scale, "scale", SCALINGS)
+        schema, rows = Schema.fit(type(self).__name__, X, sort=True)
+        adopt(self, schema)
+        self._preparation = Preparation.fit(rows, schema.levels, self.scale)
+        return self
+
+    @reads
+    def transform(self, X: ArrayLike) -> ndarray:
+        """Return the rows as scaled numbers. Nothing is clipped."""
+        rows = self._schema.read(X)
+        check_encodable(len(rows), self._schema.levels)
+        two_levels = [len(known or ()) == 2 for known in self._schema.categories]
+        return self._preparation(rows, halfway=(rows == UNSEEN) & np.array([two_levels]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -75,10 +127,10 @@ class PreparedClassifier(Classifier):
     """
 
     #: The position of each row that the classifier was fitted to.
-    _positions: NDArray[np.int64] | None = None
+    _positions: ndarray | None = None
     #: Those that it uses, before preparation, and their classes.
-    _rows: NDArray[Any] | None = None
-    _codes: NDArray[np.int32] | None = None
+    _rows: ndarray | None = None
+    _codes: ndarray | None = None
 
     def __init__(
         self,
@@ -128,7 +180,7 @@ class PreparedClassifier(Classifier):
         self._learn(used, y, None)
         return self
 
-    def _learn(self, X: Any, y: Any, positions: NDArray[np.int64] | None) -> None:
+    def _learn(self, X: Any, y: Any, positions: ndarray | None) -> None:
         """Fit everything to the chosen columns of rows that have these positions, or their own."""
         schema, rows = Schema.fit(type(self).__name__, X, sort=True)
         schema, codes = schema.label(y, len(rows))
@@ -144,7 +196,8 @@ class PreparedClassifier(Classifier):
         self.ranges_ = np.stack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
         self.ranges_[:, schema.coded] = np.nan
         if positions is None:
-            positions, self.n_samples_seen_ = np.arange(len(codes)), len(codes)
+            positions = np.arange(len(codes))
+            self.n_samples_seen_ = len(codes)
         self._positions = positions
         self._row_names = self._row_names.only(positions[held])
         self._rows, self._codes = (rows.copy(), codes[held]) if self._can_forget() else (None, None)
@@ -187,19 +240,19 @@ class PreparedClassifier(Classifier):
         return used if self.preparer_ is None else self.preparer_.transform(used)
 
     @reads
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> ndarray:
         """Return the classifier's label for each row of ``X``, of shape (n,)."""
         return np.asarray(self.classifier_.predict(self._inputs(X)))
 
     @_classifier_has("predict_proba")
     @reads
-    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+    def predict_proba(self, X: ArrayLike) -> ndarray:
         """Return the classifier's probabilities for the rows of ``X``, of shape (n, classes)."""
         return np.asarray(self.classifier_.predict_proba(self._inputs(X)))
 
     @_classifier_has("decision_function")
     @reads
-    def decision_function(self, X: ArrayLike) -> NDArray[Any]:
+    def decision_function(self, X: ArrayLike) -> ndarray:
         """Return the classifier's ``decision_function`` for the rows of ``X``."""
         return np.asarray(self.classifier_.decision_function(self._inputs(X)))
 
@@ -226,7 +279,7 @@ class Expectations(NamedTuple):
     classes: list[Any]
     reading: str | None
     #: For each column, its least and greatest training value, or NaN if they are not known.
-    ranges: NDArray[Any]
+    ranges: ndarray
     target: str | None = None
     dropped: Sequence[str] = ()
     missing: Sequence[str] = ()

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, _safe_indexing, check_random_state
 
-from ihc_jax.common import check_integer
+from ihc_jax.common._checks import check_integer
 from ihc_jax.estimators._base import Estimator
 from ihc_jax.estimators._ihc import IHCClassifier
-from ihc_jax.metrics import MetricLike, resolve_one
+from ihc_jax.metrics._resolve import MetricLike, resolve_one
 from ihc_jax.schema import updates
 
 #: A pass may end just after the policy has dropped rows. Those not kept are then shown again.
@@ -69,7 +69,8 @@ class IHCSampler(Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.target_tags.required = "sampler", True
+        tags.estimator_type = "sampler"
+        tags.target_tags.required = True
         return tags
 
     def _count(self, n_rows: int) -> int:

@@ -1,17 +1,20 @@
 """A transformer that weights each feature by how much it helps neighbours to agree."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy import ndarray
+from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common import as_scalar, check_integer, precision
+from ihc_jax.common._arrays import precision
+from ihc_jax.common._checks import as_scalar, check_integer
 from ihc_jax.estimators._base import Estimator
-from ihc_jax.metrics import Euclidean
+from ihc_jax.learning._preparation import Scaling
+from ihc_jax.learning._projections import canonical_order, fit_nca
+from ihc_jax.metrics._paper import Euclidean
 from ihc_jax.schema import reads, updates
-from ihc_jax.tuning import Scaling, canonical_order, fit_nca
 
 
 class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -80,7 +83,8 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
         most = None if self.max_queries is None else check_integer(self.max_queries, "max_queries")
         rows, codes = self._describe(X, y, [Euclidean()], self.dtype)
         order = canonical_order(rows, codes)
-        rows, codes = rows[order], codes[order]
+        rows = rows[order]
+        codes = codes[order]
         standardise = Scaling.for_learning(rows)
         start = (standardise.factor > 0).astype(float)
         with precision(rows.dtype):
@@ -90,7 +94,7 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return self
 
     @reads
-    def transform(self, X: ArrayLike) -> NDArray[Any]:
+    def transform(self, X: ArrayLike) -> ndarray:
         """Return ``X * weights_``."""
         return np.asarray(self._schema.read(X) * self.weights_)
 

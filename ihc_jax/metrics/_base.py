@@ -3,29 +3,139 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Self, dataclass_transform
+from typing import Any, NamedTuple, Self, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.custom_derivatives import SymbolicZero
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from ihc_jax.common import (
-    AnyArray,
-    Frozen,
-    as_array,
-    as_matrices,
-    as_result,
-    freeze,
-    precision_of,
-    pytree,
-    traced,
-)
-from ihc_jax.metrics._lower_bounds import LowerBound, by_measuring
-from ihc_jax.metrics._own import check_own, own_bound, pair_distance
-from ihc_jax.metrics._pairs import Pair, Pairs
+from ihc_jax.common._arrays import AnyArray, as_result, needs_jax, precision_of, pytree
+from ihc_jax.common._callables import Frozen, check_traceable, freeze, jit
+from ihc_jax.common._checks import as_array, as_matrices
+from ihc_jax.metrics._pairs import Pair, Pairs, Tile
+
+#: How many rows a bound wants in its sample.
+SAMPLE = 27
+
+
+class LowerBound(NamedTuple):
+    """A fast stand-in for a metric that never exceeds it."""
+
+    #: From rows to their code: a pytree of arrays, each with the rows along its first axis.
+    encode: Callable[[AnyArray], Any]
+    #: From one code, transposed, and another to the bounds, as ``(second, first)``.
+    bound: Partial
+    #: What a bound of 1 is worth as a distance.
+    unit: Any
+    #: From the queries' code and a bound for each, how far it may fall short of the distance. This
+    #: is an estimate, and affects speed alone.
+    shortfall: Callable[[Any, AnyArray], AnyArray]
+    dtype: Any = np.float32
+    #: Whether the bound is cheaper than the metric, and not just the metric less its rounding.
+    approximate: bool = True
+    #: Whether it may fall far short, of a distance that is dear. Each row then needs its own bound.
+    loose: bool = False
+
+
+def measured_tile(measure: Callable[[Pairs], Array], first: Array, second: Array) -> Array:
+    return measure(Tile(first, second))
+
+
+def by_measuring(measure: Partial, sample: AnyArray) -> LowerBound:
+    """Bound a sum of terms that are never negative by the sum itself, less its rounding errors."""
+    unit = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
+    bound = Partial(measured_tile, measure)
+    return LowerBound(
+        lambda rows: rows, bound, unit, lambda _, low: 2 * (1 - unit) * low, sample.dtype, False
+    )
+
+
+def _distance(metric: Any, x: Array, y: Array) -> Array:
+    return jnp.asarray(metric.distance(x, y)).astype(x.dtype)
+
+
+def pair_distance(metric: Any, x: Array, y: Array) -> Array:
+    """Return ``metric.distance``, with a slope of 0 between equal rows at distance 0.
+
+    A root has none there. Every row meets itself, if only to be left out, and one NaN would spoil
+    the whole gradient.
+    """
+    leaves, form = jax.tree.flatten((metric, x, y))
+
+    @jax.custom_jvp
+    def distance(*leaves: Any) -> Array:
+        return _distance(*jax.tree.unflatten(form, leaves))
+
+    def slope(leaves: Any, changes: Any) -> tuple[Array, Array]:
+        value = distance(*leaves)
+        x, y = leaves[-2:]
+        flat = (value == 0) & jnp.all(x == y)
+        moving = [i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero)]
+
+        def apart(*moved: Any) -> Array:
+            given = dict(zip(moving, moved, strict=True))
+            metric, x, y = jax.tree.unflatten(
+                form, [given.get(*pair) for pair in enumerate(leaves)]
+            )
+            return _distance(metric, jnp.where(flat, x + jnp.abs(x) / 2 + 0.5, x), y)
+
+        change = jax.jvp(apart, [leaves[i] for i in moving], [changes[i] for i in moving])[1]
+        return value, jnp.where(flat, 0, change)
+
+    distance.defjvp(slope, symbolic_zeros=True)
+    return distance(*leaves)
+
+
+def check_own(ready: Any, given: Any, n_features: int, dtype: Any) -> None:
+    """Finish making a user's metric ready: 2 means 2.0 unless its field is an ``int``."""
+    for field in dataclasses.fields(given):
+        whole = type(getattr(given, field.name)) is int and field.type not in (int, "int")
+        if whole and not field.metadata.get("static"):
+            vars(ready)[field.name] = np.array(getattr(given, field.name), dtype)
+    vector = jax.ShapeDtypeStruct((n_features,), dtype)
+    name = f"{type(given).__name__}.distance"
+    with check_traceable(name, f"two vectors of {n_features} features") as check:
+        check(jax.eval_shape(_measure_pair, ready, vector, vector).shape)
+
+
+def _measure_pair(metric: Any, x: Array, y: Array) -> Array:
+    return metric._measure(Pair(x, y))
+
+
+def _bounds(metric: Any, first: Array, second: Array) -> Array:
+    bounds = Tile(first, second).apply(metric.lower_bound).astype(first.dtype)
+    return jnp.where(jnp.isnan(bounds), 0, bounds)
+
+
+@jit
+def _sampled(metric: Any, sample: Array) -> tuple[Array, Array]:
+    distances = metric._measure(Tile(sample.T, sample))
+    return _bounds(metric, sample.T, sample), jnp.minimum(distances, distances.T)
+
+
+def own_bound(metric: Any, sample: AnyArray) -> LowerBound:
+    """Return a user's ``lower_bound`` less its rounding errors, having tried it on the sample."""
+    unit = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
+    if not needs_jax(sample, metric):
+        bounds, distances = map(np.asarray, _sampled(metric, sample))
+        if (wrong := bounds * unit > distances + (1 - unit) * np.abs(distances).max()).any():
+            raise ValueError(
+                f"{type(metric).__name__}.lower_bound gave {bounds[wrong][0]:g} for rows at the "
+                f"distance {distances[wrong][0]:g}. It must never exceed the distance."
+            )
+    bound = Partial(_bounds, metric)
+    return LowerBound(
+        lambda rows: rows,
+        bound,
+        unit,
+        lambda _, low: 2 * (1 - unit) * low,
+        sample.dtype,
+        loose=True,
+    )
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
@@ -60,7 +170,7 @@ class Metric:
         pytree(cls)
         del cls.__setattr__, cls.__delattr__  # This class's serve, and a decorator may add its own.
         if cls.__module__.startswith(f"{__package__}."):
-            cls._formula = cls._measure  # type: ignore[method-assign]
+            cls._builtin_measure = cls._measure  # type: ignore[method-assign]
         elif cls.__call__ is not Metric.__call__:
             raise TypeError(
                 f"{cls.__name__} overrides __call__, which no search uses. Name it distance."
@@ -130,7 +240,7 @@ class Metric:
         Array of shape ()
         """
         self._require_fitted()
-        return self._between(x, y, True, self._formula)
+        return self._between(x, y, True, self._builtin_measure)
 
     def lower_bound(self, x: Array, y: Array) -> Array:
         """Return a number that is at most the distance between two vectors, in either order.
@@ -175,7 +285,7 @@ class Metric:
         """Compute the distance. This is a built-in metric's one definition."""
         return pairs.apply(functools.partial(pair_distance, self))
 
-    def _formula(self, pairs: Pairs) -> Array:
+    def _builtin_measure(self, pairs: Pairs) -> Array:
         """Compute the distance as the nearest built-in parent does."""
         raise TypeError(
             f"{type(self).__name__} has no formula. Give it a method distance(self, x, y)."
@@ -265,7 +375,7 @@ class Weighted(Metric):
                     f"{name} has shape {factors.shape} but the rows have {n_features} features. "
                     f"Give one {name[:-1]} for each feature."
                 )
-            if not traced(factors) and not np.all(np.isfinite(factors) & (factors >= 0)):
+            if not needs_jax(factors) and not np.all(np.isfinite(factors) & (factors >= 0)):
                 raise ValueError(f"{name} must be finite and not negative, but are {factors}.")
 
 
@@ -295,10 +405,27 @@ class _Ready(Function):
     function: Frozen
 
 
-def symmetric(metric: Any) -> bool:
+def is_builtin(metric: Any) -> bool:
     """Tell whether each metric in a pytree gives a pair one distance. A user's formula may not."""
 
     def own(part: Any) -> bool:
         return isinstance(part, Metric) and part._own
 
     return not any(map(own, jax.tree.leaves(metric, is_leaf=own)))
+
+
+def to_columns(metric: Metric, queries: Array, columns: Array) -> Array:
+    """Return the ``(queries, rows)`` distances to rows that are stored as ``(features, rows)``."""
+    if is_builtin(metric):
+        return metric._measure(Tile(columns, queries))
+    return metric._measure(Tile(queries.T, columns.T)).T
+
+
+def fitted(metric: Metric, rows: AnyArray, y: AnyArray | None) -> Metric:
+    """Return the metric, fitted to checked rows and ready to measure them."""
+    if not isinstance(found := metric.fit(rows, y), Metric):
+        raise ValueError(
+            f"{type(metric).__name__}.fit returned {found!r}. It must return the fitted metric: "
+            "return dataclasses.replace(self, field=...)."
+        )
+    return found._ready(rows.shape[1], rows.dtype)

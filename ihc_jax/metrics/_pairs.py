@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ihc_jax.common._arrays import AnyArray
+
 #: ``term(a, b, *per_feature)``: what one feature adds, elementwise.
 Term = Callable[..., Array]
 
@@ -20,6 +22,11 @@ _GROUP = 8
 UNROLLED = 2 * _GROUP
 #: Up to this many, an inner product fused with its consumer beats a call to the library.
 _FUSED_DOT = 24
+
+
+def weigh(term: AnyArray, weight: AnyArray | None) -> AnyArray:
+    """Multiply ``term`` by its weight, if it has one."""
+    return term if weight is None else term * weight
 
 
 class Pair(NamedTuple):

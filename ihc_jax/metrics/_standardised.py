@@ -1,29 +1,100 @@
 """Euclidean distance in the training rows' own units."""
 
 import dataclasses
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
+from numpy import ndarray
 
-from ihc_jax.common import AnyArray, check_memory, join, namespace, split
-from ihc_jax.metrics._base import Weighted
-from ihc_jax.metrics._lower_bounds import Code, LowerBound, by_inner_product, squares, weigh
-from ihc_jax.metrics._norms import Euclidean
-from ihc_jax.metrics._pairs import Pair, Pairs
-from ihc_jax.metrics._rows import bound_of_images, differ, each, mapped
-from ihc_jax.metrics._statistics import (
-    Matrix,
-    Scaled,
-    deviation,
-    inverse_spreads,
-    prescales,
-    statistic,
-    training_matrix,
+from ihc_jax.common._arrays import AnyArray, join, namespace, needs_jax, split
+from ihc_jax.common._checks import as_array, as_finite
+from ihc_jax.common._runtime import check_memory
+from ihc_jax.metrics._base import LowerBound, Metric, Weighted
+from ihc_jax.metrics._bounds import (
+    Code,
+    bound_of_images,
+    by_inner_product,
+    differ,
+    each,
+    mapped,
+    squares,
 )
+from ihc_jax.metrics._pairs import Pair, Pairs, weigh
+from ihc_jax.metrics._paper import Euclidean
+
+Matrix = ndarray
+
+
+def statistic() -> Any:
+    """Declare a field that ``fit`` fills."""
+    return dataclasses.field(default=None, kw_only=True, repr=False)
+
+
+class Scaled(Metric):
+    """A metric that measures each column in units taken from the training rows."""
+
+    #: For each column, a power of two that brings it near 1. Multiplying by it is exact, and then
+    #: neither a spread nor its reciprocal can overflow.
+    _prescale: AnyArray | None = statistic()
+
+    @property
+    def _fitted(self) -> bool:
+        return self._prescale is not None
+
+    def _check(self, n_features: int) -> None:
+        if self._prescale is not None and len(self._prescale) != n_features:
+            raise ValueError(
+                f"The metric was fitted to {len(self._prescale)} features but the rows have "
+                f"{n_features}. Fit it to rows with the same columns."
+            )
+        super()._check(n_features)
+
+    def _prescaled(self, rows: AnyArray) -> AnyArray:
+        edge = jnp.finfo(rows.dtype).max / 4
+        return (rows * namespace(rows).asarray(self._prescale)[None]).clip(-edge, edge)
+
+
+def training_matrix(metric: Metric, X: ArrayLike) -> Matrix:
+    """Return checked rows on the host, in float32 if they came so and in float64 otherwise."""
+    rows = as_array(X, "X")
+    if needs_jax(rows):
+        raise ValueError(
+            "A metric cannot be fitted under jit or vmap. Fit it first and pass it in."
+        )
+    if rows.ndim != 2 or rows.size == 0:
+        raise ValueError(
+            f"X must have shape (rows, features), with at least one of each, but has shape "
+            f"{rows.shape}. Use reshape(-1, 1) for one feature."
+        )
+    dtype = np.float32 if rows.dtype == np.float32 else np.float64
+    return as_finite(np.asarray(rows), dtype, "X", allow_nan=metric._allows_nan)
+
+
+def prescales(rows: Matrix) -> Matrix:
+    """Return ``Scaled._prescale`` for these rows."""
+    _, exponent = np.frexp(np.fmax.reduce(np.abs(rows), axis=0, initial=0))
+    most = -np.finfo(rows.dtype).minexp
+    return np.ldexp(1.0, np.clip(-exponent, -most, most))
+
+
+def extent(values: Matrix) -> float:
+    return float(np.ptp(values))
+
+
+def deviation(values: Matrix) -> float:
+    """Return the sample standard deviation. Sorting makes its rounding independent of row order."""
+    return float(np.std(np.sort(values) - values.min(), ddof=1))
+
+
+def inverse_spreads(prescaled: Matrix, spread: Callable[[Matrix], float]) -> Matrix:
+    """Return one over the spread of each column's known values, or 0 if they are all equal."""
+    known = (column[~np.isnan(column)] for column in prescaled.T)
+    return np.array([1 / spread(v) if len(v) and extent(v) > 0 else 0.0 for v in known])
 
 
 class SEuclidean(Scaled, Weighted):
@@ -70,7 +141,8 @@ def _whitening(centred: Matrix, prescale: Matrix, eps: float) -> Matrix:
     The rank is judged on standardised columns, so that a small unit is not taken for no variance.
     """
     inverse_spread = inverse_spreads(centred, deviation)
-    whitening, varies = np.zeros((len(inverse_spread), len(inverse_spread))), inverse_spread > 0
+    whitening = np.zeros((len(inverse_spread), len(inverse_spread)))
+    varies = inverse_spread > 0
     if not varies.any():
         return whitening
     inverse_spread = inverse_spread[varies]
@@ -151,16 +223,15 @@ class Mahalanobis(Scaled):
         # Whitening rows is far cheaper than whitening differences, but cancels for a pair that is
         # much closer together than to the centre. Among many features few tiles have such a pair.
         white = mapped(prescaled, lambda rows: self._whiten(self._centred(rows)))
-        distinct, (out, back) = differ(prescaled), each(white, _length)
+        distinct = differ(prescaled)
+        out, back = each(white, _length)
         distances = jnp.where(distinct, Euclidean()._measure(white), 0)
         sound = jnp.all(~distinct | (16 * distances > out + back))
         return lax.cond(sound, lambda: distances, by_differences)
 
     def _lower_bound(self, sample: AnyArray) -> LowerBound:
-        xp, slack = (
-            namespace(sample),
-            (2 * sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps),
-        )
+        xp = namespace(sample)
+        slack = (2 * sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
         gains = xp.sqrt(squares(xp.asarray(self._whitening))) * slack
 
         def image(rows: AnyArray) -> Code:

@@ -14,12 +14,12 @@ Examples
 >>> ihc.plots.legend(fig)
 """
 
-from ihc_jax.plots._captions import captioned
 from ihc_jax.plots._plane import ball, decision_regions, points, spheres
 from ihc_jax.plots._style import (
     COLORS,
     GRAY,
     algorithm_name,
+    captioned,
     legend,
     metric_name,
     metric_style,

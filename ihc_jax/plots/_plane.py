@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
-from numpy.typing import ArrayLike, NDArray
+from numpy import ndarray
+from numpy.typing import ArrayLike
 
-from ihc_jax.common import as_array, as_labels, check_integer, check_memory
-from ihc_jax.metrics import MetricLike
+from ihc_jax.common._checks import as_array, as_labels, check_integer
+from ihc_jax.common._runtime import check_memory
+from ihc_jax.metrics._resolve import MetricLike
 from ihc_jax.plots._style import COLORS, MARKERS, literal
-from ihc_jax.search import pairwise
+from ihc_jax.search._neighbours import pairwise
 
 Limits = Sequence[float]
 
 
-def _two_columns(X: ArrayLike, name: str) -> NDArray[np.float64]:
+def _two_columns(X: ArrayLike, name: str) -> ndarray:
     rows = np.asarray(as_array(X, name), np.float64)
     if rows.ndim != 2 or rows.shape[1] != 2:
         raise ValueError(
@@ -25,7 +27,7 @@ def _two_columns(X: ArrayLike, name: str) -> NDArray[np.float64]:
     return rows
 
 
-def _grid(limits: Limits, resolution: int) -> NDArray[np.float64]:
+def _grid(limits: Limits, resolution: int) -> ndarray:
     """Return the centres of the pixels that cover ``limits``, of shape (rows, columns, 2)."""
     if len(limits) != 4 or not (limits[0] < limits[1] and limits[2] < limits[3]):
         raise ValueError(f"limits is {limits}. Give (left, right, bottom, top), each pair rising.")
@@ -63,7 +65,8 @@ def points(
     >>> ax.get_legend_handles_labels()[1]
     ['a', 'b']
     """
-    rows, labels = _two_columns(X, "X"), as_labels(y)
+    rows = _two_columns(X, "X")
+    labels = as_labels(y)
     if labels.shape != (len(rows),):
         raise ValueError(f"y has shape {labels.shape}. Give one label for each row of X.")
     for code, label in enumerate(np.unique(labels) if classes is None else np.asarray(classes)):

@@ -1,8 +1,8 @@
-"""Distance matrices and nearest neighbours."""
+"""Distance matrices, nearest neighbours, and the rows within a radius."""
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,37 +10,42 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from ihc_jax.common import (
+from ihc_jax.common._arrays import (
     AnyArray,
     abstract,
-    as_array,
-    as_matrices,
     as_result,
-    check_integer,
-    check_memory,
     namespace,
+    needs_jax,
+    on_host,
     precision_of,
     staged,
     stays_on_device,
-    traced,
 )
-from ihc_jax.metrics import (
-    Metric,
-    MetricLike,
-    Precomputed,
-    allows_nan,
-    check_precomputed,
-    ready,
-    resolve_one,
+from ihc_jax.common._checks import as_array, as_matrices, check_defined, check_integer, check_result
+from ihc_jax.common._runtime import (
+    check_memory,
+    in_threads,
+    job_size,
+    keep_freed_memory,
+    threads_for,
 )
-from ihc_jax.search._blocks import Tiling
-from ihc_jax.search._candidates import EMPTY, Candidates, PruningBound, Rows, smallest_of_all
-from ihc_jax.search._dispatch import check_result, in_one_piece, on_host
-from ihc_jax.search._index import Index
-from ihc_jax.search._search import search
-from ihc_jax.search._shares import row_numbers, shares_of
-from ihc_jax.search._slabs import distance_matrix
-from ihc_jax.search._sweep import sweep
+from ihc_jax.metrics._base import Metric
+from ihc_jax.metrics._resolve import MetricLike, resolve_one
+from ihc_jax.metrics._special import Precomputed, check_precomputed
+from ihc_jax.search._compiled import sweep
+from ihc_jax.search._devices import Tiling, in_one_piece, row_numbers, shares_of
+from ihc_jax.search._reducers import (
+    EMPTY,
+    NO_GROUP,
+    Candidates,
+    PruningBound,
+    Rows,
+    visible,
+    widened,
+)
+from ihc_jax.search._scan import CrowdedError, Filter, concatenated, distance_matrix
+from ihc_jax.search._search import Index, search
+from ihc_jax.search._tree import WALK
 
 
 def _may_stay(rows: Any, splittable: bool) -> bool:
@@ -67,15 +72,15 @@ def prepare(
     arrays = {name: as_array(values, name, in_place) for name, values in named.items()}
     # On a CPU, JAX's arrays have just become NumPy's, but JAX's rules still hold for them.
     with precision_of(*([rows] if isinstance(rows, jax.Array) else arrays.values())):
-        matrices = as_matrices(arrays, allow_nan=allows_nan(resolved))
-        yield ready(resolved, matrices[0].shape[1], matrices[0].dtype), matrices
+        matrices = as_matrices(arrays, allow_nan=resolved._allows_nan)
+        yield resolved._ready(matrices[0].shape[1], matrices[0].dtype), matrices
 
 
 def without_absent(labels: AnyArray, where: ArrayLike | None, rows: AnyArray) -> AnyArray:
     """Return the labels, or else zeros, with ``EMPTY`` for each row that ``where`` leaves out."""
     if where is None:
         return labels
-    present = as_array(where, "where", traced(rows))
+    present = as_array(where, "where", needs_jax(rows))
     if present.dtype != bool or present.shape != (len(rows),):
         raise ValueError(
             f"where must hold True or False for each of the {len(rows)} rows, but has the type "
@@ -88,7 +93,7 @@ def without_absent(labels: AnyArray, where: ArrayLike | None, rows: AnyArray) ->
 
 
 def _all_distances(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -> Any:
-    def keep(candidates: Candidates, _: None) -> Array:
+    def keep(candidates: Candidates) -> Array:
         return jnp.where(candidates.distances == -jnp.inf, jnp.nan, candidates.distances)
 
     return sweep(*shared, queries, keep, tiling)
@@ -135,7 +140,8 @@ def pairwise(
     [[0.0, 5.0], [5.0, 0.0]]
     """
     with prepare(metric, p, False, X=X, Y=X if Y is None else Y) as (prepared, (queries, rows)):
-        n, m = len(queries), len(rows)
+        n = len(queries)
+        m = len(rows)
         if not staged():  # A trace may be lowered for another machine.
             copies = 2  # The blocks and the whole exist together for a moment.
             check_memory(
@@ -154,11 +160,11 @@ def pairwise(
 
 def k_nearest(candidates: Candidates, _: None, *, k: int) -> tuple[Any, AnyArray]:
     """Reducer: the distances and the data of the ``k`` nearest rows, whose data is their number."""
-    found = smallest_of_all(candidates.distances, candidates.data, k, candidates.visible)
+    found = candidates.smallest(candidates.distances, candidates.data, k)
     return found, found[0][-1]
 
 
-def asking(index: Index, queries: AnyArray | None) -> tuple[Rows, AnyArray | None]:
+def make_queries(index: Index, queries: AnyArray | None) -> tuple[Rows, AnyArray | None]:
     """Return the queries and the rows' groups. With no queries, each row asks about the others."""
     if queries is not None:
         return Rows(queries), None
@@ -171,7 +177,8 @@ def asking(index: Index, queries: AnyArray | None) -> tuple[Rows, AnyArray | Non
 
 def find_nearest(index: Index, queries: AnyArray | None, k: int) -> tuple[AnyArray, AnyArray]:
     """Find the ``k`` rows nearest to each checked query, or to each row but for itself."""
-    numbers, (asked, groups) = row_numbers(index.points), asking(index, queries)
+    numbers = row_numbers(index.points)
+    asked, groups = make_queries(index, queries)
     check_result(asked.points, 2 * k)
     return search(index, asked, k_nearest, PruningBound(k), groups=groups, data=numbers, k=k)
 
@@ -215,7 +222,8 @@ def nearest(
     """
     k = check_integer(k, "k")
     with prepare(metric, p, X=X, queries=queries) as (prepared, matrices):
-        rows, points = matrices[0], matrices[-1]
+        rows = matrices[0]
+        points = matrices[-1]
         index = Index(prepared, rows, without_absent(None, where, rows))
         n = len(rows) if where is None or abstract(index.labels) else int((index.labels == 0).sum())
         if k > n - (queries is None):
@@ -224,5 +232,86 @@ def nearest(
         if len(points):
             distances, indices = find_nearest(index, None if queries is None else points, k)
         else:
-            distances, indices = np.zeros((0, k), rows.dtype), np.zeros((0, k), np.int32)
+            distances = np.zeros((0, k), rows.dtype)
+            indices = np.zeros((0, k), np.int32)
     return as_result(distances), as_result(indices)
+
+
+#: The most pairs that one thread holds, besides those of the answer.
+_MOST_PAIRS = 2**21
+
+
+class Within(NamedTuple):
+    """Each query's rows, one query after another, as in a compressed sparse matrix."""
+
+    distances: AnyArray
+    rows: AnyArray
+    starts: AnyArray  # (queries + 1,)
+
+
+def find_within(index: Index, points: AnyArray | None, radii: AnyArray, *, sort: bool) -> Within:
+    """Find the rows at most a radius away, by row number or, with ``sort``, the nearest first."""
+    queries, groups = make_queries(index, points)
+    n = len(index.points)
+    m, width = queries.points.shape
+    if groups is None:
+        groups = np.zeros(n, np.int32)
+        queries = Rows(points, np.full(m, NO_GROUP, np.int32))
+    if given := isinstance(index.metric, Precomputed):
+        check_precomputed(queries.points, n)
+
+    def pairs(source: Filter | None, which: AnyArray) -> list[AnyArray]:
+        """Return the queries, rows and distances of the pairs within the radii, in no order."""
+        block = Rows(queries.points[which], queries.groups[which])
+        if source:
+            # Beyond this many pairs, measuring them one by one is slower than measuring all rows.
+            worthwhile = max(2**18, len(which) * (256 + n // 8))
+            try:
+                reach = widened(radii[which, None], radii.dtype)
+                asked, rows, distances, _ = source(block, reach, min(worthwhile, _MOST_PAIRS))
+                check_defined(distances)
+                kept = distances <= radii[which][asked]
+                return [which[asked[kept]], rows[kept], distances[kept]]
+            except CrowdedError:
+                source = source if worthwhile > _MOST_PAIRS else None
+        if len(which) > 1 and (source or len(which) * n > _MOST_PAIRS):
+            return [*concatenated([pairs(source, half) for half in np.array_split(which, 2)])]
+        matrix = np.asarray(all_distances(index.metric, block.points, index.points))
+        seen = visible(groups[None], block.groups[:, None])
+        check_defined(np.fmax(matrix[seen].min(initial=0), -np.inf))  # NaN becomes minus infinity.
+        asked, rows = np.nonzero(seen & (matrix <= radii[which, None]))
+        return [which[asked], rows, matrix[asked, rows]]
+
+    keep_freed_memory()
+    with np.errstate(all="ignore"):
+        source = None
+        each = n
+        if (
+            not given
+            and m * n > 2**16
+            and radii.max() < np.finfo(radii.dtype).max / 2
+            and on_host()
+        ):
+            # A few queries show how many rows a radius holds, and so which filter suits.
+            sample = np.arange(0, m, -(-m // 32))
+            source = index.filter(groups, queries, PruningBound(8))[0]
+            each = 1 + len(pairs(source, sample)[0]) // len(sample)
+            check_memory(40 * m * each, f"About {each:,} rows for each query", "Lower the radius.")
+            if each > 32:
+                source = (
+                    index.filter(groups, queries, PruningBound(each))[0] if 8 * each < n else None
+                )
+        threads = threads_for(m * n * (width + 32)) if on_host() else 1
+        size = job_size(m, int(np.clip(_MOST_PAIRS // 8 // each, 256, WALK)), threads)
+
+        def one(start: int) -> tuple[AnyArray, ...]:
+            which = np.arange(start, min(m, start + size))
+            asked, rows, distances = pairs(source, which)
+            order = np.argsort((asked - start) * n + rows)
+            if sort:
+                order = order[np.lexsort((distances[order], asked[order]))]
+            return distances[order], rows[order], np.bincount(asked - start, minlength=len(which))
+
+        parts = list(in_threads(one, range(0, m, size), threads))
+    distances, rows, counts = concatenated(parts)
+    return Within(distances, rows.astype(np.intp), np.append(0, counts.cumsum()))

@@ -1,92 +1,290 @@
-"""Filter, refine and decide: the one way in which queries meet stored rows.
+"""The one way in which queries meet stored rows, and the one place where an engine is chosen.
 
-On the host the three stages are apart. A filter lists the pairs that may lie within a radius, their
-exact distances are found, and NumPy runs the reducer. The result is proved if its limit is within
-that radius. If not, the filter is asked again with the limit as its radius. Elsewhere ``sweep``
-does the same as one compiled program, on one device or on each device's share of the rows.
+A search filters, refines and decides. A filter lists the rows that may matter to a query, their
+exact distances are found, and a reducer makes the answer of them. ``_host`` does this in stages,
+with NumPy. ``_compiled`` does it as one JAX program.
 """
 
-import threading
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple
+import functools
+import math
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
+from numpy import ndarray
 
-from ihc_jax.common import (
-    AnyArray,
-    abstract,
-    check_defined,
-    check_memory,
-    pad,
-    platform,
-    round_up,
-    stays_on_device,
-    traced,
-)
-from ihc_jax.metrics import Precomputed, check_precomputed, chosen
-from ihc_jax.search._blocks import Tiling, bucket
-from ihc_jax.search._candidates import (
-    EMPTY,
-    NO_GROUP,
-    Candidates,
-    PruningBound,
-    Rows,
-    visible,
-    widened,
-)
-from ihc_jax.search._dispatch import CHUNKS, Layout, Progress, dispatch, on_host
-from ihc_jax.search._filter import CrowdedError, Shortlist
-from ihc_jax.search._index import Filter, Index
-from ihc_jax.search._shares import Shares, choose_shares, over_rows, row_numbers, shares_of
-from ihc_jax.search._slabs import distance_matrix
-from ihc_jax.search._sweep import sweep
-from ihc_jax.search._threads import in_threads, job_size, keep_freed_memory, threads_for
-from ihc_jax.search._ties import tie_band
-from ihc_jax.search._walk import WALK
+from ihc_jax.common._arrays import AnyArray, on_host, pad
+from ihc_jax.common._runtime import keep_freed_memory
+from ihc_jax.metrics._base import SAMPLE, LowerBound, Metric
+from ihc_jax.metrics._bounds import Norm
+from ihc_jax.metrics._pairs import UNROLLED
+from ihc_jax.metrics._special import Precomputed, check_precomputed
+from ihc_jax.search._compiled import run_compiled
+from ihc_jax.search._devices import Shares, destination, place, row_numbers
+from ihc_jax.search._host import log, run_on_host
+from ihc_jax.search._reducers import EMPTY, NO_GROUP, Job, Progress, PruningBound, Reducer, Rows
+from ihc_jax.search._scan import CELL, Filter, ScanFilter, Slabs, cell_size
+from ihc_jax.search._tree import FANOUT, WALK, ScipyFilter, Tree, TreeFilter, TreesFilter, kd_order
 
-#: ``reduce(candidates, settings, **static)``: a result, which is a pytree, and its limit. On the
-#: host each array has the queries along its last axis. It is a module-level function, since it
-#: keys compiled code, and takes its arrays' own namespace, so that it serves NumPy and JAX alike.
-Reducer = Callable[..., tuple[Any, AnyArray]]
-
-#: The most pairs, or numbers in results, that one thread holds.
-_MOST_PAIRS = 2**20
-#: The pairs up to which NumPy reduces all rows sooner than a compilation would end.
-_FEW_PAIRS = 2**20
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 
-def _padded_size(points: AnyArray) -> int:
-    return len(points) if traced(points) else bucket(len(points))
+class Thresholds(NamedTuple):
+    """The sizes at which one filter gives way to another. They change no answer."""
+
+    #: The differences between coordinates below which a bound saves less than refining costs.
+    #: For a metric of one cheap pass they are eight times as many.
+    bound: float = 2**20
+    #: The pairs below which reading every score costs less than refining whole cells.
+    cells: float = 2**21
+    #: The pairs, rows and queries below which no tree can repay its building.
+    tree_pairs: float = 2**24
+    tree_rows: float = 2**12
+    tree_queries: float = 256
+    #: The features up to which SciPy's tree is at least as fast as ours, where it can serve.
+    scipy_features: int = 4
+    #: How many scanned rows cost as much as one opened node of our tree.
+    rows_per_node: float = 400
 
 
-def stored(points: AnyArray, groups: AnyArray, data: Any = None, size: int | None = None) -> Rows:
-    """Return rows to sweep, padded to a bucket unless they are traced and compiled for anyway."""
-    size = size or _padded_size(points)
-    return Rows(pad(points, size), pad(groups, size, EMPTY), pad(data, size))
+#: Tests replace this to reach each filter with small data.
+THRESHOLDS = Thresholds()
+#: The queries that try our tree, to see whether it skips enough rows.
+_PROBE = 32
 
 
-def _swept(
-    shared: Any,
-    queries: Rows,
-    tiling: Tiling,
-    *,
-    reduce: Reducer,
-    depth: int | None,
-    **static: Hashable,
-) -> Any:
-    """Kernel: each query's result, its limit and its least distance."""
-    (metric, settings), (rows, pull) = shared
+class Index:
+    """Rows to search, which keep the layouts that filters make of them. A pickle holds none.
 
-    def one(candidates: Candidates, _: None) -> Any:
-        return *reduce(candidates, settings, **static), over_rows("min", candidates.distances)
+    Parameters
+    ----------
+    metric
+        Ready for these rows.
+    points
+        They must not change afterwards.
+    labels
+        Class codes, if a search may ask for enemies or for each class. ``EMPTY`` rows are absent.
+    reused
+        Whether many searches will follow, so that a tree is worth building for a few queries.
+    """
 
-    return sweep(metric, rows, queries, one, tiling, PruningBound(depth, pull) if depth else None)
+    def __init__(
+        self,
+        metric: Metric,
+        points: AnyArray,
+        labels: AnyArray = None,
+        reused: bool = False,
+    ) -> None:
+        self.metric = metric
+        self.points = points
+        self.labels = labels
+        self.reused = reused
+        if isinstance(metric, Precomputed):
+            check_precomputed(points, len(points))
+        self._kept: dict[bool, Slabs] = {}
+        self._most_queries = 0
+        self._resident: tuple[Any, AnyArray] = None, None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Index, (self.metric, self.points, self.labels, self.reused)
 
-def depth_for(k: int) -> int | None:
-    """Return the least k that is compiled for and serves this one, if there is any."""
-    return next((depth for depth in (1, 5, 16, 48) if k <= depth), None)
+    def resident(self, size: int, shares: Shares | None) -> AnyArray:
+        """Return the points, padded to ``size``, on the devices that are to search them.
+
+        They are sent once, and stay until they are asked for somewhere else.
+        """
+        wanted = (size, destination(shares), jax.enable_x64.value)
+        key, points = self._resident
+        if key != wanted:
+            self._resident = wanted, (points := place(pad(self.points, size), shares))
+        return points
+
+    @property
+    def groups(self) -> AnyArray:
+        """The rows' labels, or else zeros that are split among devices as the rows are."""
+        return 0 * row_numbers(self.points) if self.labels is None else self.labels
+
+    @functools.cached_property
+    def rows(self) -> AnyArray:
+        """The numbers of the rows that are present."""
+        return (
+            np.arange(len(self.points))
+            if self.labels is None
+            else np.flatnonzero(self.labels != EMPTY)
+        )
+
+    @functools.cached_property
+    def classes(self) -> list[AnyArray] | None:
+        """Each class's rows, unless the classes are too small to have cells of their own."""
+        if self.labels is None or CELL * (self.labels.max() + 1) > len(self.rows):
+            return None
+        labels = self.labels[self.rows]
+        return np.split(
+            self.rows[np.argsort(labels, stable=True)], np.bincount(labels).cumsum()[:-1]
+        )
+
+    @functools.cached_property
+    def _lower(self) -> LowerBound | None:
+        lower = self.metric._lower_bound(
+            self.points[self.rows[np.arange(SAMPLE) * len(self.rows) // SAMPLE]]
+        )
+        return lower if lower and 0 < 1 / lower.unit < np.inf else None
+
+    def _slabs(self, lower: LowerBound | None, depth: int, by_class: bool) -> Slabs:
+        """Return the slabs of one depth, under the bound or without. The latest of each is kept."""
+        slabs = self._kept.get(lower is None)
+        if slabs is None or slabs.shape != (depth, by_class):
+            encode = lower.encode if lower else np.asarray
+            slabs = Slabs(
+                self.metric, self.points, self.classes or [self.rows], encode, depth, by_class
+            )
+        self._kept[lower is None] = slabs
+        return slabs
+
+    @functools.cached_property
+    def _scales(self) -> AnyArray | None:
+        width = self.points.shape[1]
+        return self.metric._axis_scales(width) if width <= UNROLLED else None
+
+    @functools.cached_property
+    def _tree(self) -> Tree:
+        return Tree(self.points, self.rows, self._scales)
+
+    @functools.cached_property
+    def _class_trees(self) -> list[Tree | None]:
+        return [
+            Tree(self.points, rows, self._scales) if len(rows) else None
+            for rows in self.classes or []
+        ]
+
+    def filter(
+        self, groups: AnyArray, queries: Rows, pruning: PruningBound
+    ) -> tuple[Filter, AnyArray | None, float]:
+        """Choose the fastest filter for these queries.
+
+        Any order in which they should come is returned too, and about how many pairs each takes.
+        """
+        m = len(queries.points)
+        order = None
+        if self._tree_pays(queries, pruning):
+            if source := self._scipy_filter(groups, queries, pruning):
+                log.debug("SciPy's tree")
+                return source, self._near_together(queries, source.tree.indices), 2 * pruning.k
+            trees, nodes = self._own_trees(groups, queries, pruning)
+            if trees:
+                log.debug("tree")
+                order = self._near_together(queries, None if pruning.by_class else self._tree.rows)
+                return TreesFilter(trees), order, 4 * nodes + 4 * pruning.k
+        if self.classes and m > 256:  # In the order of their groups, queries skip their own tiles.
+            order = np.argsort(queries.groups, stable=True)
+        scan = self._scan(groups, queries, pruning)
+        log.debug("exact scan" if scan.exact else "bounded scan")
+        cells = scan.slabs.n_classes if pruning.by_class else pruning.k
+        return scan, order, 2 * cells * scan.slabs.cells.shape[1]
+
+    def _scan(self, groups: AnyArray, queries: Rows, pruning: PruningBound) -> ScanFilter:
+        """Return a scan under the metric's bound, or if that would not pay, under the metric."""
+        m, width = queries.points.shape
+        n = len(self.rows)
+        work = m * n * width if m > 8 or self.reused else 0
+        small = work <= 8 * THRESHOLDS.bound and m * n <= THRESHOLDS.cells
+        cheap = self._cheap(queries) if small or 16 * m * pruning.k >= n else None
+        lower = self._lower if work > THRESHOLDS.bound and not (small and cheap) else None
+        if lower and not lower.approximate and m * n <= THRESHOLDS.cells:
+            lower = None  # It would save only the reading of scores.
+        if lower and pruning.pull is not None and not pruning.pull.max() / lower.unit < 2.0**100:
+            lower = None  # Such a pull would overflow in the bound's precision.
+        k = len(self.classes or []) if pruning.by_class else pruning.k
+        slabs = self._slabs(
+            lower, cell_size(n, k, width) if lower and not lower.loose else 1, pruning.by_class
+        )
+        # Padding some hundred queries to an earlier search's blocks is cheaper than compiling.
+        self._most_queries = max(m, self._most_queries)
+        m = self._most_queries if m > 32 else m
+        return ScanFilter(slabs, cheap or self.metric, lower, Rows(self.points, groups), pruning, m)
+
+    def _cheap(self, queries: Rows) -> Metric | None:
+        """Return the metric in its one-pass form, if both the rows and these queries allow it."""
+        if self._one_pass is None or queries.points is self.points:
+            return self._one_pass
+        return self._one_pass._one_pass(queries.points)
+
+    @functools.cached_property
+    def _one_pass(self) -> Metric | None:
+        return self.metric._one_pass(self.points)
+
+    def _tree_pays(self, queries: Rows, pruning: PruningBound) -> bool:
+        """Tell whether a tree may be used, and the search is large enough to repay building one."""
+        m, width = queries.points.shape
+        n = len(self.rows)
+        count = len(self.classes or []) if pruning.by_class else 1
+        large = (
+            m * n >= THRESHOLDS.tree_pairs * (1 if width <= 8 else 4)
+            and m >= THRESHOLDS.tree_queries
+        )
+        enough_rows = n >= max(THRESHOLDS.tree_rows * count, 64 * pruning.k)
+        return (large or (self.reused and n >= 2**16)) and enough_rows and self._scales is not None
+
+    def _near_together(self, queries: Rows, order_of_rows: ndarray | None) -> ndarray | None:
+        """Order many queries so that near ones follow each other, and share the cache."""
+        if len(queries.points) <= WALK or self.points.nbytes <= 2**22:
+            return None
+        are_rows = queries.points is self.points and len(self.points) == len(self.rows)
+        if are_rows and order_of_rows is not None:
+            return order_of_rows
+        return kd_order(queries.points, self._scales, 8 * FANOUT)
+
+    @functools.cached_property
+    def _scipy_tree(self) -> "KDTree":
+        from scipy.spatial import KDTree  # Imported late, to keep small jobs quick to start.
+
+        return KDTree(self.points[self.rows], leafsize=16, balanced_tree=False, compact_nodes=False)
+
+    def _scipy_filter(
+        self, groups: ndarray, queries: Rows, pruning: PruningBound
+    ) -> ScipyFilter | None:
+        """Return SciPy's tree, if the search is for plain neighbours under a plain norm.
+
+        Its boxes know no pulls and no classes, so spheres and enemies need our own.
+        """
+        width = self.points.shape[1]
+        has_pull = pruning.pull is not None and pruning.pull.any()
+        for_enemies = groups is self.labels and (queries.groups != NO_GROUP).any()
+        if has_pull or for_enemies or pruning.by_class or width > THRESHOLDS.scipy_features:
+            return None
+        norm = self.metric
+        if not isinstance(norm, Norm) or norm._scales(width) is not None:
+            return None
+        cheap = self._cheap(queries)
+        rows = Rows(self.points, groups, self.rows)
+        if cheap is None:  # SciPy's sums could overflow or underflow.
+            return None
+        return ScipyFilter(self._scipy_tree, norm._order(width), cheap, rows, pruning.k)
+
+    def _own_trees(
+        self, groups: ndarray, queries: Rows, pruning: PruningBound
+    ) -> tuple[list[TreeFilter | None], float]:
+        """Return a tree, or one for each class, if a probe shows that they skip enough rows.
+
+        The nodes that a query opens are returned too.
+        """
+        m = len(queries.points)
+        trees = self._class_trees if pruning.by_class else [self._tree]
+        metric = self._cheap(queries) or self.metric
+        filters = [TreeFilter(t, metric, groups, pruning, m) if t else None for t in trees]
+        nodes = 0.0
+        if m > 8:
+            sample = jax.tree.map(lambda a: a[:: math.ceil(m / _PROBE)], queries)
+            # A scan skips a query's own class, and reads a cell for each neighbour.
+            seen = np.mean(groups[:: math.ceil(len(groups) / 256)] != sample.groups[:, None])
+            allowed = seen * len(self.rows) / THRESHOLDS.rows_per_node + pruning.k / 2
+            for source in filter(None, filters):
+                nodes += source.cost(sample, allowed + 8 * pruning.k)
+                if nodes > allowed:
+                    return [], 0
+        return filters, nodes
 
 
 def search(
@@ -121,225 +319,25 @@ def search(
         About how many numbers the reducer holds for a query, besides its candidates.
     """
     if groups is None:
-        groups = 0 * row_numbers(index.points) if index.labels is None else index.labels
+        groups = index.groups
     if isinstance(index.metric, Precomputed):
         check_precomputed(queries.points, len(index.points))
-    job = _Search(index, groups, data, reduce, settings, static, pruning, result_size)
+    job = Job(
+        index.metric,
+        Rows(index.points, groups, data),
+        reduce,
+        settings,
+        static,
+        pruning,
+        result_size,
+    )
     if not on_host(index.metric, index.points, queries, groups, data, settings, pruning):
-        return job.compiled(queries, pruning, progress)
+        return run_compiled(job, index.resident, queries, progress)
     if queries.groups is None:
         queries = queries._replace(groups=np.full(len(queries.points), NO_GROUP, np.int32))
+    # Where no filter helps, one compiled program is the faster on all but a few pairs.
+    unfiltered = functools.partial(run_compiled, job._replace(pruning=None), index.resident)
+    filtered = pruning and pruning.k < len(index.rows) and (index.classes or not pruning.by_class)
     keep_freed_memory()
     with np.errstate(all="ignore"):
-        return job.run(queries, progress)
-
-
-class _Results:
-    """Results that arrive for a few queries at a time, from any thread."""
-
-    def __init__(self, m: int) -> None:
-        self.m, self.lock = m, threading.Lock()
-        self.tree: Any = None
-
-    def put(self, which: AnyArray, part: Any) -> None:
-        with self.lock:
-            if self.tree is None:
-                self.tree = jax.tree.map(lambda a: np.empty((self.m, *a.shape[1:]), a.dtype), part)
-        for whole, piece in zip(jax.tree.leaves(self.tree), jax.tree.leaves(part), strict=True):
-            whole[which] = piece
-
-
-def _pick(queries: Rows, which: AnyArray) -> Rows:
-    if len(which) > 64 and (np.diff(which) == 1).all():  # Nothing need be copied.
-        return jax.tree.map(lambda a: a[which[0] : which[-1] + 1], queries)
-    return Rows(queries.points.take(which, axis=0), queries.groups[which])
-
-
-def _padded(found: Shortlist, k: int) -> Iterator[tuple[AnyArray, list[AnyArray]]]:
-    """Yield some queries with their ``(candidates, queries)`` distances, visibility and rows.
-
-    Queries with shortlists of like length go together, so that padding wastes little.
-    """
-    order = found.queries.astype(np.uint16).argsort(stable=True)
-    distances, rows = found.distances[order], found.rows[order]
-    counts = np.bincount(found.queries, minlength=len(found.radii))
-    starts, left = counts.cumsum() - counts, np.arange(len(counts))
-    while len(left):
-        even = counts[left].max() * len(left) <= 1.5 * counts[left].sum() + 2**13
-        short = counts[left] <= (np.inf if even else 1.25 * counts[left].mean())
-        part, left = left[short], left[~short]
-        steps = np.arange(max(k, counts[part].max()))[:, None]
-        # NumPy is fastest with the longer axis contiguous.
-        turn: Any = np.asarray if len(steps) < len(part) else np.transpose
-        places = turn(steps) + turn(starts[None, part])
-        seen = turn(steps) < turn(counts[None, part])
-        listed = distances.take(places, mode="clip"), seen, rows.take(places, mode="clip")
-        yield part, [turn(array) for array in listed]
-
-
-class _Search(NamedTuple):
-    """All of a search but its queries."""
-
-    source: Index
-    groups: AnyArray
-    data: Any
-    reduce: Reducer
-    settings: Any
-    static: dict[str, Any]
-    pruning: PruningBound | None
-    result_size: int
-
-    def _result_layout(self, asked: AnyArray, shares: Shares) -> str:
-        """Say whether queries go whole to each device, and if not, whether their results do."""
-        if not shares_of(asked) or len(asked) < shares.count:
-            return "whole"
-        # Under jit an automatic mesh hides whether they are split, unless they are the rows.
-        known = stays_on_device(asked) or shares.mesh.abstract_mesh.explicit_axes
-        split = (known or asked is self.source.points) and len(asked) % shares.count == 0
-        return "split" if split else "gathered" if len(asked) > CHUNKS[-1] else "whole"
-
-    def compiled(
-        self, queries: Rows, pruning: PruningBound | None, progress: Progress | None
-    ) -> Any:
-        points, metric = self.source.points, self.source.metric
-        shares = None if isinstance(metric, Precomputed) else choose_shares(points)
-        size = round_up(_padded_size(points), shares.count if shares else 1)
-        data = self.data, pruning and pruning.pull
-        if not (traced(points) or abstract(metric, queries, self.groups, data, self.settings)):
-            points = self.source.resident(size, shares)
-        rows = stored(points, self.groups, data, size)
-        metric = metric if platform() == "cpu" else chosen(metric)
-        shared = (metric, self.settings), (rows._replace(data=rows.data[0]), rows.data[1])
-        held = 8 * self.result_size * min(8 * len(queries.points), CHUNKS[-1])
-        check_memory(
-            held, f"Counting {self.result_size:,} classes", "Number them from 0, with no gaps."
-        )
-        depth = depth_for(pruning.k) if pruning and not pruning.by_class else None
-        result, _, least = dispatch(
-            _swept,
-            shared,
-            queries,
-            progress=progress,
-            layout=shares and Layout(shares, self._result_layout(queries.points, shares)),
-            reduce=self.reduce,
-            depth=depth,
-            **self.static,
-        )
-        check_defined(least)
-        return result
-
-    def run(self, queries: Rows, progress: Progress | None) -> Any:
-        (m, width), n, pruning = queries.points.shape, len(self.source.rows), self.pruning
-        results, left = _Results(m), [np.arange(m)]
-        if isinstance(self.source.metric, Precomputed):
-            for which in np.array_split(
-                left[0], min(m, 1 + 2 * m * max(n, self.result_size) // _FEW_PAIRS)
-            ):
-                results.put(which, self._against_all(_pick(queries, which), progress))
-            return results.tree
-        if (
-            pruning
-            and pruning.k < n
-            and m * n > 2**11
-            and (self.source.classes or not pruning.by_class)
-        ):
-            source, order, pairs = self.source.filter(self.groups, queries, pruning)
-            order, left = left[0] if order is None else order, []
-            threads = threads_for(m * (n * (width + 32) + 2**13 * pruning.k))
-            most = min(
-                WALK, max(256, int(_MOST_PAIRS / pairs)), max(1, _MOST_PAIRS // self.result_size)
-            )
-            size = job_size(m, most, threads)
-
-            def one(start: int) -> tuple[int, AnyArray]:
-                which = order[start : start + size]
-                return len(which), self._filtered(source, queries, which, None, results)
-
-            def done(outcome: tuple[int, AnyArray]) -> None:
-                left.append(outcome[1])
-                if progress:
-                    progress(outcome[0] - len(outcome[1]))
-
-            in_threads(one, range(0, m, size), threads, done)
-        if len(which := np.concatenate(left)):
-            results.put(which, self._against_all(_pick(queries, which), progress))
-        return results.tree
-
-    def _decide(
-        self, distances: AnyArray, seen: AnyArray, rows: AnyArray, own: AnyArray
-    ) -> tuple[Any, AnyArray]:
-        """Reduce ``(candidates, queries)`` arrays, and put the queries first in what it gives.
-
-        With no ``rows``, the candidates are all of them.
-        """
-        check_defined(distances)
-
-        def gather(array: AnyArray) -> AnyArray:  # The result is laid out as `rows` is.
-            if rows is None:
-                return np.broadcast_to(array[:, None], (*distances.shape, *array.shape[1:]))
-            return (
-                array.take(rows, 0)
-                if rows.flags.c_contiguous
-                else array.take(rows.T, 0).swapaxes(0, 1)
-            )
-
-        data = jax.tree.map(gather, self.data)
-        band = tie_band(self.source.metric, self.source.points)
-        candidates = Candidates(np.where(seen, distances, np.inf), seen, data, band, own)
-        return jax.tree.map(np.transpose, self.reduce(candidates, self.settings, **self.static))
-
-    def _against_all(self, queries: Rows, progress: Progress | None) -> Any:
-        m, n = len(queries.points), len(self.groups)
-        if m * max(n, self.result_size) > max(_FEW_PAIRS, n):
-            return self.compiled(queries, None, progress)
-        seen = visible(self.groups[None], queries.groups[:, None])
-        distances = np.where(
-            seen, distance_matrix(self.source.metric, queries.points, self.source.points), np.inf
-        )
-        result = self._decide(distances.T, seen.T, None, queries.groups)[0]
-        if progress:
-            progress(m)
-        return result
-
-    def _filtered(
-        self,
-        source: Filter,
-        queries: Rows,
-        which: AnyArray,
-        radii: AnyArray | None,
-        results: _Results,
-    ) -> AnyArray:
-        """Answer the queries at ``which``. Return those that only all the rows can settle."""
-        assert self.pruning
-        (k, _, by_class), points = self.pruning, self.source.points
-
-        def retry(chosen: AnyArray, radii: AnyArray | None) -> AnyArray:
-            radii = None if radii is None else radii[chosen]
-            return self._filtered(source, queries, which[chosen], radii, results)
-
-        # Beyond this many pairs, measuring them one by one is slower than measuring all rows.
-        each = 8 * (self.result_size if by_class else k) + 256 + len(points) // 16
-        worthwhile = max(2**18, len(which) * each)
-        try:
-            found = source(_pick(queries, which), radii, min(worthwhile, _MOST_PAIRS))
-        except CrowdedError:
-            if worthwhile <= _MOST_PAIRS or len(which) == 1:
-                return which
-            halves = np.array_split(np.arange(len(which)), 2)
-            return np.concatenate([retry(half, radii) for half in halves])
-        if len(found.rows) == 0:
-            return which
-
-        limits = np.empty_like(found.radii)
-        for part, listed in _padded(found, k):
-            result, limit = self._decide(
-                listed[0], listed[1], listed[2], queries.groups[which[part]]
-            )
-            results.put(which[part], result)
-            limits[part] = widened(limit.reshape(len(part), -1)[:, : limits.shape[1]], points.dtype)
-        if by_class:  # A class with no rows needs no proof.
-            limits[:, [len(members) == 0 for members in self.source.classes or []]] = -np.inf
-        unproved = ~(limits <= np.minimum(found.radii, np.finfo(points.dtype).max)).all(axis=1)
-        again = unproved & (limits < np.inf).all(axis=1) & (radii is None)
-        left = which[unproved & ~again]
-        return np.append(left, retry(again, limits)) if again.any() else left
+        return run_on_host(job, index.filter if filtered else None, unfiltered, queries, progress)

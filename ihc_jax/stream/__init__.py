@@ -29,37 +29,6 @@ before the memory has first been full.
 :class:`ihc_jax.IHCClassifier` with a ``capacity`` wraps these functions.
 """
 
-from ihc_jax.stream._forgetting import (
-    radii_without as radii_without,
-    renumbered as renumbered,
-    with_rows as with_rows,
-    without_positions as without_positions,
-)
-from ihc_jax.stream._host import (
-    by_arrival as by_arrival,
-    classify_row as classify_row,
-    layout as layout,
-    recode_stream as recode_stream,
-    room_for as room_for,
-    run_stream as run_stream,
-)
-from ihc_jax.stream._record import Record as Record
-from ihc_jax.stream._state import (
-    POLICIES as POLICIES,
-    Info,
-    State,
-    in_float64 as in_float64,
-    indices,
-    init,
-    spheres,
-    update,
-    with_metric as with_metric,
-)
-from ihc_jax.stream._unbounded import (
-    as_window as as_window,
-    extend as extend,
-    from_window as from_window,
-    recode_spheres as recode_spheres,
-)
+from ihc_jax.stream._state import Info, State, indices, init, spheres, update
 
 __all__ = ["Info", "State", "indices", "init", "spheres", "update"]

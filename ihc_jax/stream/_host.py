@@ -5,22 +5,82 @@ It runs on the CPU. A step is full of conditionals, at each of which a GPU would
 
 import dataclasses
 import functools
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from numpy.typing import NDArray
+from numpy import ndarray
 
-from ihc_jax.common import AnyArray, check_defined, jit, on_cpu
-from ihc_jax.metrics import to_columns
-from ihc_jax.search import EMPTY, Candidates, Progress, tie_band, tied_for_best
-from ihc_jax.spheres import SphereData, Spheres, decide, pull
-from ihc_jax.stream._packing import call_packed
+from ihc_jax import spheres as paper
+from ihc_jax.common._arrays import AnyArray
+from ihc_jax.common._callables import compiled_for, jit
+from ihc_jax.common._checks import check_defined
+from ihc_jax.common._runtime import on_cpu, platform
+from ihc_jax.metrics._base import to_columns
+from ihc_jax.search._host import NumpyCandidates
+from ihc_jax.search._reducers import EMPTY, Progress, tie_band
+from ihc_jax.search._scan import cpu_options
+from ihc_jax.spheres import SphereData, Spheres
 from ihc_jax.stream._state import POLICIES, State, indices, spheres, step
 
-Codes = NDArray[np.int32]
+#: The shape and dtype of each leaf of a pytree.
+Shapes = tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
+
+
+def _layout(leaves: Sequence[AnyArray]) -> Shapes:
+    return tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+
+
+def _pack(leaves: Sequence[AnyArray], concatenate: Callable[..., AnyArray]) -> list[AnyArray]:
+    by_type: dict[Any, list[AnyArray]] = {}
+    for leaf in leaves:
+        by_type.setdefault(leaf.dtype, []).append(leaf.ravel())
+    return [concatenate(group) for group in by_type.values()]
+
+
+def _unpacker(tree: Any, layout: Shapes) -> Callable[[Sequence[AnyArray]], Any]:
+    ends: dict[Any, int] = {}
+    places = []
+    for shape, dtype in layout:
+        start = ends.get(dtype, 0)
+        ends[dtype] = start + math.prod(shape)
+        places.append((list(ends).index(dtype), slice(start, ends[dtype]), shape))
+    return lambda packed: tree.unflatten([packed[i][at].reshape(shape) for i, at, shape in places])
+
+
+def _packed(function: Callable[..., Any], tree: Any, layout: Shapes) -> Any:
+    """Return ``function`` from packed arguments to packed results, and the results' unpacker."""
+    # JAX would keep a trace of the function itself for good.
+    bound = functools.partial(function)
+    unpack = _unpacker(tree, layout)
+    shapes = tree.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in layout])
+    results, result_tree = jax.tree.flatten(jax.eval_shape(bound, *shapes))
+
+    def run(*packed: AnyArray) -> list[AnyArray]:
+        return _pack(jax.tree.leaves(bound(*unpack(packed))), jnp.concatenate)
+
+    # A step's kernels are too small to reduce in two stages.
+    options = cpu_options(
+        "tree_reduction_rewriter", xla_cpu_copy_insertion_use_region_analysis=True
+    )
+    compiled = jax.jit(run, compiler_options=options if platform() == "cpu" else {})
+    return compiled, _unpacker(result_tree, _layout(results))
+
+
+def call_packed(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Return ``jit(function)(*arguments)`` as NumPy. The function is module-level."""
+    leaves, tree = jax.tree.flatten(arguments)
+    leaves = list(map(np.asarray, leaves))
+    key = function, tree, _layout(leaves)
+    compiled, unpack = compiled_for(
+        (*key, jax.enable_x64.value, platform()), arguments, lambda: _packed(*key)
+    )
+    return unpack([np.asarray(array) for array in compiled(*_pack(leaves, np.concatenate))])
+
 
 #: Room for classes starts at this, and doubles when it is outgrown.
 _FEWEST_CLASSES = 32
@@ -32,7 +92,8 @@ def _run_block(state: State, rows: Array, codes: Array, count: Array) -> tuple[A
     def one(i: Array, carry: tuple[State, Array, Array, Array]) -> tuple[Any, ...]:
         state, answers, margins, least = carry
         state, info, margin = step(state, rows[i], codes[i])
-        answers, margins = answers.at[i].set(info.prediction), margins.at[i].set(margin)
+        answers = answers.at[i].set(info.prediction)
+        margins = margins.at[i].set(margin)
         return state, answers, margins, jnp.minimum(least, info.distance)
 
     start = state, jnp.zeros_like(codes), jnp.zeros_like(rows[:, 0]), jnp.zeros((), rows.dtype)
@@ -43,19 +104,23 @@ def _run_block(state: State, rows: Array, codes: Array, count: Array) -> tuple[A
 @on_cpu()
 def run_stream(
     state: State,
-    rows: NDArray[Any],
-    codes: Codes,
-    gravity: NDArray[Any],
+    rows: ndarray,
+    codes: ndarray,
+    gravity: ndarray,
     ties: str,
     progress: Progress | None = None,
-) -> tuple[State, Codes, NDArray[Any]]:
+) -> tuple[State, ndarray, ndarray]:
     """Learn the rows in order. Return the new state, and each row's predicted code and margin."""
     state = dataclasses.replace(state, gravity=gravity, ties=ties)
-    answers, margins = np.empty_like(codes), np.empty(len(rows), rows.dtype)
-    block, labels = np.zeros((_BLOCK, rows.shape[1]), rows.dtype), np.zeros(_BLOCK, np.int32)
+    answers = np.empty_like(codes)
+    margins = np.empty(len(rows), rows.dtype)
+    block = np.zeros((_BLOCK, rows.shape[1]), rows.dtype)
+    labels = np.zeros(_BLOCK, np.int32)
     for start in range(0, len(rows), _BLOCK):
-        part, count = slice(start, start + _BLOCK), min(_BLOCK, len(rows) - start)
-        block[:count], labels[:count] = rows[part], codes[part]
+        part = slice(start, start + _BLOCK)
+        count = min(_BLOCK, len(rows) - start)
+        block[:count] = rows[part]
+        labels[:count] = codes[part]
         state, *found, least = call_packed(_run_block, state, block, labels, np.int32(count))
         answers[part], margins[part] = (each[:count] for each in found)
         check_defined(least)
@@ -68,41 +133,39 @@ _to_columns = jit(to_columns)
 
 
 @on_cpu()
-def classify_row(state: State, x: NDArray[Any], gravity: NDArray[Any], ties: str) -> Codes:
+def classify_row(state: State, x: ndarray, gravity: ndarray, ties: str) -> ndarray:
     """Classify one row as the next step would, which spares it the set-up of a search."""
     memory = state.memory
     with np.errstate(all="ignore"):
         present = memory.labels != EMPTY
         distances = np.where(present, _to_columns(state.metric, x[None], memory.columns), np.inf)[0]
         check_defined(np.fmax(distances.min(), -np.inf))  # NaN becomes minus infinity.
-        data = SphereData(
-            pull(memory.radii, memory.hits / memory.trials, gravity), memory.labels, memory.order
+        pulls = paper.finite_pull(gravity, memory.hits / memory.trials, memory.radii)
+        data = SphereData(pulls[:, None], memory.labels[:, None], memory.order[:, None])
+        candidates = NumpyCandidates(
+            distances[:, None], present[:, None], data, tie_band(state.metric, x)
         )
-        band = tie_band(state.metric, x)
-        (tied,) = tied_for_best(distances, data.pull, present, band)[0].nonzero()
+        tied, _ = paper.scores_and_ties(candidates, data.pull)[1].nonzero()
         if len(tied) == 1:
             return memory.labels[tied]
-        distances, present, data = jax.tree.map(lambda a: a[:, None], (distances, present, data))
-        candidates = Candidates(distances, present, data, band)
-        return np.asarray(decide(candidates, state.class_counts, ties=ties)[0].label)
+        return paper.decide(candidates, state.class_counts, ties=ties)[0].label
 
 
-def layout(state: State | None) -> tuple[int, str] | None:
+def layout(state: State) -> tuple[int, str]:
     """Return a state's capacity and the name of its retention policy."""
-    if state is None:
-        return None
     name = next(name for name, kind in POLICIES.items() if isinstance(state.policy, kind))
     return len(state.memory.labels), name
 
 
-def recoded_counts(by_class: Any, recoding: Codes, size: int) -> AnyArray:
+def recoded_counts(by_class: Any, recoding: ndarray, size: int) -> AnyArray:
     """Move the value of each class ``c`` to place ``recoding[c]`` among ``size``, unless EMPTY."""
-    moved, stays = np.zeros(size, by_class.dtype), np.flatnonzero(recoding != EMPTY)
+    moved = np.zeros(size, by_class.dtype)
+    stays = np.flatnonzero(recoding != EMPTY)
     moved[recoding[stays]] = np.asarray(by_class)[stays]
     return moved
 
 
-def recoded_labels(labels: Any, recoding: Codes) -> Codes:
+def recoded_labels(labels: Any, recoding: ndarray) -> ndarray:
     """Replace each label ``c`` by ``recoding[c]``. Empty slots stay empty."""
     return np.append(recoding, np.int32(EMPTY))[np.asarray(labels)]
 
@@ -112,7 +175,7 @@ def room_for(n_classes: int) -> int:
     return max(_FEWEST_CLASSES, 1 << (n_classes - 1).bit_length())
 
 
-def recode_stream(state: State, recoding: Codes, n_classes: int) -> State:
+def recode_stream(state: State, recoding: ndarray, n_classes: int) -> State:
     """Give class ``c`` the code ``recoding[c]``, and make room for ``n_classes``."""
     if len(recoding) == n_classes:  # Classes either come or go, so none has.
         return state
@@ -129,11 +192,40 @@ def recode_stream(state: State, recoding: Codes, n_classes: int) -> State:
     )
 
 
-def by_arrival(state: State) -> tuple[Spheres, NDArray[np.int64]]:
+def by_arrival(state: State) -> tuple[Spheres, ndarray]:
     """Return the spheres from oldest to newest and then the empty ones, and the rows' positions."""
-    unordered, n = spheres(state), int(state.memory.class_sizes.sum())
+    unordered = spheres(state)
+    n = int(state.memory.class_sizes.sum())
     ranks = np.arange(len(unordered.order), dtype=np.int32)
     slots = np.empty(len(ranks), np.intp)
     slots[unordered.order + (n - len(ranks))] = ranks  # Empty slots wrap round to the end.
     per_row = (np.asarray(array).take(slots, axis=0) for array in unordered[:4])
     return Spheres._make([*per_row, ranks, *unordered[5:]]), indices(state)[slots[:n]]
+
+
+#: How many predictions are kept.
+_LATEST = 512
+
+
+class Record(NamedTuple):
+    """A fixed number of predictions, oldest first, each made before its row was stored."""
+
+    positions: AnyArray = np.zeros(_LATEST, np.int64)
+    #: Rounded to a half power of two, so that they say next to nothing of the rows.
+    margins: AnyArray = np.zeros(_LATEST)
+    winners: AnyArray = np.full(_LATEST, EMPTY, np.int32)  #: ``EMPTY`` marks an unused place.
+    right: AnyArray = np.zeros(_LATEST, bool)
+
+    def extended(self, start: int, margins: AnyArray, winners: ndarray, truth: ndarray) -> Self:
+        """Add the predictions for rows from position ``start`` on, where the margin is finite."""
+        fair = np.flatnonzero(np.isfinite(margins))[-_LATEST:]
+        with np.errstate(divide="ignore", over="ignore"):
+            rounded = np.exp2(np.round(2 * np.log2(margins[fair].astype(float))) / 2)
+        new = Record(start + fair, rounded, winners[fair], winners[fair] == truth[fair])
+        return type(self)(*(np.append(*pair)[-_LATEST:] for pair in zip(self, new, strict=True)))
+
+    def recoded(self, recoding: ndarray, without: AnyArray = ()) -> Self:
+        """Give class ``c`` the code ``recoding[c]``. Wipe classes that have none, and some rows."""
+        moved = self._replace(winners=recoded_labels(self.winners, recoding))
+        kept = (moved.winners != EMPTY) & ~np.isin(self.positions, without)
+        return type(self)(*(np.where(kept, *pair) for pair in zip(moved, Record(), strict=True)))

@@ -6,14 +6,18 @@ Retention policies are built from these: ``consult``, ``store``, ``drop`` and ``
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ihc_jax.common import AnyArray
-from ihc_jax.metrics import Metric, Tile, measure, symmetric, to_columns
-from ihc_jax.search import EMPTY, Candidates, hide, tie_band, tied_for_best
-from ihc_jax.spheres import SphereData, decide, pull
+from ihc_jax import spheres as paper
+from ihc_jax.common._arrays import AnyArray
+from ihc_jax.metrics._base import Metric, is_builtin, to_columns
+from ihc_jax.metrics._pairs import Tile
+from ihc_jax.search._compiled import JaxCandidates
+from ihc_jax.search._reducers import EMPTY, masked, tie_band
+from ihc_jax.spheres import SphereData
 
 #: In place of a slot, where there is none.
 NOWHERE = -1
@@ -81,6 +85,12 @@ def empty(capacity: int, n_features: int, max_classes: int, dtype: Any) -> Memor
     )
 
 
+def relative_shares(class_counts: AnyArray) -> AnyArray:
+    """Return each class's count of rows over the mean count of the classes that have any."""
+    counts = class_counts.astype(np.float32)
+    return counts * (counts > 0).sum().astype(np.float32) / counts.sum().clip(1)
+
+
 def slots(memory: Memory) -> Array:
     """Number the slots."""
     return jnp.arange(len(memory.labels), dtype=jnp.int32)
@@ -105,28 +115,29 @@ def oldest(memory: Memory) -> Array:
 def _measure(metric: Metric, columns: Array, x: Array, *, inbound: bool = False) -> Array:
     """Return the distance from ``x`` to each slot, or from each slot to ``x``."""
     if inbound:
-        return measure(metric, Tile(columns, x[None]))[0]
+        return metric._measure(Tile(columns, x[None]))[0]
     return to_columns(metric, x[None], columns)[0]
 
 
 def consult(memory: Memory, rule: Rule, x: Array) -> Match:
     """Apply Eq. 2 to one point."""
     present = memory.labels != EMPTY
-    inbound = distances = hide(_measure(rule.metric, memory.columns, x), present)
-    if not symmetric(rule.metric):
-        inbound = hide(_measure(rule.metric, memory.columns, x, inbound=True), present)
-    pulls = pull(memory.radii, memory.hits / memory.trials, rule.gravity)
-    band = tie_band(rule.metric, x)
-    tied, _ = tied_for_best(distances, pulls, present, band)
+    inbound = distances = masked(_measure(rule.metric, memory.columns, x), present)
+    if not is_builtin(rule.metric):
+        inbound = masked(_measure(rule.metric, memory.columns, x, inbound=True), present)
+    pulls = paper.finite_pull(rule.gravity, memory.hits / memory.trials, memory.radii)
+    data = SphereData(pulls[:, None], memory.labels[:, None], memory.order[:, None])
+    candidates = JaxCandidates(distances[:, None], present[:, None], data, tie_band(rule.metric, x))
+    with jax.numpy_rank_promotion("allow"):
+        scores, tied, _ = (a.ravel() for a in paper.scores_and_ties(candidates, data.pull))
 
-    def settle() -> Array:
-        data = SphereData(pulls, memory.labels, memory.order)
-        candidates = Candidates(distances, present, data, band)
-        return find(memory.order == decide(candidates, rule.class_counts, ties=rule.ties)[0].order)
+        def settle() -> Array:
+            return find(
+                memory.order == paper.decide(candidates, rule.class_counts, ties=rule.ties)[0].order
+            )
 
-    several = tied.sum(dtype=jnp.int32) > 1
-    winner = lax.cond(several, settle, lambda: jnp.maximum(find(tied), 0))
-    scores = distances - pulls
+        several = tied.sum(dtype=jnp.int32) > 1
+        winner = lax.cond(several, settle, lambda: jnp.maximum(find(tied), 0))
     behind = jnp.where(tied, 0, scores - scores[winner])
     rivals = present & (memory.labels != memory.labels[winner])
     return Match(distances, inbound, scores, winner, jnp.min(jnp.where(rivals, behind, jnp.inf)))
@@ -149,8 +160,8 @@ def gaps_to(memory: Memory, metric: Metric, marked: Array) -> Array:
 
 def nearest_enemy(labels: Array, label: Array, distances: Array) -> tuple[Array, Array]:
     """Return a row's radius by Eq. 1, and the slot that sets it, given its ``distances``."""
-    gap, slot = least(hide(distances, (labels != EMPTY) & (labels != label)))
-    return gap / 2, jnp.where(gap < jnp.inf, slot, NOWHERE)
+    gap, slot = least(masked(distances, (labels != EMPTY) & (labels != label)))
+    return paper.radius(gap), jnp.where(gap < jnp.inf, slot, NOWHERE)
 
 
 def _mend(memory: Memory, metric: Metric) -> Memory:
@@ -171,9 +182,9 @@ def _mend(memory: Memory, metric: Metric) -> Memory:
 def pressed(memory: Memory, row: Arrival, match: Match) -> tuple[Array, Array]:
     """Return the radii as they would be beside ``row``, and mark those that it would set."""
     enemies = (memory.labels != EMPTY) & (memory.labels != row.y)
-    halves = match.inbound / 2
-    closer = enemies & (halves <= memory.radii)
-    return jnp.where(closer, halves, memory.radii), closer
+    beside = paper.radius(match.inbound)
+    closer = enemies & (beside <= memory.radii)
+    return jnp.where(closer, beside, memory.radii), closer
 
 
 def store(
@@ -217,7 +228,8 @@ def _vacate(memory: Memory, leaving: Array) -> Memory:
     labels = jnp.where(leaving, EMPTY, memory.labels)
     kept = (labels != EMPTY).astype(jnp.int32)
     kept_so_far = jnp.cumsum(jnp.zeros_like(kept).at[memory.order].set(kept), dtype=jnp.int32)
-    before, n_empty = kept_so_far[memory.order] - kept, len(kept) - kept_so_far[-1]
+    before = kept_so_far[memory.order] - kept
+    n_empty = len(kept) - kept_so_far[-1]
     bereft = (memory.enemies != NOWHERE) & leaving[memory.enemies]
     return memory._replace(
         columns=jnp.where(leaving[None], 0, memory.columns),  # Nothing of a row outlives it.

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ihc_jax.common import AnyArray, as_scalar, pytree, traced
-from ihc_jax.search import EMPTY
+from ihc_jax.common._arrays import AnyArray, needs_jax, pytree
+from ihc_jax.common._checks import as_scalar
+from ihc_jax.search._reducers import EMPTY
 from ihc_jax.stream import _memory
 from ihc_jax.stream._memory import NOWHERE, Arrival, Match, Memory, Rule, find
 
@@ -72,7 +73,7 @@ class Radius(Policy):
     @classmethod
     def start(cls, capacity: int, max_classes: int, dtype: Any, z: Any) -> Self:
         number = as_scalar(z, "z", dtype)
-        if not traced(number) and number < 0:
+        if not needs_jax(number) and number < 0:
             raise ValueError(f"z must not be negative, but is {z!r}. IB3 uses 0.7.")
         return cls(number)
 

@@ -9,29 +9,31 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common import (
+from ihc_jax.common._arrays import (
     AnyArray,
+    as_result,
+    namespace,
+    needs_float64,
+    needs_jax,
+    precision_of,
+    pytree,
+    transformed,
+)
+from ihc_jax.common._callables import jit
+from ihc_jax.common._checks import (
     as_array,
     as_codes,
     as_finite,
-    as_result,
     as_scalar,
     check_choice,
     check_classes,
     check_defined,
     check_integer,
-    check_memory,
-    check_not_forked,
-    jit,
-    namespace,
-    needs_float64,
-    precision_of,
-    pytree,
-    traced,
-    transformed,
 )
-from ihc_jax.metrics import Metric, MetricLike, allows_nan, ready, resolve_one, symmetric
-from ihc_jax.search import EMPTY, TIE_RULES
+from ihc_jax.common._runtime import check_memory, check_not_forked
+from ihc_jax.metrics._base import Metric, is_builtin
+from ihc_jax.metrics._resolve import MetricLike, resolve_one
+from ihc_jax.search._reducers import EMPTY, TIE_RULES
 from ihc_jax.spheres import Spheres
 from ihc_jax.stream import _memory
 from ihc_jax.stream._memory import NOWHERE, Arrival, Memory, Rule
@@ -163,10 +165,8 @@ def init(
     [-1, -1, -1]
     """
     check_not_forked()
-    capacity, n_features = (
-        check_integer(capacity, "capacity"),
-        check_integer(n_features, "n_features"),
-    )
+    capacity = check_integer(capacity, "capacity")
+    n_features = check_integer(n_features, "n_features")
     max_classes = check_classes(max_classes, "max_classes")
     check_choice(retention, "retention", list(POLICIES))
     check_choice(ties, "ties", TIE_RULES)
@@ -186,7 +186,7 @@ def init(
         "Lower it. With capacity=None an estimator keeps every row, and reserves nothing.",
     )
     with precision_of(np.zeros(0, dtype)):
-        prepared = ready(resolve_one(metric, p), n_features, dtype)
+        prepared = resolve_one(metric, p)._ready(n_features, dtype)
     state: State = as_result(
         State(
             memory=_memory.empty(capacity, n_features, max_classes, dtype),
@@ -219,7 +219,7 @@ def in_float64(state: State) -> State:
 
     memory, gravity = jax.tree.map(widen, (state.memory, state.gravity))
     wide = dataclasses.replace(state, memory=memory, gravity=gravity)
-    return with_metric(wide, ready(state.metric, len(memory.columns), np.dtype(np.float64)))
+    return with_metric(wide, state.metric._ready(len(memory.columns), np.dtype(np.float64)))
 
 
 @jit
@@ -234,7 +234,8 @@ def step(state: State, x: Array, y: Array) -> tuple[State, Info, Array]:
 
     counts = state.class_counts.at[y].add(1)
     counts = jnp.where(counts[y] >= _MOST_SEEN, (counts + 1) // 2, counts)
-    rule, row = rule._replace(class_counts=counts), Arrival(x, y, state.seen)
+    rule = rule._replace(class_counts=counts)
+    row = Arrival(x, y, state.seen)
     policy, memory, (slot, dropped, typical) = state.policy.learn(before, rule, row, match)
 
     low = state.seen[0] + 1
@@ -278,7 +279,9 @@ def update(state: State, x: ArrayLike, y: ArrayLike) -> tuple[State, Info]:
     >>> info.prediction.tolist(), info.evicted.tolist(), ihc.stream.indices(state).tolist()
     ([-1, 0, 1], [False, False, True], [2, 1])
     """
-    columns, point, code = _checked(state).memory.columns, as_array(x, "x"), as_array(y, "y")
+    columns = _checked(state).memory.columns
+    point = as_array(x, "x")
+    code = as_array(y, "y")
     if point.shape != columns.shape[:1] or code.shape != ():
         raise ValueError(
             f"update takes one row of {len(columns)} features and one class code, but x has shape "
@@ -289,12 +292,12 @@ def update(state: State, x: ArrayLike, y: ArrayLike) -> tuple[State, Info]:
     with precision_of(point if widens else columns):
         state = in_float64(state) if widens else state
         dtype = jax.dtypes.canonicalize_dtype(state.memory.columns.dtype)
-        point = as_finite(point[None], dtype, "x", allow_nan=allows_nan(state.metric))[0]
+        point = as_finite(point[None], dtype, "x", allow_nan=state.metric._allows_nan)[0]
         code = as_codes(code[None], 1, len(state.class_counts))[0][0]
         # Under a trace JAX may have narrowed the state, and a user's function must follow.
         metric = state.metric
-        if transformed() and not symmetric(metric):
-            metric = ready(metric, len(point), dtype)
+        if transformed() and not is_builtin(metric):
+            metric = metric._ready(len(point), dtype)
         stepped, info, _ = step(dataclasses.replace(state, metric=metric), point, code)
         check_defined(info.distance)
         check_defined(stepped.memory.radii)
@@ -331,6 +334,6 @@ def indices(state: State) -> AnyArray:
     """
     memory = _checked(state).memory
     xp = namespace(memory)
-    dtype = jax.dtypes.canonicalize_dtype(np.int64) if traced(memory) else np.int64
+    dtype = jax.dtypes.canonicalize_dtype(np.int64) if needs_jax(memory) else np.int64
     low, high = xp.asarray(memory.positions).astype(dtype)
     return xp.where(xp.asarray(memory.labels) == EMPTY, -1, low | (high << 16 << 16))

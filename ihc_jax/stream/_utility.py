@@ -2,20 +2,99 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ihc_jax.common import AnyArray, pytree
-from ihc_jax.metrics import Metric
-from ihc_jax.search import EMPTY
+from ihc_jax.common._arrays import AnyArray, pytree
+from ihc_jax.metrics._base import Metric
+from ihc_jax.search._reducers import EMPTY
 from ihc_jax.stream import _memory
-from ihc_jax.stream._attendance import Attendance, Roll
-from ihc_jax.stream._memory import Arrival, Match, Memory, Rule
+from ihc_jax.stream._memory import Arrival, Match, Memory, Rule, relative_shares
 from ihc_jax.stream._policies import Change, Policy
+
+#: The evidence that convinces, as a log of odds. In a large memory a short run does no harm, so
+#: a run must also have this much for each slot.
+_CONVINCING = 12.0
+_RUN_PER_SLOT = 0.03
+#: A class is away when it comes at this share of its usual rate. Evidence of that stops growing
+#: just above what convinces, so that a few rows bring the class back.
+_AWAY_RATE = 0.01
+_MOST_ABSENCE = _CONVINCING + 4
+#: No class is expected more often than this, so one that has merely become rare is not away.
+_MOST_RATE = 0.25
+#: A class is new for so many rows, if it has less than this part of an even share of all rows.
+#: Against its rows, this much evidence of absence is enough.
+_NEW_ROWS = 30
+_NEW_SHARE = 0.5
+_LATE = 1.5
+#: The stream is one-sided while the classes that are away make up this much of it.
+_ONE_SIDED = 0.55
+#: How fast a class's usual vote is learned.
+_VOTE_RATE = 0.02
+#: A vote may fall this far below the usual one for nothing. So much more contradicts the memory.
+_DOUBT_SLACK = 0.25
+_DOUBT_THRESHOLD = 4.0
+
+
+# A class that has not been seen lately is away, and has not been contradicted. Each test of that is
+# a CUSUM: a running sum of evidence that never falls below 0.
+
+
+class Roll(NamedTuple):
+    """How the classes stand when a row arrives."""
+
+    away: Array  # (classes,) bool
+    #: Whether so much is away that arrivals cannot be held against it. Real drift ends this.
+    one_sided: Array
+    #: Whether, besides, they all have one label.
+    in_run: Array
+
+
+class Attendance(NamedTuple):
+    """The evidence so far. All of it starts at 0."""
+
+    runs: AnyArray  # (classes,): how unlikely the latest rows' one label is
+    absences: AnyArray  # (classes,): how unlikely it is to have seen so little of the class
+    usual_votes: AnyArray  # (classes,): the memory's mean vote for the class, on rows of it
+    doubt: AnyArray  #: How far the latest rows' votes have fallen short of the usual ones.
+
+    @classmethod
+    def start(cls, max_classes: int) -> Self:
+        runs, absences, usual_votes = np.zeros((3, max_classes), np.float32)
+        return cls(runs, absences, usual_votes, np.zeros((), np.float32))
+
+    def call(self, y: Array, vote: Array, class_counts: Array, capacity: int) -> tuple[Self, Roll]:
+        """Note a row of class ``y``, to which the memory gave this share of its ``vote``."""
+        counts = class_counts.astype(np.float32)
+        shares = counts / (counts.sum() + 1)
+        is_y = jnp.arange(len(counts), dtype=jnp.int32) == y
+
+        runs = jnp.where(is_y, self.runs - jnp.log(shares[y]), 0)
+        alone = (counts[y] == counts.sum()) & (counts[y] > _CONVINCING)
+        long_run = alone | (runs[y] > max(_CONVINCING, _RUN_PER_SLOT * capacity))
+
+        rates = shares / jnp.where(is_y | (self.absences <= _CONVINCING), shares, 0).sum()
+        evidence = jnp.where(is_y, np.float32(np.log(_AWAY_RATE)), jnp.minimum(rates, _MOST_RATE))
+        absences = jnp.clip(self.absences + evidence, 0, _MOST_ABSENCE)
+        # A new class surprises the memory whatever has become of the old ones.
+        is_new = (counts[y] <= _NEW_ROWS) & (relative_shares(class_counts)[y] < _NEW_SHARE)
+        missed = absences > jnp.where(is_new, np.float32(_LATE), np.float32(_CONVINCING))
+        away = ~is_y & (counts > 0) & (long_run | missed)
+
+        doubt = jnp.maximum(self.doubt + self.usual_votes[y] - vote - _DOUBT_SLACK, 0)
+        standing = (self.runs[y] > 0) & (self.doubt >= _DOUBT_THRESHOLD)  # Until the label changes.
+        doubt = jnp.where(standing, jnp.maximum(doubt, _DOUBT_THRESHOLD), doubt)
+        mostly_away = long_run | is_new | (jnp.where(away, shares, 0).sum() > _ONE_SIDED)
+        one_sided = mostly_away & (doubt < _DOUBT_THRESHOLD)
+        learning = jnp.where(is_y & ~one_sided, vote - self.usual_votes, 0)
+        usual_votes = self.usual_votes + _VOTE_RATE * learning
+        roll = Roll(away, one_sided, one_sided & long_run)
+        return type(self)(runs, absences, usual_votes, doubt), roll
+
 
 #: Utilities only rank rows, so single precision serves at any precision of the data.
 _REAL = np.float32
@@ -27,17 +106,25 @@ _TINY = 1e-35
 #: The width of the soft vote, in typical gaps between the best two scores.
 _VOTE_WIDTH = 2.4
 #: The rates of the three running means.
-_GAP_RATE, _TRUST_RATE, _DRIFT_RATE = 0.01, 0.002, 0.02
+_GAP_RATE = 0.01
+_TRUST_RATE = 0.002
+_DRIFT_RATE = 0.02
 #: Utilities fade by this much for each memory's worth of rows, and faster by drift above a floor.
-_FADING, _FADING_PER_DRIFT, _DRIFT_FLOOR = 0.02, 300.0, 0.002
+_FADING = 0.02
+_FADING_PER_DRIFT = 300.0
+_DRIFT_FLOOR = 0.002
 #: While the memory refills, the records behind the accuracies fade by any drift above this.
 _FAST_DRIFT = 0.02
 
 #: Drift is detected by a CUSUM of how far this share of the newest rows outvotes the whole memory.
-_RECENT_SHARE, _CUSUM_SLACK, _CUSUM_THRESHOLD = 0.2, 0.05, 3.0
+_RECENT_SHARE = 0.2
+_CUSUM_SLACK = 0.05
+_CUSUM_THRESHOLD = 3.0
 #: This share of the newest rows then replaces the older ones around them. They reach twice as far
 #: as the gap within which most of them have another.
-_KEPT_SHARE, _REACH, _GAP_QUANTILE = 0.15, 2.0, 0.9
+_KEPT_SHARE = 0.15
+_REACH = 2.0
+_GAP_QUANTILE = 0.9
 #: A class with less than this part of an even share of the rows is rare, and is not replaced.
 _RARE_SHARE = 0.25
 
@@ -46,7 +133,9 @@ _EVEN_SHARE_BONUS = 0.03
 #: What is added to the worth of a row that is not to leave.
 _SAFE = _REAL(1e6)
 #: A new row's utility, what its surprise adds to that, and what trust in surprising rows adds.
-_FIRST_UTILITY, _SURPRISE_WEIGHT, _TRUST_WEIGHT = 0.15, 0.1, 0.8
+_FIRST_UTILITY = 0.15
+_SURPRISE_WEIGHT = 0.1
+_TRUST_WEIGHT = 0.8
 #: The most that a row of a run starts with, so that it displaces few that have proved useful.
 _RUN_UTILITY = 0.1
 #: How much of its accuracy a new row loses if it contradicts all its neighbours.
@@ -105,7 +194,8 @@ class Utility(Policy):
     def learn(
         self, memory: Memory, rule: Rule, row: Arrival, match: Match
     ) -> tuple[Self, Memory, Change]:
-        capacity, slots = len(memory.labels), _memory.slots(memory)
+        capacity = len(memory.labels)
+        slots = _memory.slots(memory)
         right = (memory.labels == row.y).astype(_REAL)
         per_row = 1 / jnp.maximum(memory.class_sizes.sum(), 1).astype(_REAL)
         age = (capacity - 1 - memory.order).astype(_REAL) * per_row
@@ -114,7 +204,8 @@ class Utility(Policy):
         others, gap = self._weigh(memory, match)
         weights = jnp.where(slots == match.winner, 1, others)
         recent = jnp.where(age < _RECENT_SHARE, weights, 0)
-        rest, rest_right = others.sum(), (others * right).sum()
+        rest = others.sum()
+        rest_right = (others * right).sum()
         vote = (rest_right + right[match.winner]) / (rest + 1)
         gains = others * (right - vote) / (rest + 1 - others)
         gains = jnp.where(slots == match.winner, vote - rest_right / (rest + _TINY), gains)
@@ -124,7 +215,8 @@ class Utility(Policy):
         attendance, roll = self.attendance.call(row.y, vote, rule.class_counts, capacity)
         away = _by_slot(roll.away, memory)
         excused = away & roll.one_sided
-        gains, weights = jnp.where(excused, 0, gains), jnp.where(excused, 0, weights)
+        gains = jnp.where(excused, 0, gains)
+        weights = jnp.where(excused, 0, weights)
 
         surprising = gains * self.surprises
         trust = _towards(
@@ -199,7 +291,8 @@ def _least_worth(
     anyone_gives = excess.max() > 1
     safe = jnp.where(anyone_gives, excess < excess.max(), roll.away)
     signed = _by_slot(jnp.where(safe, -bonuses, bonuses), memory)  # Each look-up is dear.
-    bonus, safe = abs(signed), signed < 0
+    bonus = abs(signed)
+    safe = signed < 0
     contradicted = (utilities < 0) & ~roll.one_sided & ~anyone_gives
     worth = utilities + bonus + jnp.where(safe & ~contradicted, _SAFE, 0)
     return _memory.least(jnp.where(memory.labels != EMPTY, worth, -1e30))[1]

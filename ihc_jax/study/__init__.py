@@ -6,31 +6,15 @@
 :mod:`~ihc_jax.study.confirmation` tests their conclusions on other data.
 """
 
-from ihc_jax.estimators import Preparer
+from ihc_jax.estimators._prepared import Preparer
 from ihc_jax.study import confirmation, paper
-from ihc_jax.study._cache import cached_run
-from ihc_jax.study._compare import compare
-from ihc_jax.study._documents import as_latex as as_latex, render as render, to_latex
-from ihc_jax.study._engine import GRAVITIES, METRICS
-from ihc_jax.study._figures import plot_averages, plot_ranking, plot_scores
-from ihc_jax.study._folds import folds
+from ihc_jax.study._engine import GRAVITIES, METRICS, compare, folds
+from ihc_jax.study._figures import plot_averages, plot_ranking, plot_scores, to_latex
 from ihc_jax.study._friedman import friedman, plot_critical_difference
-from ihc_jax.study._means import means, rank
-from ihc_jax.study._recommend import (
-    MAX_INPUTS as MAX_INPUTS,
-    MAX_ROWS as MAX_ROWS,
-    carry_out as carry_out,
-    plan as plan,
-    recommend,
-)
-from ihc_jax.study._recommendation import (
-    Recommendation,
-    conclusions as conclusions,
-    ranking_table as ranking_table,
-)
-from ihc_jax.study._run import run
-from ihc_jax.study._scores import score as score
-from ihc_jax.study._statistics import DECIMALS as DECIMALS, corrected_t, hodges_lehmann, signed_rank
+from ihc_jax.study._recommend import recommend
+from ihc_jax.study._recommendation import Recommendation
+from ihc_jax.study._run import cached_run, run
+from ihc_jax.study._statistics import corrected_t, hodges_lehmann, means, rank, signed_rank
 
 __all__ = [
     "GRAVITIES",

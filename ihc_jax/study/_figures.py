@@ -1,17 +1,97 @@
-"""Figures of results: the paper's Figs. 2 to 5, with the spread that they omit, and a ranking."""
+"""A study's results as figures and documents."""
 
 from collections.abc import Iterable
 from typing import Any
 
+import jinja2
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from ihc_jax import plots
-from ihc_jax.common import as_scalar
-from ihc_jax.study._means import by_fold, dataset_name, means, setting_name
-from ihc_jax.study._scores import SCORE_NAMES
-from ihc_jax.study._statistics import DECIMALS
+from ihc_jax.common._checks import as_scalar
+from ihc_jax.study._engine import SCORE_NAMES
+from ihc_jax.study._friedman import mean_ranks
+from ihc_jax.study._statistics import (
+    DECIMALS,
+    by_dataset,
+    by_fold,
+    dataset_name,
+    means,
+    setting_name,
+)
+
+_LATEX = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    **{sign: "{" + sign + "}" for sign in "[]*`"},
+}
+
+
+def render(name: str, **values: Any) -> str:
+    """Fill a template. In HTML every value is escaped, and in LaTeX each passes ``latex``."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("ihc_jax.study"),
+        autoescape=jinja2.select_autoescape(),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    escapes = str.maketrans(_LATEX)
+    templates.filters["latex"] = lambda text: " ".join(str(text).split()).translate(escapes)
+    return templates.get_template(name).render(values)
+
+
+def as_latex(table: pd.DataFrame, caption: str, bold: Any = False) -> str:
+    """Write a table of text as a float that needs no LaTeX package. ``bold`` marks cells."""
+    marks = np.broadcast_to(bold, table.shape).tolist()
+    rows = [
+        list(zip(*pair, strict=True)) for pair in zip(table.values.tolist(), marks, strict=True)
+    ]
+    return render("table.tex", head=table.columns.tolist(), rows=rows, caption=caption)
+
+
+def to_latex(results: pd.DataFrame, score: str = "f_score", *, caption: str | None = None) -> str:
+    r"""Return a LaTeX table of mean scores, in per cent. It needs no LaTeX package.
+
+    It has a row for each data set and a column for each setting, with each row's best in bold, and
+    ends with the settings' mean ranks. For one data set it has a row for each setting.
+
+    Parameters
+    ----------
+    results : DataFrame
+        From :func:`run` or :func:`compare`. Select rows first if the table would be too wide.
+    score : {"f_score", "macro_f1", "accuracy"}, default "f_score"
+    caption : str, optional
+        Plain text.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> results = ihc.study.run(repeats=1, datasets=["iris"], progress=False)
+    >>> ihc.study.to_latex(results).splitlines()[0]
+    '\\begin{table}'
+    """
+    scores = by_dataset(results, score)
+    best = scores.eq(scores.max(axis=1), axis=0)
+    table = (100 * scores).map("{:.1f}".format).rename(index=dataset_name).rename_axis("Data set")
+    if len(table) == 1:
+        table = table.T.rename_axis("Setting").set_axis([SCORE_NAMES[score]], axis=1)
+        best = best.T
+    else:
+        ranks = mean_ranks(scores)
+        table = pd.concat([table, ranks.map("{:.2f}".format).to_frame("Mean rank").T])
+        table = table.rename_axis("Data set")
+        best = pd.concat([best, (ranks == ranks.min()).to_frame().T])
+    caption = f"Mean {SCORE_NAMES[score]} (%). The best is in bold." if caption is None else caption
+    return as_latex(
+        table.reset_index(allow_duplicates=True), caption, np.pad(best, ((0, 0), (1, 0)))
+    )
 
 
 def _offsets(count: int, width: float) -> list[float]:
@@ -49,13 +129,15 @@ def plot_scores(results: pd.DataFrame, gravity: float, score: str = "f_score") -
         known = table["gravity"].dropna().unique().tolist()
         raise ValueError(f"results has no gravity {gravity}. Choose one of {known}.")
     chosen = table[table.index.isin(chosen.index) | table["gravity"].isna()]
-    names, metrics = list(table["dataset"].unique()), chosen["metric"].unique()
+    names = list(table["dataset"].unique())
+    metrics = chosen["metric"].unique()
     styles = _styles(table["metric"].unique())
     top = chosen.groupby("dataset", sort=False)["mean"].max().round(DECIMALS).to_numpy()
     fig, ax = plots.subplots(height=1.6 + 0.085 * len(chosen))
     for metric, offset in zip(metrics, _offsets(len(metrics), 0.85), strict=True):
         mean, low, high = chosen.loc[chosen["metric"] == metric, ["mean", "low", "high"]].T.values
-        style, place = styles[metric], np.arange(len(names)) + offset
+        style = styles[metric]
+        place = np.arange(len(names)) + offset
         best = mean.round(DECIMALS) == top
         ax.hlines(place, 100 * low, 100 * high, style["color"], linewidth=1.1)
         ax.plot(100 * mean, place, ls="", ms=4.5, mfc="white", **style)
@@ -122,7 +204,8 @@ def plot_ranking(ranking: pd.DataFrame) -> Figure:
     15
     """
     fig, ax = plots.subplots(height=1.0 + 0.2 * len(ranking))
-    labels, styles = [], _styles(sorted(ranking["metric"].unique()))
+    labels = []
+    styles = _styles(sorted(ranking["metric"].unique()))
     for place, row in enumerate(ranking.itertuples()):
         style = styles[row.metric]
         ax.hlines(place, 100 * row.low, 100 * row.high, style["color"], linewidth=1.2)

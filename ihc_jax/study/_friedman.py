@@ -9,9 +9,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from ihc_jax import plots
-from ihc_jax.common import as_scalar
-from ihc_jax.study._means import by_dataset
-from ihc_jax.study._statistics import holm, signed_rank
+from ihc_jax.common._checks import as_scalar
+from ihc_jax.study._statistics import by_dataset, holm, signed_rank
 
 
 class Friedman(NamedTuple):
@@ -112,7 +111,9 @@ def plot_critical_difference(
     if not 0 < as_scalar(alpha, "alpha", np.float64) < 1:
         raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does, but is {alpha}.")
     found = friedman(results, score)
-    ranks, groups, count = found.ranks.to_numpy(), _groups(found, alpha), len(found.ranks)
+    ranks = found.ranks.to_numpy()
+    groups = _groups(found, alpha)
+    count = len(found.ranks)
     places = 0.6 * len(groups) + 1 + np.arange(count)
     fig, ax = plots.subplots(height=1.0 + 0.25 * places[-1])
     ax.vlines(ranks, 0, places, plots.GRAY, linewidth=0.9)

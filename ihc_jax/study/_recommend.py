@@ -6,36 +6,101 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy import ndarray
 from numpy.typing import ArrayLike
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from ihc_jax.common import check_choice, check_integer, progress_bar
-from ihc_jax.common._words import counted
-from ihc_jax.metrics import takes_categories
+from ihc_jax.common._arrays import scramble
+from ihc_jax.common._checks import check_choice, check_integer, counted
+from ihc_jax.common._runtime import progress_bar
+from ihc_jax.learning._folds import Split
+from ihc_jax.learning._preparation import SCALINGS, Preparation, check_encodable, count_inputs
 from ihc_jax.schema import as_table
-from ihc_jax.search import TIE_RULES
-from ihc_jax.study._baselines import FOREST, KERNEL, KNN, forest, own_baselines
-from ihc_jax.study._copies import find_copies, joined
+from ihc_jax.search._reducers import TIE_RULES
 from ihc_jax.study._engine import (
     GRAVITIES,
+    SCORES,
     Data,
     by_label,
     checked_data,
     default_metrics,
     distinct_gravities,
+    folds,
+    forward_folds,
+    number_values,
     score_baselines,
     score_folds,
 )
-from ihc_jax.study._folds import folds, forward_folds, number_values
-from ihc_jax.study._means import rank
-from ihc_jax.study._recommendation import Recommendation
-from ihc_jax.study._scores import SCORES
-from ihc_jax.study._statistics import DECIMALS, corrected_t
-from ihc_jax.tuning import SCALINGS, Preparation, Split, check_encodable, count_inputs
+from ihc_jax.study._recommendation import FOREST, KERNEL, KNN, Recommendation, forest, own_baselines
+from ihc_jax.study._statistics import DECIMALS, corrected_t, rank
+
+#: Among few values, a row that makes up more than this share of a table is no accident:
+#: new data will have it too.
+#: In a small table a few copies are such a share.
+_COMMON = 0.05
+_FEW = 3
+#: Repeats are taken for copies if their odds are so many times those that chance gives.
+_EXCESS = 2.5
+#: A column of numbers is a measurement if it alone tells this share of the distinct rows apart.
+_MEASURED = 0.9
+_FEWEST_MEASURED = 8
+
+
+def _number(*parts: ndarray) -> ndarray:
+    """Number the distinct rows of these columns, in order of appearance."""
+    table = np.column_stack(parts).astype(float) + 0.0  # So that -0.0 is 0.0
+    table[np.isnan(table)] = np.nan  # One pattern of bits
+    return pd.factorize(np.array([row.tobytes() for row in table], object))[0]
+
+
+def _measurements(rows: ndarray, levels: list[int]) -> int:
+    """Count the columns of numbers that alone tell nearly all the distinct rows apart."""
+    enough = _MEASURED * max(_number(rows).max() + 1, _FEWEST_MEASURED)
+    return sum(len(np.unique(column)) >= enough for column in rows.T[np.equal(levels, 0)])
+
+
+def _beyond_chance(rows: ndarray) -> bool:
+    """Tell whether rows recur much more than they would if their two halves were paired anew."""
+    left, right = (_number(half) for half in np.array_split(rows, 2, axis=1))
+    shuffle = np.argsort(scramble(np.arange(len(rows))))
+    distinct, by_chance = (_number(left, other).max() + 1 for other in (right, right[shuffle]))
+    return bool(len(rows) / distinct - 1 > _EXCESS * (len(rows) / by_chance - 1))
+
+
+def find_copies(rows: ndarray, codes: ndarray, levels: list[int]) -> ndarray:
+    """Number the rows, so that the copies of a row, and no others, have its number."""
+    places = np.arange(len(rows))
+    alike = _number(rows)
+    most = max(_FEW, _COMMON * len(rows))
+    rare = np.bincount(alike)[alike] <= most
+    if alike.max() + 1 == len(rows):
+        return places
+    measurements = _measurements(rows, levels)
+    if measurements > 1:  # No two records agree in several measurements.
+        return alike
+    if rare.any() and (measurements or _beyond_chance(rows[rare])):
+        return _number(alike, np.where(rare, -1, places))
+    # Where equal rows are to be expected, only a table that is written several times over shows.
+    same = _number(alike, codes)
+    times = np.gcd.reduce(np.bincount(same))
+    turns = pd.Series(same).groupby(same).cumcount().to_numpy()
+    return _number(same, turns // times) if times <= most else places
+
+
+def joined(groups: ndarray, copies: ndarray) -> ndarray:
+    """Number the groups anew, so that those with copies of one row are one."""
+    size = 2 * len(groups)
+    links = coo_array((np.ones(len(groups)), (groups, copies + len(groups))), (size, size))
+    return pd.factorize(connected_components(links, directed=False)[1][groups])[0]
+
 
 #: The largest table that is taken: its rows, and its inputs once categories are encoded.
-MAX_ROWS, MAX_INPUTS = 100_000, 10_000
+MAX_ROWS = 100_000
+MAX_INPUTS = 10_000
 #: The usual repeats, and how many of them also get inner folds. More barely narrow the intervals.
-_REPEATS, _NESTED_REPEATS = 10, 2
+_REPEATS = 10
+_NESTED_REPEATS = 2
 #: The work, in pairs of rows times inputs, past which repeats are cut. It is not a time, so that
 #: one table gets the same folds on every machine.
 _BUDGET = 6e10
@@ -57,7 +122,7 @@ class Plan(NamedTuple):
 def _affordable(data: Data) -> float:
     """Return how many folds fit the budget. Finding a least distance costs about 20 inputs."""
     widths = [
-        2 * len(data.levels) if takes_categories(metric) else count_inputs(data.levels)
+        2 * len(data.levels) if metric._takes_categories else count_inputs(data.levels)
         for metric in data.metrics.values()
     ]
     return _BUDGET / (len(data.rows) ** 2 * sum(width + 20 for width in widths))
@@ -87,26 +152,30 @@ def plan(
     if repeats is not None and check_integer(repeats, "repeats") > (1000 if times is None else 1):
         raise ValueError("repeats is at most 1,000, and 1 for folds in time order. Ask for fewer.")
     data = checked_data(X, y, by_label(list(names)), None)
-    n_rows, width = len(data.rows), count_inputs(data.levels)
+    n_rows = len(data.rows)
+    width = count_inputs(data.levels)
     if n_rows > MAX_ROWS or width > MAX_INPUTS:
         raise ValueError(
             f"The table has {n_rows:,} rows and {width:,} encoded inputs, past the size limit of "
             f"{MAX_ROWS:,} rows and {MAX_INPUTS:,} inputs. Take a sample, or drop columns."
         )
-    affordable, remarks = _affordable(data), []
+    affordable = _affordable(data)
+    remarks = []
     if repeats is None:
         repeats = int(np.clip(affordable // 10, 1, _REPEATS)) if times is None else 1
         if repeats < _REPEATS and times is None:
             remarks.append(f"The table is large, so repeats were cut from {_REPEATS} to {repeats}.")
     units = copies = find_copies(data.rows, data.codes, data.levels)
-    what, least = "distinct rows", 5
+    what = "distinct rows"
+    least = 5
     if groups is not None:
         units = joined(number_values(groups, "groups", n_rows, sort=False), copies)
         what = "distinct groups"
     elif times is not None:  # A copy has the time of the first.
         units = number_values(times, "times", n_rows, sort=True)
         units = pd.Series(units).groupby(copies).transform("min").to_numpy()
-        what, least = "distinct times", 12
+        what = "distinct times"
+        least = 12
     if (count := len(np.unique(units))) < least:
         raise ValueError(f"The folds need {least} {what}, but there are {count}. Add more.")
     if extra := n_rows - copies.max() - 1:
@@ -153,9 +222,11 @@ def plan(
 def carry_out(plan: Plan, progress: bool) -> Recommendation:
     """Score the outer and inner folds in one run, so that they share their compiled code."""
     data, outer, inner, settings, description, columns = plan
-    splits, score = outer + [split for splits in inner for split in splits], settings["score"]
+    splits = outer + [split for splits in inner for split in splits]
+    score = settings["score"]
     gravities = np.array(settings["gravities"])
-    own, scale = own_baselines(score) if "baselines" in settings else {}, settings["scale"]
+    own = own_baselines(score) if "baselines" in settings else {}
+    scale = settings["scale"]
     total = len(splits) * (len(data.metrics) + len(own)) + len(outer) * bool(own)
     with progress_bar(progress, total, "compare", "fold") as bar:
         scores = results = score_folds(data, splits, gravities, scale, settings["ties"], bar)

@@ -1,24 +1,63 @@
-"""What ``recommend`` returns, and how it is put into words."""
+"""What ``recommend`` chooses among and returns, and how that is put into words."""
 
 import dataclasses
 import html
 import pprint
 import textwrap
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy import ndarray
+from sklearn.base import BaseEstimator, ClassifierMixin
 
-from ihc_jax.estimators import (
-    IHCClassifier,
-    KernelClassifier,
-    KNNClassifier,
-    PreparedClassifier,
-    Preparer,
-)
-from ihc_jax.metrics import resolve, takes_categories
-from ihc_jax.study._baselines import FOREST, KERNEL, KNN
-from ihc_jax.study._scores import SCORE_NAMES
+from ihc_jax.estimators._ihc import IHCClassifier
+from ihc_jax.estimators._kernel import KernelClassifier
+from ihc_jax.estimators._knn import KNNClassifier
+from ihc_jax.estimators._prepared import PreparedClassifier, Preparer
+from ihc_jax.metrics._resolve import resolve
+from ihc_jax.study._engine import SCORE_NAMES, SCORES, score
+
+KNN = "tuned k-NN"
+KERNEL = "KernelClassifier"
+FOREST = "random forest"
+
+
+class TunedKNN(ClassifierMixin, BaseEstimator):
+    """A plain vote under Manhattan distance, whose k has the best leave-one-out ``criterion``."""
+
+    #: The numbers of neighbours that are tried. The earliest of equals wins.
+    KS = (1, 3, 5, 7, 9, 11, 15, 21, 31)
+
+    def __init__(self, criterion: str = "f_score") -> None:
+        self.criterion = criterion
+
+    def fit(self, X: ndarray, y: ndarray) -> Self:
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        model = KNNClassifier(1, metric="manhattan").fit(X, codes)
+
+        def merit(k: int) -> float:
+            left_out = model.set_params(n_neighbors=k).predict(None)
+            return float(score(codes, left_out, len(self.classes_))[SCORES.index(self.criterion)])
+
+        self.k_ = max((k for k in self.KS if k < len(y)), key=merit, default=1)
+        self.model_ = model.set_params(n_neighbors=self.k_)
+        return self
+
+    def predict(self, X: ndarray) -> ndarray:
+        return np.asarray(self.classes_[self.model_.predict(X)])
+
+
+def own_baselines(criterion: str) -> dict[str, Any]:
+    """Return the library's two models. One of them may be the winner."""
+    return {KNN: TunedKNN(criterion), KERNEL: KernelClassifier()}
+
+
+def forest(seed: int) -> dict[str, Any]:
+    """Return the yardstick from outside the library, with scikit-learn's defaults."""
+    from sklearn.ensemble import RandomForestClassifier  # Slow to import, and seldom needed.
+
+    return {FOREST: RandomForestClassifier(random_state=seed % 2**32, n_jobs=-1)}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -75,7 +114,7 @@ class Recommendation:
             return KNNClassifier, {"n_neighbors": self.n_neighbors, "metric": "manhattan"}, True
         ties = {} if self.settings["ties"] == "vote" else {"ties": self.settings["ties"]}
         arguments = {"metric": self.metric, "gravity": self.gravity, **ties}
-        return IHCClassifier, arguments, not takes_categories(resolve(self.metric))
+        return IHCClassifier, arguments, not resolve(self.metric)._takes_categories
 
     @property
     def model(self) -> PreparedClassifier:
@@ -89,7 +128,8 @@ class Recommendation:
         """Python that fits ``model`` to ``X`` and ``y``, after ``import ihc_jax as ihc``."""
         kind, arguments, prepared = self._recipe()
         spelled = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
-        lines, parts = [f"classifier = ihc.{kind.__name__}({spelled})"], ["classifier"]
+        lines = [f"classifier = ihc.{kind.__name__}({spelled})"]
+        parts = ["classifier"]
         if prepared:
             lines.append(f"preparer = ihc.study.Preparer(scale={self.settings['scale']!r})")
             parts.append("preparer")
@@ -101,7 +141,8 @@ class Recommendation:
 
     def _brief(self) -> tuple[pd.DataFrame, list[str]]:
         """Return the top of the ranking, and the paragraphs that follow it."""
-        shown, paragraphs = 8, conclusions(self)
+        shown = 8
+        paragraphs = conclusions(self)
         rest = self.ranking[shown:]
         if len(tied := rest[rest["tied"]]):
             gravities = tied["gravity"].map("{:g}".format).groupby(tied["metric"], sort=False)
@@ -172,9 +213,11 @@ def _against_baselines(answer: Recommendation) -> str:
 def conclusions(answer: Recommendation) -> list[str]:
     """Return the choice, its nested estimate and how it stands to other models, as paragraphs."""
     mean, low, high = (100 * value for value in answer.estimate)
-    winner, nested = _name(answer.metric, answer.gravity), answer.nested
+    winner = _name(answer.metric, answer.gravity)
+    nested = answer.nested
     won = sum(_name(*pair) == winner for pair in nested[["metric", "gravity"]].to_numpy())
-    tied, others = answer.ranking["tied"].sum() - 1, len(answer.ranking) - 1
+    tied = answer.ranking["tied"].sum() - 1
+    others = len(answer.ranking) - 1
     rivals = f"{'any' if tied == others else tied} of the {others} other settings"
     if tied == 0 or others == 1:
         rivals = "the other setting" if others == 1 else "every other setting"

@@ -1,12 +1,16 @@
-"""Tests and intervals for paired scores: across data sets, and across the folds of one."""
+"""Means, intervals and tests of a study's scores."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+import pandas as pd
+from numpy import ndarray
+from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from ihc_jax.common import as_array, as_scalar, check_choice
+from ihc_jax import datasets, plots
+from ihc_jax.common._checks import as_array, as_scalar, check_choice
+from ihc_jax.study._engine import SCORES
 
 _ALTERNATIVES = ("two-sided", "greater", "less")
 #: Differences between scores are compared at this many decimals, so that rounding ranks nothing.
@@ -40,7 +44,7 @@ class CorrectedT(NamedTuple):
     p_value: float
 
 
-def _as_sample(values: ArrayLike, name: str, least: int) -> NDArray[np.float64]:
+def _as_sample(values: ArrayLike, name: str, least: int) -> ndarray:
     sample = np.asarray(as_array(values, name), np.float64)
     if sample.ndim != 1 or len(sample) < least:
         raise ValueError(
@@ -63,7 +67,7 @@ def _check_confidence(confidence: float) -> None:
         raise ValueError(f"confidence must lie between 0 and 1, as 0.95 does, but is {confidence}.")
 
 
-def _rank_sums(ranks: NDArray[np.int_]) -> NDArray[np.float64]:
+def _rank_sums(ranks: ndarray) -> ndarray:
     """Return the chance of each sum of the positive ranks, if every sign is the toss of a coin."""
     chance = np.zeros(ranks.sum() + 1)
     chance[0] = 1
@@ -96,7 +100,8 @@ def signed_rank(differences: ArrayLike, *, alternative: str = "two-sided") -> Si
     signed = signed[signed != 0]
     ranks = np.rint(2 * stats.rankdata(np.abs(signed))).astype(int)  # Doubled, to be whole.
     chance = _rank_sums(ranks)
-    above, below = ranks[signed > 0].sum(), ranks[signed < 0].sum()
+    above = ranks[signed > 0].sum()
+    below = ranks[signed < 0].sum()
     return SignedRank(
         float(sample.mean()),
         int((signed > 0).sum()),
@@ -175,7 +180,8 @@ def corrected_t(
     if as_scalar(test_ratio, "test_ratio", np.float64) < 0:
         raise ValueError(f"test_ratio must be test rows over training rows, but is {test_ratio}.")
     _check_confidence(confidence)
-    mean, freedom = float(sample.mean()), len(sample) - 1
+    mean = float(sample.mean())
+    freedom = len(sample) - 1
     error = float(np.sqrt((1 / len(sample) + test_ratio) * sample.var(ddof=1)))
     if not sample.round(DECIMALS).any():
         tails = 1.0, 1.0
@@ -186,7 +192,7 @@ def corrected_t(
     return CorrectedT(mean, mean - reach, mean + reach, _p_value(*tails, alternative))
 
 
-def holm(p_values: ArrayLike) -> NDArray[np.float64]:
+def holm(p_values: ArrayLike) -> ndarray:
     """Adjust a family of p-values by Holm's method, keeping their order.
 
     The i-th smallest of m is multiplied by m - i + 1, and raised to the one before it if lower.
@@ -202,3 +208,122 @@ def holm(p_values: ArrayLike) -> NDArray[np.float64]:
     order = np.argsort(sample)
     adjusted = np.maximum.accumulate(sample[order] * np.arange(len(sample), 0, -1))
     return np.minimum(adjusted, 1)[np.argsort(order)]
+
+
+CELL = ["dataset", "metric", "gravity"]
+
+
+def by_fold(results: pd.DataFrame, score: str, least: int = 2) -> pd.DataFrame:
+    """Return checked scores with a row for each cell of the study and a column for each fold.
+
+    A baseline's gravity is NaN. The result of ``compare`` counts as one data set.
+    """
+    check_choice(score, "score", SCORES)
+    keys = [*CELL, "fold"]
+    advice = "Pass the table that study.run returns, or whole data sets, metrics or repeats of it."
+    if not isinstance(results, pd.DataFrame):
+        raise ValueError(f"results must be a DataFrame, not a {type(results).__name__}. {advice}")
+    if "dataset" not in results and not results.filter(keys).duplicated().any():
+        results = results.assign(dataset="X")
+    if missing := [column for column in (*keys, score) if column not in results]:
+        raise ValueError(f"results lacks the columns {missing}. {advice}")
+    if results.empty or results.duplicated(keys).any():
+        raise ValueError(f"results is empty, or holds a fold twice. {advice}")
+    if not (pd.api.types.is_numeric_dtype(results[score]) and results[score].between(0, 1).all()):
+        raise ValueError(f"Each {score} must be a number from 0 to 1. {advice}")
+    settings = results[CELL[1:]].drop_duplicates()
+    settings = settings.iloc[np.lexsort([pd.factorize(settings[key])[0] for key in CELL[:0:-1]])]
+    cells = results[CELL[:1]].drop_duplicates().merge(settings, how="cross")
+    table = results.pivot(index=CELL, columns="fold", values=score)
+    table = table.reindex(pd.MultiIndex.from_frame(cells))
+    if (gaps := table.isna().any(axis=1)).any():
+        dataset, metric, gravity = gaps.idxmax()
+        raise ValueError(f"results lacks folds of {dataset}, {metric}, g = {gravity:g}. {advice}")
+    if table.shape[1] < least:
+        raise ValueError(f"results holds one fold, which has no spread. {advice}")
+    return table
+
+
+def dataset_name(name: str) -> str:
+    return datasets.info(name).title if name in datasets.NAMES + datasets.CONFIRMATION else name
+
+
+def setting_name(metric: str, gravity: float) -> str:
+    """Name a metric at a gravity, or a baseline, for people to read."""
+    return str(metric) if np.isnan(gravity) else f"{plots.metric_name(metric)}, g = {gravity:g}"
+
+
+def by_dataset(results: pd.DataFrame, score: str) -> pd.DataFrame:
+    """Return the mean scores, with a row for each data set and a named column for each setting."""
+    mean = by_fold(results, score, 1).mean(axis=1).round(DECIMALS)
+    names = mean.index.unique("dataset")
+    settings = [setting_name(*cell[1:]) for cell in mean.index[: len(mean) // len(names)]]
+    return pd.DataFrame(mean.to_numpy().reshape(len(names), -1), names, settings)
+
+
+def means(results: pd.DataFrame, score: str = "f_score") -> pd.DataFrame:
+    """Average a score of :func:`run` over its folds.
+
+    Parameters
+    ----------
+    results : DataFrame
+        From :func:`run`, or from :func:`compare`, whose data set is named ``"X"``.
+    score : {"f_score", "macro_f1", "accuracy"}, default "f_score"
+
+    Returns
+    -------
+    DataFrame
+        A row for each ``dataset``, ``metric`` and ``gravity``, with the ``mean``, the standard
+        deviation ``std`` among folds, and the ends ``low`` and ``high`` of the mean's 95% interval
+        from :func:`corrected_t`, kept within 0 and 1. A baseline's ``gravity`` is NaN.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> results = ihc.study.run(repeats=1, datasets=["iris"], progress=False)
+    >>> ihc.study.means(results).columns.tolist()
+    ['dataset', 'metric', 'gravity', 'mean', 'std', 'low', 'high']
+    """
+    table = by_fold(results, score)
+    mean, low, high, _ = np.transpose([corrected_t(row) for row in table.to_numpy()])
+    columns = {"mean": mean, "std": table.std(axis=1), "low": low, "high": high}
+    return pd.DataFrame(columns, table.index).clip(0, 1).reset_index()
+
+
+def rank(
+    results: pd.DataFrame, score: str = "f_score", *, test_ratio: float = 0.25
+) -> pd.DataFrame:
+    """Put the metrics and gravities of :func:`compare` in order of their mean score.
+
+    Parameters
+    ----------
+    results : DataFrame
+        From :func:`compare`, or one data set of :func:`run`.
+    score : {"f_score", "macro_f1", "accuracy"}, default "f_score"
+    test_ratio : float, default 0.25
+        Test rows over training rows, as in :func:`corrected_t`.
+
+    Returns
+    -------
+    DataFrame
+        Best first: each ``metric`` and ``gravity``, its ``mean``, and the ends ``low`` and ``high``
+        of the mean's 95% interval. ``p_value`` is that of :func:`corrected_t` against the best, on
+        the same folds, after Holm's adjustment. ``tied`` says that it is 0.05 or more: the folds
+        cannot tell the two apart, which is not to say that they are equal.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> results = ihc.study.run(repeats=1, datasets=["iris"], progress=False)
+    >>> ihc.study.rank(results).columns.tolist()
+    ['metric', 'gravity', 'mean', 'low', 'high', 'p_value', 'tied']
+    """
+    one = results.assign(dataset="X") if isinstance(results, pd.DataFrame) else results
+    table = by_fold(one, score).droplevel("dataset")
+    table = table.iloc[(-table.mean(axis=1).round(DECIMALS)).argsort(kind="stable")]
+    scores = table.to_numpy()
+    intervals = [corrected_t(row, test_ratio=test_ratio)[:3] for row in scores]
+    gaps = [corrected_t(scores[0] - row, test_ratio=test_ratio).p_value for row in scores[1:]]
+    ranking = pd.DataFrame(intervals, table.index, ["mean", "low", "high"]).clip(0, 1)
+    ranking["p_value"] = [1.0, *holm(gaps)]
+    return ranking.assign(tied=ranking["p_value"] >= 0.05).reset_index()

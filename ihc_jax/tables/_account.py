@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy import ndarray
 
-from ihc_jax.common._words import counted, listed, option, quoted
+from ihc_jax.common._checks import counted, listed, option, quoted
 from ihc_jax.schema import folded
 from ihc_jax.tables._amounts import has_fractions
 from ihc_jax.tables._names import find_columns
@@ -24,17 +24,18 @@ _SAMPLE_ROWS = 2000
 _MANY_CATEGORIES = 100
 
 
-def _copies(values: NDArray[Any], codes: NDArray[np.intp]) -> NDArray[np.bool]:
+def _copies(values: ndarray, codes: ndarray) -> ndarray:
     """Mark the columns in which each class has one value of its own, but for a few gaps."""
     first = np.stack([np.fmax.reduce(values[codes == code]) for code in range(codes.max() + 1)])
-    expected, gaps = first[codes], np.isnan(values)
+    expected = first[codes]
+    gaps = np.isnan(values)
     agrees = (values == expected) | (gaps & np.isnan(expected))
     ordered = np.sort(np.nan_to_num(first, nan=np.inf), axis=0)
     distinct = (ordered[1:] != ordered[:-1]).all(axis=0)
     return distinct & (agrees | gaps).all(axis=0) & (agrees.mean(axis=0) >= _NEARLY_ALL)
 
 
-def _gives_class_away(values: NDArray[Any], codes: NDArray[np.intp]) -> NDArray[np.bool]:
+def _gives_class_away(values: ndarray, codes: ndarray) -> ndarray:
     """Mark the columns in whose order the class changes at most 2% as often as by chance.
 
     The rows must be shuffled, or a file sorted by class would make any coarse column look guilty.
@@ -165,7 +166,8 @@ class Account:
 
 
 def _check_target(y: pd.Series) -> None:
-    name, classes = quoted(y.name), y.nunique()
+    name = quoted(y.name)
+    classes = y.nunique()
     if y.isna().any():
         raise ValueError(
             f"The target {name} has no label at row {y.isna().argmax()}. Drop the row."
@@ -237,14 +239,16 @@ def account(X: pd.DataFrame, y: Any, *, keep: str | int | Iterable[str | int] = 
     _check_target(y)
     # The models take no dates, so those that recur serve as categories.
     X = X.astype(dict.fromkeys(X.select_dtypes(["datetime", "datetimetz"]), "category"))
-    found, kept = findings(X, y), find_columns(list(X.columns), keep)
+    found = findings(X, y)
+    kept = find_columns(list(X.columns), keep)
     dropped = [name for name in found if found[name] not in _DOUBTFUL and name not in kept]
     if len(dropped) == X.shape[1]:
         causes = ", ".join(f"{quoted(name)}: {found[name]}" for name in dropped[:3])
         raise ValueError(f"No input column is left ({causes}). Use one with {option('keep')}.")
 
     def describe(name: Any, column: pd.Series) -> list[Any]:
-        numeric, gaps = column.dtype.kind in "iuf", column.isna().sum()
+        numeric = column.dtype.kind in "iuf"
+        gaps = column.isna().sum()
         action = "scaled" if numeric else "encoded"
         if gaps:
             action = f"{'median' if numeric else 'mode'} fill, {action}"

@@ -18,15 +18,17 @@ _INFINITY = re.compile(r"[-+]?(inf|infinity|∞)", re.IGNORECASE)
 _PLAIN = {mark: re.compile(rf"-?\d+([{mark}]\d+)?", re.ASCII) for mark in ".,"}
 #: Digits go in groups of three or, as in India, of two before the last three.
 _DIGITS = {
-    ".": r"([1-9]\d{,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3}|\d+)(\.\d*)?|\.\d+",
+    ".": r"([1-9]\d{,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3}|\d+)(\.\d+|\.$)?|\.\d+",
     ",": r"([1-9]\d{,2}([. '’]\d{3})+|\d+)(,\d+)?|,\d+",
 }
 _CURRENCY = "".join(c for c in map(chr, range(2**13 + 256)) if unicodedata.category(c) == "Sc")
 _LETTER = r"[^\W\d_]"
-#: Before a number stands a currency's sign, or up to three letters. One that touches it is a code.
-_BEFORE = rf"[A-Z]{{,3}}[{_CURRENCY}]|{_LETTER}{{1,3}}[./]?(?= )|{_LETTER}{{2,3}}\.?(?=\d)"
-#: After it stands one word, such as %, kg, °C or m/s2.
-_AFTER = rf"(?:[%‰°{_CURRENCY}]|{_LETTER})(?:[°/.]|{_LETTER}){{,11}}[23]?"
+#: Before a number stands a currency's sign, or up to three letters.
+_BEFORE = rf"[A-Z]{{,3}}[{_CURRENCY}]|{_LETTER}{{1,3}}[./]?(?=[ \d])"
+#: After it stands a word or two, such as %, kg, °C, m/s2, g/100g or sq ft.
+_AFTER = rf"(?:[%‰°{_CURRENCY}]|{_LETTER})(?:[°.]|/\d*|{_LETTER}){{,11}}[23]?(?: {_LETTER}{{1,3}})?"
+#: Letters beside bare digits, or one letter that touches a short number, may be a code: E11.9.
+_CODE = re.compile(rf"\D*\d+\)?( ?{_LETTER}.*)?|{_LETTER}\d+[.,]\d\d?")
 _AMOUNT = {
     mark: re.compile(
         rf"(?P<open>[-+(]?) *(?P<before>{_BEFORE})? *(?P<sign>[-+(]?)"
@@ -65,13 +67,17 @@ def amount(cell: Cell, mark: str) -> Amount | None:
     if not (parts := _AMOUNT[mark].fullmatch(text)):
         return None
     sign = _SIGNS.get("".join(parts.group("open", "sign", "close", "end")))
-    unit = re.sub(
-        r"(?<=\w\w)s$", "", "".join(filter(None, parts.group("before", "after")))
-    )  # No plurals
+    after = parts["after"] or ""
+    # KG is kg, and a plural is no other unit.
+    after = re.sub(
+        r"(?<=ch)es$|(?<=\w\w)s$", "", after.lower() if re.fullmatch("[A-Z]{2,}", after) else after
+    )
+    unit = (parts["before"] or "") + after
+    is_money = not set(unit).isdisjoint(_CURRENCY)
     if parts["digits"] == "-":  # The accounting format's zero
-        return Amount(0.0, unit) if {*unit} & {*_CURRENCY} else None
+        return Amount(0.0, unit) if is_money else None
     value = float(re.sub(rf"[^-\deE{mark}]", "", parts["digits"]).replace(",", "."))
-    doubtful = parts["digits"].isdigit() and unit[:1].isalpha() and not {*unit} & {*_CURRENCY}
+    doubtful = unit[:1].isalpha() and not is_money and bool(_CODE.fullmatch(text))
     return Amount(sign * value, unit, doubtful) if sign else None
 
 
@@ -102,7 +108,8 @@ def proven_mark(cells: Iterable[Cell]) -> tuple[str | None, str | None]:
     doubtful = None
     for cell in cells:
         if isinstance(cell, str) and ("," in cell or "." in cell):
-            point, comma = amount(cell, "."), amount(cell, ",")
+            point = amount(cell, ".")
+            comma = amount(cell, ",")
             if bool(point) != bool(comma):
                 return "." if point else ",", None
             if point != comma:

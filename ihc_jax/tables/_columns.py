@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy import ndarray
 
-from ihc_jax.common._words import listed, option, quoted
+from ihc_jax.common._checks import listed, option, quoted
 from ihc_jax.tables._amounts import (
     Amount,
     amount,
@@ -34,7 +34,7 @@ class Cells(NamedTuple):
 
     name: str
     values: list[Any]
-    codes: NDArray[np.intp]
+    codes: ndarray
 
 
 def as_cells(name: str, array: Any, missing: Collection[str], text: bool) -> Cells:
@@ -67,7 +67,7 @@ def as_category(column: Cells, notes: list[str]) -> pd.Categorical:
     return pd.Categorical(values).take(codes, allow_fill=True)
 
 
-def as_whole(values: NDArray[Any]) -> NDArray[Any]:
+def as_whole(values: ndarray) -> ndarray:
     """Return numbers as int64 if all are whole and that is exact, and else as float64."""
     limit = 2**53 if values.dtype.kind == "f" else 2**63
     whole = (values == values.round()).all() and abs(values).max() < limit
@@ -81,9 +81,12 @@ def _units_in(found: dict[Any, Amount | None]) -> bool:
     if any(read and read.unit in units and not read.doubtful for read in found.values()):
         return True
     # A unit follows several numbers. Only in a column of many may it lead, as a currency's code.
-    form = r"[-+(]?\d+ .+" if len(units) > 1 else r"[-+(]?\d.+"
+    form = r"[-+(]?\d+ \S+" if len(units) > 1 else r"[-+(]?\d.+"
     if len(doubtful) > _FEW:
-        form += r"|[A-Z]{3} (0|-?[1-9]\d*)"
+        counted_off = max(read.value for read in found.values() if read) < 3 * len(
+            doubtful
+        )  # Lot 1, Lot 2
+        form += "" if counted_off else r"|\D+ (0|-?[1-9]\d*)"
     elif not all(read or is_gap(cell) for cell, read in found.items()):
         return False
     return len(doubtful) > len(units) and all(re.fullmatch(form, cell) for cell in doubtful)
@@ -102,7 +105,10 @@ def _holds_numbers(
     known = {
         cell: read.value for cell, read in found.items() if read and (units or not read.doubtful)
     }
-    if not np.isfinite([*known.values()]).any():
+    versions = len({*known.values()}) < len(known) and re.match(
+        r"[^\W\d]+ [\d.]+$", str(next(iter(known)))
+    )
+    if versions or not np.isfinite([*known.values()]).any():  # iOS 16.1 is not iOS 16.10.
         return not found
     odd = [cell for cell in found if not (cell in known or is_gap(cell))]
     counts = dict(zip(found, np.bincount(column.codes + 1)[1:], strict=True))
@@ -120,7 +126,7 @@ def _holds_numbers(
 
 def _as_numbers(
     column: Cells, found: dict[Any, Amount | None], lines: pd.Index, notes: list[str]
-) -> tuple[NDArray[Any], str]:
+) -> tuple[ndarray, str]:
     """Return a column's numbers and their unit, given the amount in each cell."""
     name = quoted(column.name)
 
@@ -153,7 +159,8 @@ def _decimal_marks(
 
     Its own cells decide, then other columns that differ from training, and then training.
     """
-    proven, doubtful = {}, {}
+    proven = {}
+    doubtful = {}
     for name, column in columns.items():
         if not isinstance(column, Cells):
             proven[name] = "." if grid.source.frame is None and has_fractions(column) else None
@@ -169,6 +176,8 @@ def _decimal_marks(
                 f"{quoted(cell)} in column {quoted(name)} may have a decimal mark or a thousands "
                 f"separator. Set {option('decimal')} to '.' or ','."
             )
+        if cell and marks[name] and name in trained:
+            grid.notes.append(f"{quoted(cell)} was read with the decimal mark {marks[name]!r}.")
     if "," in marks.values():
         grid.notes.append(f"Commas in numbers are taken as decimal marks. See {option('decimal')}.")
     return marks
@@ -177,7 +186,7 @@ def _decimal_marks(
 class Column(NamedTuple):
     """A column that has its type, with the decimal mark and the unit of any numbers."""
 
-    values: pd.Categorical | NDArray[Any]
+    values: pd.Categorical | ndarray
     mark: str | None = None
     unit: str = ""
 
@@ -189,14 +198,16 @@ def read_columns(
     missing: Collection[str],
     decimal: str | None,
     trained: Mapping[str, str | None],
-    rows: NDArray[np.bool] | slice = slice(None),
+    rows: ndarray | slice = slice(None),
 ) -> dict[str, Column]:
     """Give some rows of columns their types.
 
     Those in ``nominal`` are text. Those in ``trained`` held numbers, with that decimal mark, when a
     model learned from them. The others are told by their cells.
     """
-    lines, found, unsettled = grid.lines[rows], {}, {}
+    lines = grid.lines[rows]
+    found = {}
+    unsettled = {}
     for name, array in grid.columns(names, nominal, "," in (decimal, *trained.values())).items():
         declared = array.dtype == "category" and name not in trained
         if array.dtype.kind in "iuf" and name not in nominal:
@@ -209,7 +220,8 @@ def read_columns(
     marks = dict.fromkeys(names, decimal) if decimal else _decimal_marks(grid, unsettled, trained)
     gaps = [mark.value for mark in map(either, missing) if mark]
     for name, column in unsettled.items():
-        numbers, unit = column, ""
+        numbers = column
+        unit = ""
         if isinstance(column, Cells):
             amounts = {cell: amount(cell, marks[name] or ".") for cell in column.values}
             typed = grid.source.frame is not None
@@ -224,5 +236,7 @@ def read_columns(
                 f"Column {quoted(name)} has an infinite value on row {lines[infinite][0]}. Correct "
                 f"it, or make it a gap with {option('missing')}."
             )
+        if unit.isalpha() and not trained:
+            grid.notes.append(f"Column {quoted(name)} was read as numbers in {unit}.{_AS_TEXT}")
         found[name] = Column(as_whole(numbers), marks[name], unit)
     return {name: found[name] for name in names}

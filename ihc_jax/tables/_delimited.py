@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from ihc_jax.common._words import option
+from ihc_jax.common._checks import option
 from ihc_jax.schema import folded
 from ihc_jax.tables._amounts import is_number
 from ihc_jax.tables._source import (
@@ -19,7 +19,7 @@ from ihc_jax.tables._source import (
     MAX_CELLS,
     PADDING,
     SEP,
-    Rows,
+    Lines,
     Source,
     cells_of,
     check_size,
@@ -37,7 +37,8 @@ _UNSPLIT = re.compile(r'.*[\t;|,"].*|[-\d.]+( +[-\d.]+)+', re.DOTALL)
 def _split(text: str, sep: str) -> Iterator[tuple[int, str]]:
     """Yield each row's line and its joined cells. pandas would fill out a short row in silence."""
     if sep == "\t\t":
-        text, sep = re.sub("\t+", "\t", text), "\t"
+        text = re.sub("\t+", "\t", text)
+        sep = "\t"
     if sep != " " and '"' not in text:
         yield from enumerate(text.replace(sep, SEP).split("\n"), 1)
         return
@@ -70,7 +71,7 @@ def _fitness(text: str, sep: str) -> float:
         return 0
     cells = [cell for row in rows[:60] for cell in row[:50]]
     faults = sum(not is_number(cell) for cell in filter(_UNSPLIT.fullmatch, cells))
-    # Rows of one cell are titles, and count against a separator only if they are the majority.
+    # Lines of one cell are titles, and count against a separator only if they are the majority.
     split = widths.total() if 2 * widths.total() >= len(rows) else len(rows)
     return max(widths.values()) / split + 1 - faults / len(cells)
 
@@ -91,7 +92,8 @@ def _find_separator(text: str, usual: str | None, names: Collection[str]) -> str
 def from_text(text: str, sep: str | None, usual: str | None, names: Collection[str]) -> Source:
     """Split text at ``sep``, or at the separator that fits it best, which may be the ``usual``."""
     if hint := re.match(r'"?sep=(.)"?.*', text, re.IGNORECASE):  # Excel's own first line
-        sep, text = sep or hint[1], text[hint.end() :]
+        sep = sep or hint[1]
+        text = text[hint.end() :]
     sep = {"tab": "\t", "\\t": "\t", "space": " ", None: None}.get(sep, sep)
     if sep is None:
         sep = _find_separator(text, usual, names)
@@ -112,7 +114,7 @@ def from_text(text: str, sep: str | None, usual: str | None, names: Collection[s
     return Source(rows, None, empty, sep=sep, quotes_text=quotes_text)
 
 
-def parse(rows: Rows, gaps: Sequence[str], **options: Any) -> pd.DataFrame:
+def parse(rows: Lines, gaps: Sequence[str], **options: Any) -> pd.DataFrame:
     """Return even rows as columns. pandas makes numbers of those that it can."""
     return pd.read_csv(
         io.BytesIO("\x02".join(rows.values()).encode(errors="replace")),

@@ -12,10 +12,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 from bs4 import UnicodeDammit
 
-from ihc_jax.common import check_integer
-from ihc_jax.common._words import counted, option, quoted
+from ihc_jax.common._checks import check_integer, counted, option, quoted
 from ihc_jax.tables._amounts import as_text, has_fractions, is_measured
-from ihc_jax.tables._arff import from_arff
 from ihc_jax.tables._delimited import from_text, parse
 from ihc_jax.tables._layout import Expected, find_table
 from ihc_jax.tables._source import (
@@ -23,13 +21,13 @@ from ihc_jax.tables._source import (
     MAX_CELLS,
     SEP,
     Dialect,
+    Lines,
     Reading,
-    Rows,
     Source,
     check_size,
     tidy,
 )
-from ihc_jax.tables._typed import from_parquet, from_workbook
+from ihc_jax.tables._typed import from_arff, from_parquet, from_workbook
 
 #: The commonest words for a gap. If pandas knows them, it can read the numbers around them.
 _GAPS = ("NA", "NaN", "nan", "N/A", "NULL")
@@ -122,7 +120,7 @@ class Grid(NamedTuple):
     #: The file's line for each row.
     lines: pd.Index
     #: Any text of the rows of data, and the lines that are not data.
-    rows: Rows
+    rows: Lines
     skipped: set[int]
     #: The marks of a missing value.
     missing: list[str]

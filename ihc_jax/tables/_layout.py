@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ihc_jax.common._words import counted, listed, option, quoted
+from ihc_jax.common._checks import counted, listed, option, quoted
 from ihc_jax.schema import folded
 from ihc_jax.tables._amounts import amount, either, is_gap, is_measured, is_number, mostly_numbers
 from ihc_jax.tables._source import (
@@ -15,7 +15,7 @@ from ihc_jax.tables._source import (
     PADDING,
     SEP,
     Dialect,
-    Rows,
+    Lines,
     Source,
     cells_of,
     check_size,
@@ -129,7 +129,7 @@ def _filled(row: list[str]) -> list[str]:
     return list(filter(None, row))
 
 
-def _even_out(rows: Rows, expected: Expected, quotes_text: bool) -> int:
+def _even_out(rows: Lines, expected: Expected, quotes_text: bool) -> int:
     """Return the table's width, and take the empty cells that trail past it out of the rows."""
     lines = list(rows)
     gaps = Counter(rows[line].count(SEP) for line in lines[:: len(lines) // 2000 + 1])
@@ -229,22 +229,22 @@ def _header_rows(below: list[list[str]], sample: Sample) -> int:
 def _is_remark(row: list[str], sample: Sample, heads_table: bool) -> bool:
     """Tell whether a row is a comment or a title. It may stand right above a table."""
     first, *others = _filled(row)
-    found = sample.evidence(row)
-    short = len(row) < sample.width
+    alike = sample.evidence(row).alike
+    uneven = len(row) != sample.width
     if row[0].partition(" ")[0] == "#":
-        return len(row) != sample.width or not found.alike
+        return uneven or not alike
     # A row may have been cut short, or written with another separator.
-    if found.alike or either(first) or len(re.split("[\t;|,]", first)) == sample.width:
+    if alike or is_number(first) or len(re.split("[\t;|,]", first)) == sample.width:
         return False
     if others:
-        return short and heads_table
-    # With all its separators, a lone cell is data, unless its place shows that it cannot be.
-    return short or heads_table or (found.words > 0 and " " in first)
+        return len(row) < sample.width and (heads_table or first[0] == "#")
+    return uneven or heads_table  # With all its separators, a lone cell is data.
 
 
-def _remarks(rows: Rows, head: str | None, sample: Sample) -> Iterator[int]:
+def _remarks(rows: Lines, head: str | None, sample: Sample) -> Iterator[int]:
     """Yield the lines of repeated headers, titles and comments. Refuse any other uneven row."""
-    names, gaps = head and head.replace(" ", ""), sample.width - 1
+    names = head and head.replace(" ", "")
+    gaps = sample.width - 1
     start = next((line for line, row in rows.items() if head or row.count(SEP) == gaps), 0)
     heads_table = False
     for line, row in reversed(rows.items()):
@@ -265,11 +265,13 @@ def _remarks(rows: Rows, head: str | None, sample: Sample) -> Iterator[int]:
             )
 
 
-def _footer(rows: Rows, sample: Sample, notes: list[str]) -> list[int]:
-    """Return the lines of a last row of sums, and of lone texts below it or below a blank line."""
+def _footer(rows: Lines, sample: Sample, notes: list[str]) -> list[int]:
+    """Return the lines of a last row of sums, and of the lone texts that stand apart at the end."""
     lines = list(rows)
     end = len(lines)
-    while end > 1 and SEP not in (text := rows[lines[end - 1]].strip(PADDING)) and not either(text):
+    while (
+        end > 1 and SEP not in (text := rows[lines[end - 1]].strip(PADDING)) and not is_number(text)
+    ):
         end -= 1
     addends = sample.addends([rows[line] for line in lines[: end - 1]], rows[lines[end - 1]])
     if addends >= _ADDENDS:
@@ -278,8 +280,16 @@ def _footer(rows: Rows, sample: Sample, notes: list[str]) -> list[int]:
             "no line (skip_lines=[] in Python)."
         )
         return lines[end - 1 :]
-    apart = (i for i in range(end, len(lines)) if lines[i] - lines[i - 1] > lines[1] - lines[0])
-    cut = next(apart, len(lines))
+    cut = len(lines)
+    for place in reversed(range(end, len(lines))):
+        found = sample.evidence(cells_of(rows[lines[place]]))
+        if found.old:
+            break
+        # It stands below a blank line, or is a sentence among numbers.
+        if lines[place] - lines[place - 1] > lines[1] - lines[0] or (
+            found.words and " " in rows[lines[place]]
+        ):
+            cut = place
     if doubtful := lines[end - (addends > 1) : cut]:
         notes.append(
             f"Row {doubtful[0]} was read as data. If it is a total or a remark, name it in "
@@ -290,12 +300,12 @@ def _footer(rows: Rows, sample: Sample, notes: list[str]) -> list[int]:
 
 def find_table(
     source: Source,
-    rows: Rows,
+    rows: Lines,
     expected: Expected,
     dialect: Dialect,
     most_columns: int,
     notes: list[str],
-) -> tuple[list[str] | None, Rows, set[int]]:
+) -> tuple[list[str] | None, Lines, set[int]]:
     """Return any header, the rows of data, all of one width, and the lines that were skipped."""
     width = _even_out(rows, expected, source.quotes_text)
     check_size(width - _FEWEST_ROWS, most_columns, "columns")

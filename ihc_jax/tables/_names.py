@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ihc_jax.common._words import listed, quoted
+from ihc_jax.common._checks import listed, quoted
 from ihc_jax.schema import folded
 
 

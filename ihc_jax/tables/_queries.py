@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy import ndarray
 
-from ihc_jax.common._words import counted, listed, quoted
-from ihc_jax.estimators import Expectations
+from ihc_jax.common._checks import counted, listed, quoted
+from ihc_jax.estimators._prepared import Expectations
 from ihc_jax.schema import UNSEEN, finder, folded, meaning
 from ihc_jax.tables._amounts import Percent, either
 from ihc_jax.tables._columns import MAYBE_MISSING, Column, read_columns
@@ -67,14 +67,19 @@ def _find_columns(
     return inputs, label or found[model.target]
 
 
-def _as_known(
-    name: str, column: pd.Categorical, known: Sequence[Any], notes: list[str]
-) -> NDArray[Any]:
+def _as_known(name: str, column: pd.Categorical, known: Sequence[Any], notes: list[str]) -> ndarray:
     """Return text as the model's own categories. Another program may have saved 1 as 1.0."""
-    find, values, unseen = finder(known, f"column {quoted(name)}", any_case=True), {}, []
+    find = finder(known, f"column {quoted(name)}", any_case=True)
+    values = {}
+    unseen = []
     for text in column.categories:
         if (place := find(text)) == UNSEEN and not re.match(r"0\d", text):  # That is a code.
-            place = find(meaning(text.replace(",", ".") if either(text) else text))
+            number = either(text)  # A workbook stores 5% as 0.05, which an older model knows.
+            place = find(
+                round(number.value / 100, 12)
+                if number and number.unit == "%"
+                else meaning(text.replace(",", ".") if number else text)
+            )
         if place != UNSEEN:
             values[text] = known[place]
         elif MAYBE_MISSING.fullmatch(text):
@@ -95,9 +100,7 @@ def _as_known(
     return np.array([*values.values(), None], object)[column.codes]
 
 
-def _in_unit(
-    name: str, column: Column, unit: str, ends: NDArray[Any], notes: list[str]
-) -> NDArray[Any]:
+def _in_unit(name: str, column: Column, unit: str, ends: ndarray, notes: list[str]) -> ndarray:
     """Return numbers in the ``unit`` of training, where they lay between the ``ends``."""
     numbers, _, own = column
     known = numbers[abs(numbers) > 0]
@@ -107,7 +110,9 @@ def _in_unit(
     if {own, unit} == {"%", ""}:
         # A bare number may be 5 or 0.05 for 5%. The training range settles it, if only one fits.
         factors = [
-            f for f in (1, 0.01 if own else 100) if ends[0] <= f * np.median(known) <= ends[1]
+            f
+            for f in (1, 0.01 if own else 100)
+            if ends[0] / 2 <= f * np.median(known) <= ends[1] * 2
         ]
     change = f"Column {quoted(name)} has {own or 'no unit'}, and had {unit or 'none'} in training."
     if len(factors) != 1:
@@ -127,7 +132,9 @@ def read_queries(
     trained = Reading(**json.loads(model.reading or "{}"))
     expected = dict(zip(map(folded, model.names or ()), model.categories, strict=False))
     grid = read_grid(path, dialect, expected, trained)
-    names, notes, lines = list(grid.places), grid.notes, grid.lines
+    names = list(grid.places)
+    notes = grid.notes
+    lines = grid.lines
     inputs, label = _find_columns(grid, model, target and find_column(names, target))
     pairs = zip([*inputs, label], [*model.categories, model.classes], strict=True)
     known = {name: values for name, values in pairs if name and values is not None}
@@ -139,7 +146,8 @@ def read_queries(
     arrays = {name: _as_known(name, columns[name].values, known[name], notes) for name in known}
     for name, ends in zip(inputs, model.ranges, strict=True):
         if name in marks:
-            column, unit = columns[name], trained.units.get(own[name])
+            column = columns[name]
+            unit = trained.units.get(own[name])
             if unit is None and column.unit == "%":
                 # With no record of a unit, a workbook's cell is the value that it stores.
                 shown = Percent in map(type, grid.arrays[grid.places[name]])

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy import ndarray
 
-from ihc_jax.common import check_choice
-from ihc_jax.common._words import counted, listed, option, quoted
+from ihc_jax.common._checks import check_choice, counted, listed, option, quoted
 from ihc_jax.schema import READING, folded, meaning
 from ihc_jax.tables._account import cautions
 from ihc_jax.tables._amounts import either, is_gap, is_number
@@ -27,16 +26,17 @@ _PLAIN = re.compile(r"[-+]?(?!0\d)[\d.,]*\d\.?([eE][-+]?\d+)?")
 _log = logging.getLogger("ihc_jax.tables")
 
 
-def _read_labels(grid: Grid, name: str, nominal: bool) -> tuple[NDArray[Any], NDArray[np.bool]]:
+def _read_labels(grid: Grid, name: str, nominal: bool) -> tuple[ndarray, ndarray]:
     """Return the labels in their own type, and a mark for each row that has one."""
     array = grid.columns([name], [name])[name]
     cells = as_cells(name, array, grid.missing, nominal).values
     # Among numbers or flags, a word such as NA is no class.
-    gaps = [cell for cell in cells if is_gap(cell) and cell != "-"]
+    gaps = [cell for cell in cells if is_gap(cell)]
     kinds = {type(meaning(cell)) for cell in cells if cell not in gaps}
     missing = grid.missing if nominal or str in kinds or not kinds else grid.missing + gaps
     labels = as_category(as_cells(name, array, missing, nominal), grid.notes)
-    values, kept = labels.categories.tolist(), labels.codes >= 0
+    values = labels.categories.tolist()
+    kept = labels.codes >= 0
     if not values:
         raise ValueError(f"The target {quoted(name)} is empty. Choose another column.")
     if len(lines := grid.lines[~kept]):
@@ -75,7 +75,8 @@ def read(
     grid = read_grid(path, dialect, expected, Reading(), *limits)
     grid.note_empty()
     names = list(grid.places)
-    dropped, nominal = find_columns(names, drop), find_columns(names, categorical)
+    dropped = find_columns(names, drop)
+    nominal = find_columns(names, categorical)
     label = y = None
     kept: Any = slice(None)
     if target is not None:

@@ -21,7 +21,7 @@ UNCOMPUTED = "=\ufeff"
 _INVISIBLE = [*map(chr, [*range(9), *range(14, 32)]), "\u200b", "\ufeff"]
 
 #: The rows that are not blank, under their line numbers, each with its cells joined by ``SEP``.
-Rows = dict[int, str]
+Lines = dict[int, str]
 
 
 class Dialect(NamedTuple):
@@ -51,7 +51,7 @@ class Reading(NamedTuple):
 class Source(NamedTuple):
     """A file's rows as text, in which the table has to be found, or its typed cells, or both."""
 
-    rows: Rows
+    rows: Lines
     #: Its index is the lines. Cells of the object type may spell numbers, and categories do not.
     frame: pd.DataFrame | None = None
     #: The lines with no value, each marked if it has cells all the same.

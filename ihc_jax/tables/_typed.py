@@ -1,5 +1,6 @@
-"""Formats whose cells have types: Parquet and workbooks."""
+"""Formats whose cells have types: ARFF, Parquet and workbooks."""
 
+import contextlib
 import datetime
 import decimal
 import importlib
@@ -8,13 +9,13 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ihc_jax.common._words import listed, option, quoted
+from ihc_jax.common._checks import listed, option, quoted
 from ihc_jax.tables._amounts import Percent, as_text
 from ihc_jax.tables._source import (
     MAX_BYTES,
@@ -26,6 +27,111 @@ from ihc_jax.tables._source import (
     check_size,
     tidy,
 )
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+#: Quoted text, a comment or an open quotation to the line's end, a word, or a sign. No match is
+#: ever tried twice.
+_TOKEN = _QUOTED + r"""|[%'"].*|[^\s,{}%]++|\S"""
+#: A file may declare values such as 5% with no quotation marks. There a word's % is no comment.
+_BARE_PERCENT = re.compile(r"""(?im)^\s*@attribute[^{%\n]*\{[^}'"%\n]*%[^}\n]*\}""")
+_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[0-7]{1,3}|[nrt]|(.))")
+
+#: "number", "text", or a nominal attribute's values in their order.
+Type = str | dict[str, None]
+
+
+def _text(token: str) -> str:
+    if token[0] not in "{},'\"":
+        return token
+    if not re.fullmatch(_QUOTED, token):
+        raise ValueError(f"it has a stray {token[0]}")
+    text = _ESCAPE.sub(lambda m: m[1] or m[0].encode().decode("unicode_escape"), token[1:-1])
+    return tidy(text.encode("utf-16", "surrogatepass").decode("utf-16")).strip()  # As in Java
+
+
+def _attribute(tokens: list[str]) -> tuple[str, Type]:
+    """Return an attribute's name, and its type."""
+    if len(tokens) > 2 and tokens[1] == "{" and tokens[-1] == "}":
+        return _text(tokens[0]), dict.fromkeys(_text(t) for t in tokens[2:-1] if t != ",")
+    kind = re.split(r"[\[%]", tokens[1].lower())[0] if len(tokens) > 1 else ""
+    if kind not in ("numeric", "real", "integer", "string", "date"):
+        raise ValueError("its type is not numeric, string, date or a list of values in braces")
+    return _text(tokens[0]), "text" if kind in ("string", "date") else "number"
+
+
+def _row(tokens: list[str], width: int) -> Iterable[tuple[int, str]]:
+    """Return the values that a dense or a sparse row gives, each after its column."""
+    values = [token for token in tokens if token != ","]
+    if values[:1] == ["{"] and values[-1] == "}":
+        places = [int(place) if place.isdecimal() else width for place in values[1:-1:2]]
+        if len(values) != 2 * len(set(places)) + 2 or max(places, default=0) >= width:
+            raise ValueError(f"a sparse row holds pairs of a new index below {width} and a value")
+        return zip(places, values[2::2], strict=True)
+    if len(values) < width:  # Some programs leave a missing value out from between its commas.
+        around = zip([",", *tokens], [*tokens, ","], strict=True)
+        values = [b if b != "," else "?" for a, b in around if b != "," or a == ","]
+    if len(values) != width:
+        raise ValueError(f"it has {len(values)} values, and there are {width} attributes")
+    return enumerate(values)
+
+
+def _value(token: str, name: str, kind: Type) -> float | str:
+    if kind == "number":
+        return np.nan if token == "?" else float(_text(token))
+    value = "" if token == "?" else _text(token)
+    if value and kind != "text" and value not in kind:
+        raise ValueError(f"{quoted(value)} is not among the values of {quoted(name)}")
+    return value
+
+
+def from_arff(text: str, notes: list[str]) -> Source:
+    """Read ARFF. A nominal attribute is a column of categories, whatever it holds."""
+    token = re.compile(_TOKEN.replace("{}%]", "{}]") if _BARE_PERCENT.search(text) else _TOKEN)
+
+    @contextlib.contextmanager
+    def split(number: int, line: str) -> Iterator[list[str]]:
+        """Yield a line's tokens. An error in the block gets the line's number."""
+        try:
+            yield [found for found in token.findall(line) if found[0] != "%"]
+        except ValueError as error:
+            raise ValueError(
+                f"Line {number} of the ARFF file, {quoted(line)}, is not valid: {str(error)[:200]}."
+            ) from error
+
+    stripped = enumerate(map(str.strip, text.split("\n")), 1)
+    lines = (pair for pair in stripped if pair[1][:1] not in "%")
+    next(lines)  # It names the relation.
+    attributes: list[tuple[str, Type]] = []
+    for number, line in lines:
+        with split(number, line) as (keyword, *rest):
+            if keyword.lower() == "@data" and attributes and not rest:
+                break
+            if keyword.lower() == "@attribute":
+                attributes.append(_attribute(rest))
+            elif not keyword.lower().startswith(("@input", "@output")):  # Those are KEEL's.
+                raise ValueError("here belong @attribute lines, and then @data alone")
+    data = dict(lines)
+    weighted = False
+    check_size(len(data) * len(attributes), MAX_CELLS, "cells")
+    # What a sparse row leaves out is 0, or an attribute's first value.
+    zeros = [
+        0.0 if t == "number" else "0" if t == "text" else next(iter(t), "") for _, t in attributes
+    ]
+    columns = [np.full(len(data), zero, float if zero == 0 else object) for zero in zeros]
+    for place, pair in enumerate(data.items()):
+        with split(*pair) as tokens:
+            if tokens[3:] and tokens[-3::2] == ["{", "}"]:
+                weighted = True
+                tokens = tokens[:-3]
+            for i, cell in _row(tokens, len(attributes)):
+                columns[i][place] = _value(cell, *attributes[i])
+    if weighted:
+        notes.append("The file gives its rows weights, which were not used.")
+    typed = (pd.Categorical(c) if c.dtype == object else c for c in columns)
+    frame = pd.DataFrame(dict(enumerate(typed)), list(data))
+    # Only a bare ? is missing, and it has become "".
+    return Source({}, frame.set_axis([name for name, _ in attributes], axis=1), blanks=[""])
+
 
 #: A format with a per cent sign that is not mere text.
 _PERCENT = re.compile(r'("[^"]*"|\\.|[^"\\%])*+%')
@@ -69,7 +175,8 @@ def _typed(column: pd.Series) -> Any:
 
 def from_parquet(raw: bytes) -> Source:
     """Read Parquet. A named index becomes a column."""
-    parquet, arrow = _extra("pyarrow.parquet", "parquet"), _extra("pyarrow", "parquet")
+    parquet = _extra("pyarrow.parquet", "parquet")
+    arrow = _extra("pyarrow", "parquet")
     try:
         file = parquet.ParquetFile(io.BytesIO(raw))
         about = file.metadata
@@ -86,8 +193,10 @@ def from_parquet(raw: bytes) -> Source:
     return Source({}, table.set_axis([as_text(_cell(n)) for n in frame], axis=1), typed_labels=True)
 
 
-def _shown(cell: Any) -> Any:
+def _shown(cell: Any, uncomputed: set[str]) -> Any:
     """Return a worksheet's cell. One that is formatted as 5% is 5, as in a CSV file."""
+    if uncomputed and getattr(cell, "coordinate", None) in uncomputed:
+        return UNCOMPUTED
     value = _cell(cell.value)
     is_percent = type(value) in (int, float) and _PERCENT.match(cell.number_format)
     return Percent(f"{100 * value:.15g}") if is_percent else value
@@ -106,19 +215,21 @@ def _worksheets(raw: bytes, wanted: str | None) -> Iterator[tuple[str, Source]]:
         if page.sheet_state != "visible" and page.title != wanted:
             continue
         page.reset_dimensions()  # Some programs record them wrongly.
-        values, empty, width = {}, {}, 0
-        for line, record in enumerate(page.rows, 1):
-            if (cells := list(map(_shown, record))).count("") < len(cells):
-                values[line], width = cells, max(width, len(cells))
-            else:
-                empty[line] = bool(record) or width == 1
-            check_size(width * len(values), MAX_CELLS, "cells")
-        frame = pd.DataFrame(list(values.values()), list(values), dtype=object)
         # openpyxl tells of formulas and merged cells only in other modes, at many times the cost.
         xml = book.archive.read(parts[page.title]).decode()
-        for line, column in map(openpyxl.utils.coordinate_to_tuple, _UNCOMPUTED.findall(xml)):
-            if line in values:
-                frame.at[line, column - 1] = UNCOMPUTED
+        uncomputed = set(_UNCOMPUTED.findall(xml))
+        values = {}
+        empty = {}
+        width = 0
+        for line, record in enumerate(page.rows, 1):
+            cells = [_shown(cell, uncomputed) for cell in record]
+            if cells.count("") < len(cells):
+                values[line] = cells
+                width = max(width, len(cells))
+            else:
+                empty[line] = True
+            check_size(width * len(values), MAX_CELLS, "cells")
+        frame = pd.DataFrame(list(values.values()), list(values), dtype=object)
         frame = frame.where(frame.notna(), "")
         rows = {line: SEP.join(map(as_text, cells)) for line, *cells in frame.itertuples()}
         for left, top, _, bottom in map(openpyxl.utils.range_boundaries, _MERGED.findall(xml)):

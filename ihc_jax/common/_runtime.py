@@ -1,0 +1,189 @@
+"""What this process may use: its devices, cores and memory, and a progress bar."""
+
+import contextlib
+import functools
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+#: Set while a kernel is traced: whether this version of it is for a GPU or TPU.
+tracing_for_accelerator = jax.make_user_context(None)
+
+
+def platform() -> str:
+    """Return the platform of the default device, such as ``"cpu"``."""
+    device = jax.default_device.value
+    return str(getattr(device, "platform", device) or jax.default_backend())
+
+
+def for_accelerator() -> bool:
+    """Tell whether the code that is being traced is to run on a GPU or TPU."""
+    chosen = tracing_for_accelerator.value
+    return platform() != "cpu" if chosen is None else bool(chosen)
+
+
+def free_axes(mesh: Any = None) -> dict[str, int]:
+    """Return the sizes of the axes of a mesh, or of the ambient one, that are not split by hand."""
+    mesh = jax.sharding.get_abstract_mesh() if mesh is None else mesh
+    return {name: size for name, size in mesh.shape.items() if name not in mesh.manual_axes}
+
+
+@contextlib.contextmanager
+def on_cpu() -> Iterator[None]:
+    """Compute on this host's CPU in the block, unless JAX was told to leave that platform out."""
+    with contextlib.ExitStack() as scopes:
+        if platform() != "cpu":
+            with contextlib.suppress(RuntimeError):
+                scopes.enter_context(jax.default_device(jax.local_devices(backend="cpu")[0]))
+                scopes.enter_context(jax.set_mesh(None))
+        yield
+
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def _numbers(*paths: Path) -> list[int]:
+    """Return the numbers in the kernel's files, or none if one is absent or says "max"."""
+    with contextlib.suppress(OSError, ValueError):
+        return [int(word) for path in paths for word in path.read_text().split()]
+    return []
+
+
+@functools.cache
+def _thread_pools(with_sklearn: bool) -> list[Any]:
+    """Return the native libraries whose limit on threads we follow: OpenMP's, or else BLAS's.
+
+    Finding them is slow. It is done again once scikit-learn, which brings OpenMP, is imported.
+    """
+    found = ThreadpoolController()
+    return found.select(user_api="openmp").lib_controllers or found.lib_controllers
+
+
+@functools.cache
+def _cores() -> int:
+    """Count the cores that the process's affinity and any container's quota allow."""
+    import joblib  # Imported late, to keep small jobs quick to start.
+
+    return int(joblib.cpu_count())
+
+
+def n_workers() -> int:
+    """Count the cores that this process may use, within the limits of threadpoolctl and joblib."""
+    limits = [_cores(), *(pool.num_threads for pool in _thread_pools("sklearn" in sys.modules))]
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limits += [int(outermost)] if outermost.isdecimal() else []
+    return max(1, min(limits))
+
+
+def _host_memory() -> float:
+    """Return the least of the machine's memory, a container's, and what ``ulimit`` has left."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    page = os.sysconf("SC_PAGE_SIZE")
+    limits = [os.sysconf("SC_PHYS_PAGES") * page]
+    limits += _numbers(_CGROUP / "memory.max") + _numbers(_CGROUP / "memory/memory.limit_in_bytes")
+    pages = _numbers(Path("/proc/self/statm")) or [0] * 6
+    for kind, used in (resource.RLIMIT_AS, pages[0]), (resource.RLIMIT_DATA, pages[5]):
+        if (most := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(max(0, most - used * page))
+    return min(limits)
+
+
+def check_memory(needed: int, what: str, cure: str, available: float | None = None) -> None:
+    """Refuse to build ``what`` if it needs more bytes than are ``available``, or than the host has.
+
+    Trying would end in a ``MemoryError`` at best, and at worst in the death of the process.
+    """
+    if needed > 2**26 and needed > (most := available or _host_memory()):
+        raise ValueError(
+            f"{what} would take {needed / 1e9:,.1f} GB to build, and the memory holds "
+            f"{most / 1e9:,.1f} GB. {cure}"
+        )
+
+
+#: The process that first computed. A fork of it inherits this value.
+_first_process = functools.cache(os.getpid)
+
+
+def check_not_forked() -> None:
+    """Refuse to compute in a fork of a process that has done so, as it lacks JAX's threads."""
+    if _first_process() != os.getpid():
+        raise RuntimeError(
+            "This process was forked after JAX had started its threads, so computing would hang. "
+            "Start the workers with multiprocessing.get_context('spawn'), or use joblib."
+        )
+
+
+@contextlib.contextmanager
+def progress_bar(
+    show: bool, total: int, title: str, unit: str, delay: float = 1
+) -> Iterator[Callable[[int], object] | None]:
+    """Yield a function that advances a bar on standard error. It waits ``delay`` seconds."""
+    if not show:
+        yield None
+        return
+    from tqdm import tqdm  # Imported late, to keep small jobs quick to start.
+
+    with tqdm(total=total, desc=title, unit=unit, delay=delay) as bar:
+        yield bar.update
+
+
+def threads_for(work: int) -> int:
+    """Count the threads that repay their start, for about so many differences of coordinates."""
+    wanted = 1 + work // 2**26
+    return min(n_workers(), wanted) if wanted > 1 else 1
+
+
+def job_size(m: int, most: int, threads: int) -> int:
+    """Cut ``m`` queries into jobs of at most ``most``, so that all threads finish together."""
+    most = most // 256 * 256 or most
+    jobs = threads * math.ceil(m / (most * threads))
+    return min(most, 256 * math.ceil(m / (256 * jobs)))
+
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> Iterator[Result]:
+    """Yield ``function(item)`` for the items in order. An error cancels those not yet begun."""
+    # Python starts no pool once the main thread has ended.
+    if min(threads, len(items)) <= 1 or not threading.main_thread().is_alive():
+        yield from map(function, items)
+        return
+    x64 = jax.enable_x64.value
+    device = jax.default_device.value
+    errors = np.geterr()
+
+    def call(item: Item) -> Result:  # These settings do not pass to another thread.
+        with jax.enable_x64(x64), jax.default_device(device), np.errstate(**errors):
+            return function(item)
+
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield from pool.map(call, items)
+    finally:
+        pool.shutdown(wait=False)
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Free one large, untouched block, from which glibc learns to reuse blocks of up to that size.
+
+    Until then it returns each tile to the system, and faulting the next one in costs more than
+    computing it.
+    """
+    np.empty(2**25 - 2**16, np.uint8)

@@ -1,0 +1,1 @@
+"""What is fitted by search or by gradient: folds, calibration, NCA, ensembles and kernels."""

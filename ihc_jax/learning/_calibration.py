@@ -1,0 +1,154 @@
+"""From the classes' scores to probabilities, by how often past predictions were right.
+
+As in Platt's scaling, a logistic regression gives the chance that the winner is right. Its inputs
+are the winner's margin over the next class, and its class's share of the rows. The other classes
+divide what is left by how far they lie behind. The winner always stays the likeliest class.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy import ndarray
+
+from ihc_jax.common._arrays import AnyArray
+from ihc_jax.common._checks import as_scalar
+from ihc_jax.metrics._special import Precomputed
+from ihc_jax.search._neighbours import make_queries
+from ihc_jax.search._reducers import EMPTY, Candidates, Rows
+from ihc_jax.search._search import Index, search
+from ihc_jax.spheres import (
+    Enemies,
+    SphereData,
+    Spheres,
+    decide_and_score,
+    leaving_out,
+    may_limit,
+    nearest_enemies,
+    pruning_bound,
+)
+
+#: The coefficients before any evidence, and how firmly each is held: the intercept, the slopes of
+#: the margin and of the class's share, and the log odds of a winner that a tie rule chose.
+_PRIOR = np.array([0.0, 2.0, 0.0, 0.0])
+_FIRMNESS = np.array([1.0, 0.2, 2.0, 1.0])
+#: However little the margin tells, a wider one counts for this much, so that ranks are kept.
+_LEAST_SLOPE = 0.05
+#: With fewer ties than this to learn from, tied classes are equally likely.
+_FEWEST_TIES = 20
+_NEWTON_STEPS = 50
+#: Margins, in units of the typical one, are clipped here. This also serves for infinity.
+_WIDEST = 1e100
+
+
+class Outcomes(NamedTuple):
+    """Some predictions for rows that the model had not stored."""
+
+    margins: AnyArray  #: By how much the winner's score beat the best of any other class.
+    shares: AnyArray  #: See ``relative_shares``, for the winner's class.
+    right: AnyArray
+
+
+def _inputs(leads: AnyArray, shares: AnyArray) -> AnyArray:
+    clear = leads > 0
+    return np.stack([clear, leads, clear * np.log(shares), ~clear], axis=1)
+
+
+def _logistic(log_odds: AnyArray) -> AnyArray:
+    return np.exp(-np.logaddexp(0, -log_odds))
+
+
+def _leads(margins: AnyArray, unit: float) -> AnyArray:
+    """Put margins on a scale that has no unit, and on which a huge one is not a certainty."""
+    with np.errstate(over="ignore"):
+        return np.log1p(np.minimum(margins.astype(float) / unit, _WIDEST))
+
+
+class Calibration(NamedTuple):
+    """The typical margin, and the coefficients of the regression."""
+
+    unit: float
+    coefficients: AnyArray
+
+    @classmethod
+    def fit(cls, outcomes: Outcomes, default_unit: float) -> Self:
+        """Find the likeliest coefficients. ``default_unit`` serves if no margin is above 0."""
+        margins, shares, right = (array[np.isfinite(outcomes.margins)] for array in outcomes)
+        unit = float(np.quantile(margins[margins > 0], 0.5)) if margins.any() else default_unit
+        inputs = _inputs(_leads(margins, unit), shares.astype(float))
+        targets = (right * len(right) + 0.5) / (len(right) + 1)  # No few rows prove a certainty.
+        coefficients = np.zeros_like(_PRIOR)
+        for _ in range(_NEWTON_STEPS):
+            chances = _logistic(inputs @ coefficients)
+            slope = inputs.T @ (chances - targets) + _FIRMNESS * (coefficients - _PRIOR)
+            curvature = (inputs.T * chances * (1 - chances)) @ inputs + np.diag(_FIRMNESS)
+            step = np.linalg.solve(curvature, slope)
+            coefficients -= step / max(1, np.abs(step).max())
+            if np.abs(step).max() < 1e-9:
+                break
+        coefficients[3] *= (margins == 0).sum() >= _FEWEST_TIES
+        coefficients[1] = max(coefficients[1], _LEAST_SLOPE)
+        return cls(unit, coefficients)
+
+    def probabilities(self, behind: AnyArray, winners: AnyArray, shares: AnyArray) -> AnyArray:
+        """Turn how far each class lies ``behind`` the winner into probabilities.
+
+        ``shares`` are the classes' ``relative_shares``. A class with no sphere is infinitely far.
+        """
+        winner = np.arange(len(behind)), winners
+        leads = np.where(np.isfinite(behind), _leads(behind, self.unit), np.inf)
+        leads[winner] = np.inf
+        margins = np.nan_to_num(leads.min(axis=1), posinf=0)
+        odds = np.exp(-self.coefficients[1] * (leads - margins[:, None])) * np.sqrt(shares)
+        odds[leads == 0] = np.sqrt(shares).max()  # Tied classes are alike.
+        rest = odds.sum(axis=1)
+        odds /= np.where(rest > 0, rest, 1)[:, None]
+
+        log_odds = _inputs(margins, shares[winners].astype(float)) @ self.coefficients
+        with np.errstate(divide="ignore"):
+            level = np.log(odds.max(axis=1))  # At these odds the next class is as likely.
+        log_odds = np.where(margins > 0, log_odds, log_odds + level)
+        log_odds = np.where(rest > 0, np.maximum(log_odds, level + _LEAST_SLOPE * margins), np.inf)
+        odds *= _logistic(-log_odds)[:, None]
+        odds[winner] = _logistic(log_odds)
+        return odds
+
+
+def _decide_left_out(
+    candidates: Candidates, class_counts: AnyArray, *, ties: str
+) -> tuple[tuple[AnyArray, AnyArray], AnyArray]:
+    """Reducer: the class and the margin of a row that is left out."""
+    (winner, scores), limits = decide_and_score(leaving_out(candidates), class_counts, ties=ties)
+    best_two = candidates.xp.sort(scores, axis=0)[:2]
+    return (winner.label, best_two[-1] - best_two[0]), limits
+
+
+def find_left_out(
+    spheres: Spheres, rows: ndarray, gravity: float, ties: str, index: Index | None = None
+) -> tuple[ndarray, ndarray]:
+    """Return the class and the margin that each of these rows would get if it were not stored.
+
+    All arrays are NumPy, and the radii are those of Eq. 1.
+    """
+    centers, labels = spheres[:2]
+    index = index or Index(spheres.metric, centers, labels)
+    some = len(rows) < len(index.rows)
+    limited = index.rows if some else rows  # The spheres that one of the rows may limit
+    if some and not isinstance(spheres.metric, Precomputed):
+        left_out = Index(spheres.metric, centers[rows], labels[rows])
+        limited = limited[may_limit(left_out, spheres)[limited]]
+    radii = Enemies(spheres.radii, np.full_like(labels, EMPTY), spheres.radii.copy())
+    if len(limited):
+        _, radii.enemy[limited], radii.grown[limited] = nearest_enemies(index, limited)
+    pulls = radii.pulls(as_scalar(gravity, "gravity", centers.dtype), spheres.accuracy)
+    asked, groups = make_queries(index, None)
+    return search(
+        index,
+        Rows(centers[rows], asked.groups[rows]),
+        _decide_left_out,
+        pruning_bound(pulls.most(), by_class=True),
+        groups=groups,
+        data=SphereData(pulls, labels, spheres.order),
+        settings=spheres.class_counts,
+        result_size=len(spheres.class_counts),
+        ties=ties,
+    )

@@ -1,0 +1,118 @@
+"""Adding rows to an unbounded memory, and removing rows for good. All arrays are NumPy."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy import ndarray
+
+from ihc_jax import spheres as paper
+from ihc_jax.common._arrays import on_host
+from ihc_jax.common._callables import jit
+from ihc_jax.common._checks import check_defined
+from ihc_jax.common._runtime import on_cpu
+from ihc_jax.metrics._base import Metric, is_builtin
+from ihc_jax.search._reducers import EMPTY, Progress
+from ihc_jax.search._scan import distance_matrix
+from ihc_jax.search._search import Index
+from ihc_jax.spheres import Spheres, find_gaps, may_limit
+from ihc_jax.stream._host import by_arrival, recoded_counts, recoded_labels, room_for
+from ihc_jax.stream._memory import Memory, drop
+from ihc_jax.stream._state import State, indices, init
+
+#: Up to this many new rows, one pass of distances gives both their radii and the old rows'.
+_FEW_ROWS = 8
+
+
+def recode_spheres(old: Spheres, recoding: ndarray, n_classes: int) -> Spheres:
+    """Give class ``c`` the code ``recoding[c]``, among ``n_classes``."""
+    counts = recoded_counts(old.class_counts, recoding, n_classes)
+    return old._replace(labels=recoded_labels(old.labels, recoding), class_counts=counts)
+
+
+def extend(old: Spheres, rows: ndarray, codes: ndarray, progress: Progress | None) -> Spheres:
+    """Add m rows to n, measuring only the pairs that hold a new row."""
+    centers = np.concatenate([old.centers, rows])
+    labels = np.concatenate([old.labels, codes])
+    if len(rows) <= _FEW_ROWS and is_builtin(old.metric) and on_host():
+        distances = distance_matrix(old.metric, rows, centers)
+        gaps = np.where(codes[:, None] != labels, distances, np.inf)
+        check_defined(gaps)
+        old_gaps = gaps.min(axis=0)[: len(old.labels)]
+        new_gaps = gaps.min(axis=1)
+    else:
+        old_gaps = find_gaps(Index(old.metric, rows, codes), old.centers, old.labels)
+        new_gaps = find_gaps(Index(old.metric, centers, labels), rows, codes, progress)
+    radii = np.concatenate([np.minimum(old.radii, paper.radius(old_gaps)), paper.radius(new_gaps)])
+    counts = np.bincount(labels, minlength=len(old.class_counts)).astype(np.int32)
+    order = np.arange(len(labels), dtype=np.int32)
+    return Spheres(centers, labels, radii, np.ones_like(radii), order, counts, old.metric)
+
+
+def as_window(old: Spheres | None, rows: ndarray, n_classes: int, metric: Metric) -> State:
+    """Return a window that holds the ``old`` spheres and has room for ``rows``, to test each."""
+    n = 0 if old is None else len(old.labels)
+    size = max(256, 1 << (n + len(rows) - 1).bit_length())
+    settings: dict[str, Any] = {"metric": metric, "retention": "window", "dtype": rows.dtype}
+    state = jax.tree.map(np.array, init(size, rows.shape[1], room_for(n_classes), **settings))
+    if old is not None:  # No row will leave, so none needs to know its enemy.
+        memory = state.memory
+        newest = slice(size - n, size)
+        memory.columns[:, newest] = old.centers.T
+        memory.labels[newest] = old.labels
+        memory.radii[newest] = old.radii
+        memory.class_sizes[:n_classes] = state.class_counts[:n_classes] = old.class_counts
+    return state
+
+
+def from_window(state: State, n_classes: int) -> Spheres:
+    """Undo ``as_window``, leaving out its empty slots."""
+    padded, positions = by_arrival(state)
+    per_row = (array[: len(positions)].copy() for array in padded[:5])
+    return Spheres._make([*per_row, padded.class_counts[:n_classes], padded.metric])
+
+
+def radii_without(old: Spheres, leaving: ndarray) -> ndarray:
+    """Return the other rows' radii, measuring again only those that a marked row may have set."""
+    centers, labels, radii = (array[~leaving] for array in old[:3])
+    gone = Index(old.metric, old.centers[leaving], old.labels[leaving])
+    bereft = may_limit(gone, old)[~leaving]
+    if bereft.any():
+        staying = Index(old.metric, centers, labels)
+        radii[bereft] = paper.radius(find_gaps(staying, centers[bereft], labels[bereft]))
+    return np.asarray(radii)
+
+
+@jit
+def _emptied(memory: Memory, metric: Metric, leaving: Any) -> Memory:
+    return drop(memory, metric, jnp.array(True), lambda _: leaving)[0]
+
+
+@on_cpu()
+def without_positions(state: State, positions: ndarray) -> State:
+    """Take the rows at these positions out of the memory and the counts."""
+    leaving = np.isin(indices(state), positions)
+    memory = jax.tree.map(np.array, _emptied(state.memory, state.metric, leaving))
+    # Counts that have been halved may be too few to take from.
+    gone = state.memory.class_sizes - memory.class_sizes
+    counts = np.maximum(state.class_counts - gone, memory.class_sizes)
+    return dataclasses.replace(state, memory=memory, class_counts=counts)
+
+
+def with_rows(state: State, rows: ndarray) -> State:
+    """Give the stored rows, from oldest to newest, other values that change no distance."""
+    memory = state.memory
+    columns = np.zeros_like(state.memory.columns)
+    columns[:, np.argsort(memory.order)[len(memory.order) - len(rows) :]] = rows.T
+    return dataclasses.replace(state, memory=memory._replace(columns=columns))
+
+
+def renumbered(state: State, positions: ndarray, seen: int) -> State:
+    """Give the i-th row that a state has seen the i-th of these positions, among so many rows."""
+    old = indices(state)
+    new = np.where(old == EMPTY, 0, positions[old])
+    words = np.array(np.divmod(np.append(new, seen), 2**32)[::-1], np.uint32)
+    memory = state.memory._replace(positions=words[:, :-1].copy())
+    return dataclasses.replace(state, memory=memory, seen=words[:, -1].copy())
