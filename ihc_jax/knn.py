@@ -1,5 +1,7 @@
 """k nearest neighbours: how much each one's vote is worth, and what they say together."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable
@@ -133,7 +135,7 @@ class Settings(NamedTuple):
 class VoteRule(NamedTuple):
     """The choices that shape the compiled code."""
 
-    most: int | None  #: ``depth_for(k)``, or 0 if the k-th distance is not needed.
+    most: int | None  #: ``compiled_k(k)``, or 0 if the k-th distance is not needed.
     everyone: bool  #: Whether all rows vote, and k serves only for the bandwidth.
     weighting: str | None  #: One of ``WEIGHTINGS``, or ``None`` for a user's function.
 
@@ -240,7 +242,7 @@ def _mean_of_targets(
     return (candidates.merged("sum", mean), total), limit
 
 
-def check_count(k: Any, name: str, n: int, leave_out: bool) -> int:
+def check_count(k: object, name: str, n: int, leave_out: bool) -> int:
     """Return a number of neighbours that ``n`` rows can supply."""
     if (k := check_integer(k, name)) > n - leave_out:
         left_out = ", and each leaves itself out" if leave_out else ""
@@ -251,7 +253,7 @@ def check_count(k: Any, name: str, n: int, leave_out: bool) -> int:
 
 
 def vote_settings(
-    k: int | None, n: int, weights: Any, bandwidth: Any, dtype: Any
+    k: int | None, n: int, weights: Any, bandwidth: Any, dtype: np.dtype
 ) -> tuple[Settings, VoteRule]:
     """Check a vote of ``k`` among ``n`` rows, or of all, and put it as the reducers want."""
     function = weighting = None
@@ -270,7 +272,7 @@ def vote_settings(
     return Settings(np.int32(count), width, function), VoteRule(most, k is None, weighting)
 
 
-def check_bandwidth(weights: Any, bandwidth: Any) -> None:
+def check_bandwidth(weights: Any, bandwidth: ArrayLike | None) -> None:
     """Warn of a bandwidth that the weighting does not use."""
     if bandwidth is not None and not (callable(weights) or weights in KERNELS):
         warn_ignored("bandwidth", bandwidth, f"it serves the weights {list(KERNELS)}.")
@@ -369,5 +371,4 @@ def knn_vote(
             _, shares = vote(Index(prepared, rows), asked, voters, choice, counts)
         else:
             shares = np.zeros((0, n_classes), rows.dtype)
-    result: Array = as_result(shares)
-    return result
+    return as_result(shares)

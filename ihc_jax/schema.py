@@ -21,11 +21,12 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from ihc_jax.common._arrays import precision, working_dtype
+from ihc_jax.common._arrays import PyTree, precision, working_dtype
 from ihc_jax.common._checks import (
     as_finite,
     as_labels,
@@ -68,7 +69,7 @@ class Table(NamedTuple):
         return list(map(_column, self.names or range(self.width), self.matrix.T))
 
 
-def _column(name: Any, values: Any) -> Column:
+def _column(name: Any, values: ndarray) -> Column:
     dtype = values.dtype
     if dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {name!r}. Split it into two.")
@@ -100,7 +101,7 @@ def _from_arrow(series: Any) -> Column:
     return column
 
 
-def _names(labels: Any) -> tuple[str, ...] | None:
+def _names(labels: ndarray) -> tuple[str, ...] | None:
     if len(text := {isinstance(label, str) for label in labels}) > 1:
         raise NotNumbersError(
             "Feature names are only supported if all are strings, but X mixes them with others. "
@@ -158,7 +159,7 @@ def _plain(value: Any) -> Category:
     return value if type(value) in (str, int, float, bool) else str(value)
 
 
-def meaning(value: Any) -> Any:
+def meaning(value: object) -> Any:
     """Return what a reader of files may have made of a value: "1.0" is 1, and "TRUE" is True."""
     if isinstance(value, float) and value % 1 > 0 and float(np.float32(value)) == value:
         return float(str(np.float32(value)))  # 0.1 is 0.1 in either precision.
@@ -175,7 +176,7 @@ def meaning(value: Any) -> Any:
     return value.removesuffix(" 00:00:00")
 
 
-def folded(name: Any) -> str:
+def folded(name: object) -> str:
     """Return text without the differences of case, width and spacing that people overlook."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
@@ -190,8 +191,8 @@ def finder(known: Sequence[Any], where: str, *, any_case: bool = False) -> Calla
     by_meaning: dict[Any, list[int]] = {}
     by_letters: dict[str, list[int]] = {}
 
-    def find(value: Any) -> int:
-        # Saved models may spell bytes as Python prints them.
+    def find(value: object) -> int:
+        # Models that were saved in format 1 spell bytes as Python prints them.
         spellings = [_plain(value), *[str(value)] * isinstance(value, bytes)]
         if exact := [places[spelling] for spelling in spellings if spelling in places]:
             return exact[0]
@@ -216,7 +217,7 @@ def finder(known: Sequence[Any], where: str, *, any_case: bool = False) -> Calla
     return find
 
 
-def _distinct(values: Any) -> tuple[ndarray, list[Any]]:
+def _distinct(values: ndarray) -> tuple[ndarray, list[Any]]:
     """Return each value's place among the distinct ones in order of arrival, or -1 if missing."""
     if hasattr(values, "factorize"):
         places, distinct = values.factorize()
@@ -284,7 +285,7 @@ def check_targets(owner: str, y: ndarray | None, n: int) -> None:
         )
 
 
-def read_labels(owner: str, y: Any, n: int) -> ndarray:
+def read_labels(owner: str, y: ArrayLike, n: int) -> ndarray:
     """Return a class label for each of ``n`` rows."""
     labels: Any = None if y is None else as_labels(y)
     check_targets(owner, labels, n)
@@ -309,7 +310,7 @@ def _places(known: ndarray, labels: ndarray) -> ndarray | None:
 
 
 def merge_classes(
-    known: ndarray | None, labels: ndarray, declared: Any = None
+    known: ndarray | None, labels: ndarray, declared: ArrayLike | None = None
 ) -> tuple[ndarray, ndarray]:
     """Return the sorted classes, with any ``known`` or ``declared``, and the labels' codes."""
     declared = list(declared) if isinstance(declared, Set) else declared
@@ -344,7 +345,7 @@ def _joined(first: ndarray, second: ndarray) -> ndarray:
     return np.fromiter([*first, *second], object)
 
 
-def _plain_name(name: Any) -> Any:
+def _plain_name(name: object) -> Any:
     if isinstance(name, tuple):
         return tuple(map(_plain_name, name))
     name = name.item() if isinstance(name, np.number | np.bool) else name
@@ -392,7 +393,7 @@ _COMMON = 3
 READING = "ihc_jax.reading"
 
 
-def _own_dtype(table: Table) -> np.dtype[Any]:
+def _own_dtype(table: Table) -> np.dtype:
     """Return the type that holds all of a table's numeric columns."""
     if table.matrix is not None:
         return table.matrix.dtype
@@ -416,7 +417,7 @@ class Schema:
     names: tuple[str, ...] | None
     #: For each column, ``None`` if it is numeric, or else its categories. A code is a place there.
     categories: tuple[Sequence[Category] | None, ...]
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     takes_categories: bool
     allows_nan: bool
     #: The columns that have had no value yet. Their first values decide their kind.
@@ -489,11 +490,11 @@ class Schema:
             for place, known in enumerate(self.categories)
         ]
 
-    def read(self, X: Any) -> ndarray:
+    def read(self, X: ArrayLike) -> ndarray:
         """Return the rows of a table of queries."""
         return self._encode(self._matching(X), learn=False)[1]
 
-    def extend(self, X: Any, may_widen: bool) -> tuple[Self, ndarray]:
+    def extend(self, X: ArrayLike, may_widen: bool) -> tuple[Self, ndarray]:
         """Return the schema with any new categories in more training rows, and those rows.
 
         If it ``may_widen``, its precision becomes float64 rather than round one of them.
@@ -511,7 +512,9 @@ class Schema:
             schema = dataclasses.replace(schema, undecided=self.undecided - filled)
         return schema, rows
 
-    def label(self, y: Any, n: int, declared: Any = None) -> tuple[Self, ndarray]:
+    def label(
+        self, y: ArrayLike, n: int, declared: ArrayLike | None = None
+    ) -> tuple[Self, ndarray]:
         """Return the schema with any new classes, and the codes of the labels of ``n`` rows."""
         classes, codes = merge_classes(self.classes, read_labels(self.owner, y, n), declared)
         return self if classes is self.classes else dataclasses.replace(
@@ -571,7 +574,7 @@ class Schema:
         with precision(self.dtype):
             return fitted(self.tell(metric), rows, y)
 
-    def _matching(self, X: Any) -> Table:
+    def _matching(self, X: ArrayLike) -> Table:
         """Take a table that has the training table's columns. The words are scikit-learn's."""
         table = as_table(X)
         ours = self.names
@@ -649,13 +652,13 @@ class Memo(dict[Any, Any]):
         return Memo, ()
 
 
-def _twin(estimator: Any, attributes: dict[str, Any]) -> Any:
+def _twin(estimator: BaseEstimator, attributes: dict[str, Any]) -> Any:
     twin = object.__new__(type(estimator))
     twin.__dict__ = attributes
     return twin
 
 
-def read_only(tree: Any) -> Any:
+def read_only(tree: PyTree) -> Any:
     """Lock a pytree's arrays and return it. An edit would change a model, unchecked."""
     for leaf in jax.tree.leaves(tree):
         if isinstance(leaf, np.ndarray):
@@ -663,7 +666,7 @@ def read_only(tree: Any) -> Any:
     return tree
 
 
-def lock_attributes(estimator: Any) -> None:
+def lock_attributes(estimator: BaseEstimator) -> None:
     """Make an estimator's public fitted arrays, and those of its metric, read-only."""
     for name, value in vars(estimator).items():
         if name[-1] == "_" and isinstance(value, np.ndarray | Metric):
@@ -705,7 +708,7 @@ def reads(method: Method) -> Method:
     return cast(Method, read)
 
 
-def adopt(estimator: Any, schema: Schema) -> None:
+def adopt(estimator: BaseEstimator, schema: Schema) -> None:
     """Give an estimator a schema, and the attributes that scikit-learn expects of it."""
     estimator._schema = schema
     estimator.n_features_in_ = schema.width
@@ -717,7 +720,7 @@ def adopt(estimator: Any, schema: Schema) -> None:
 
 
 def schema_for(
-    owner: str, X: Any, dtype: DTypeLike | None, metrics: Sequence[Metric], sort: bool = False
+    owner: str, X: ArrayLike, dtype: DTypeLike | None, metrics: Sequence[Metric], sort: bool = False
 ) -> tuple[Schema, ndarray]:
     """Describe a training table that all these metrics must be able to measure."""
     return Schema.fit(
@@ -734,7 +737,7 @@ def schema_for(
 _GROUP_FOLDS = 10
 
 
-def as_splits(cv: Any, X: Any, y: ndarray, groups: ArrayLike | None) -> list[Split]:
+def as_splits(cv: Any, X: ArrayLike, y: ndarray, groups: ArrayLike | None) -> list[Split]:
     """Return the checked splits of a splitter, a number of folds, or a list of index pairs."""
     advice = "cv must be a splitter, a number of folds, or (train, test) pairs of row indices"
 

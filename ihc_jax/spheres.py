@@ -23,7 +23,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ihc_jax.common._arrays import (
     AnyArray,
@@ -250,7 +250,9 @@ def _decide_and_bound(
     return (winner, candidates.min(scores), lower, limit), limit
 
 
-def _in_precision(spheres: Spheres, gravity: Any, dtype: Any) -> tuple[Spheres, AnyArray]:
+def _in_precision(
+    spheres: Spheres, gravity: ArrayLike, dtype: DTypeLike
+) -> tuple[Spheres, AnyArray]:
     """Return the spheres and the gravity in ``dtype``, as NumPy if they are at hand."""
     kinds = dtype, None, dtype, dtype, None, None
     arrays = [
@@ -487,8 +489,7 @@ def fit_spheres(
         codes, n_classes = as_codes(y, len(centers), n_classes, needs_jax(centers))
         codes = without_absent(codes, where, centers)
         spheres = build_spheres(Index(prepared, centers.copy(), codes), n_classes)
-    result: Spheres = as_result(spheres)
-    return result
+    return as_result(spheres)
 
 
 @contextlib.contextmanager
@@ -585,5 +586,4 @@ def class_scores(
             scores = find_class_scores(spheres, asked, gravity, temperature, points.dtype)
         else:
             scores = np.zeros((0, len(spheres.class_counts)), points.dtype)
-    result: Array = as_result(scores)
-    return result
+    return as_result(scores)

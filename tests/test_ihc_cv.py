@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut
 
 import ihc_jax as ihc
-from ihc_jax.learning import _leave_one_out
+from ihc_jax.learning import _folds
 
 METRICS, GRAVITIES = ["manhattan", "chebyshev"], [0, 1, 2.5]
 
@@ -64,17 +64,17 @@ def test_leave_one_out_skips_no_row_that_matters(rng, monkeypatch, dtype, gravit
     """Short lists in several blocks, or one compiled sweep, with ties and one large sphere."""
     X, y = rng.integers(0, 7, (70, 2)).astype(dtype), rng.integers(0, 3, 70).astype(np.int32)
     X[0] = 12
-    lengths, contenders = [], _leave_one_out._contenders
+    lengths, contenders = [], _folds._contenders
 
     def noted(*arguments):
         kept = contenders(*arguments)
         lengths.extend(kept.visible.sum(axis=0))
         return kept
 
-    monkeypatch.setattr(_leave_one_out, "_contenders", noted)
-    monkeypatch.setattr(_leave_one_out, "_BLOCK", block)
+    monkeypatch.setattr(_folds, "_contenders", noted)
+    monkeypatch.setattr(_folds, "_BLOCK", block)
     if block > len(X):
-        monkeypatch.setattr(_leave_one_out, "_FEW_ROWS", 0)
+        monkeypatch.setattr(_folds, "_FEW_ROWS", 0)
         monkeypatch.setattr("ihc_jax.search._host._FEW_PAIRS", len(X))
     seen = []
     model = search(

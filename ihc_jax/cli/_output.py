@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from ihc_jax import __version__
 from ihc_jax.cli._interrupts import last_step
-from ihc_jax.common._files import Content, write_files
+from ihc_jax.common._runtime import Content, write_files
 from ihc_jax.study._figures import render
 
 #: What a spreadsheet would run. Signs alone, or a sign and a number, it shows as they are.
@@ -27,7 +27,7 @@ _FORMULA = re.compile(r"\s*(?![-+=@/]+\Z|[-+][\d., ]+([eE][-+]?\d+)?%?\Z)[-=+@]"
 def as_csv(table: pd.DataFrame) -> bytes:
     """Write a table in which no text can pass for a formula in a spreadsheet."""
 
-    def defuse(cell: Any) -> Any:
+    def defuse(cell: object) -> Any:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     safe = table.apply(lambda c: c if c.dtype.kind in "biuf" else c.astype(object).map(defuse))

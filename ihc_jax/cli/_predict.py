@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy import ndarray
-from sklearn.base import is_classifier
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import get_tags
 
 from ihc_jax.cli._options import reading_options
@@ -23,9 +24,8 @@ from ihc_jax.estimators._kernel import KernelClassifier
 from ihc_jax.estimators._load import load
 from ihc_jax.estimators._prepared import expectations
 from ihc_jax.study._engine import score
-from ihc_jax.tables._names import Typed
 from ihc_jax.tables._queries import read_queries
-from ihc_jax.tables._source import Dialect
+from ihc_jax.tables._source import Dialect, Typed
 
 #: The rows that are predicted at a time.
 _CHUNK = 8192
@@ -37,7 +37,7 @@ _EXPLAINED = {
 }
 
 
-def _answers(model: Any, X: Any, explain: bool) -> pd.DataFrame:
+def _answers(model: BaseEstimator, X: ArrayLike, explain: bool) -> pd.DataFrame:
     shares = model.predict_proba(X)  # In all our classifiers, its largest entry is the prediction.
     table = pd.DataFrame(shares, columns=[f"probability_{label}" for label in model.classes_])
     table.insert(0, "prediction", model.classes_[shares.argmax(axis=1)])

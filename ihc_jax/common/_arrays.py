@@ -18,6 +18,8 @@ from ihc_jax.common._runtime import check_not_forked, for_accelerator, free_axes
 
 #: A NumPy array on the host, or a JAX array or tracer. Code that takes one serves both.
 AnyArray = Any
+#: Arrays in any nest of tuples, lists and records.
+PyTree = Any
 
 _ON_HOST = (np.ndarray, np.generic, int, float)
 
@@ -29,7 +31,7 @@ def stays_on_device(array: Any) -> bool:
     return not array.is_fully_replicated or next(iter(array.devices())).platform != "cpu"
 
 
-def needs_jax(*trees: Any) -> bool:
+def needs_jax(*trees: PyTree) -> bool:
     """Tell whether values are out of NumPy's reach: under a transformation, or kept on devices."""
     if all(isinstance(tree, _ON_HOST) for tree in trees):  # The common case, and worth sparing.
         return False
@@ -37,17 +39,17 @@ def needs_jax(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) or stays_on_device(leaf) for leaf in leaves)
 
 
-def abstract(*trees: Any) -> bool:
+def abstract(*trees: PyTree) -> bool:
     """Tell whether nothing can be known of these values, nor of what is computed from them."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees)) or staged()
 
 
-def namespace(*trees: Any) -> ModuleType:
+def namespace(*trees: PyTree) -> ModuleType:
     """Return NumPy where values are at hand, since it compiles nothing, and ``jax.numpy`` else."""
     return jnp if needs_jax(*trees) else np
 
 
-def length(tree: Any) -> int:
+def length(tree: PyTree) -> int:
     """Return the size of the first axis, which all arrays in ``tree`` share."""
     return len(jax.tree.leaves(tree)[0])
 
@@ -56,7 +58,7 @@ def round_up(n: int, multiple: int) -> int:
     return -(-n // multiple) * multiple
 
 
-def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> AnyArray:
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> AnyArray:
     """Return an empty array that starts on a cache line, which JAX on a CPU uses without a copy."""
     size = math.prod(shape) * dtype.itemsize
     raw = np.empty(size + 64, np.uint8)
@@ -64,7 +66,7 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> AnyArray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def pad(tree: Any, size: int, fill: float | None = None) -> Any:
+def pad(tree: PyTree, size: int, fill: float | None = None) -> Any:
     """Lengthen the first axis of each array to ``size``, with ``fill`` or else its last row."""
 
     def lengthen(array: AnyArray) -> AnyArray:
@@ -82,13 +84,13 @@ def pad(tree: Any, size: int, fill: float | None = None) -> Any:
     return jax.tree.map(lengthen, tree)
 
 
-def split(tree: Any, size: int, fill: float | None = None) -> Any:
+def split(tree: PyTree, size: int, fill: float | None = None) -> Any:
     """Reshape each array from ``(n, ...)`` to ``(blocks, size, ...)``, padding the last block."""
     padded = pad(tree, round_up(length(tree), size), fill)
     return jax.tree.map(lambda a: a.reshape(len(a) // size, size, *a.shape[1:]), padded)
 
 
-def join(tree: Any, n: int) -> Any:
+def join(tree: PyTree, n: int) -> Any:
     """Undo ``split``, keeping ``n`` rows."""
     return jax.tree.map(lambda a: a.reshape(a.shape[0] * a.shape[1], *a.shape[2:])[:n], tree)
 
@@ -113,7 +115,7 @@ def staged() -> bool:
     return transformed() and needs_jax(jax.device_put(np.float32(0)))
 
 
-def on_host(*trees: Any) -> bool:
+def on_host(*trees: PyTree) -> bool:
     """Tell whether these values are at hand and one CPU device is to work on them."""
     return not (staged() or needs_jax(*trees) or free_axes()) and platform() == "cpu"
 
@@ -160,13 +162,13 @@ def pytree(cls: type[T]) -> type[T]:
     return frozen
 
 
-def parts_of(tree: Any, kind: type) -> list[Any]:
+def parts_of(tree: PyTree, kind: type) -> list[Any]:
     """Return the outermost nodes of one type in a pytree, such as the members of a metric."""
     nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, kind))
     return [node for node in nodes if isinstance(node, kind)]
 
 
-def working_dtype(data: DTypeLike, override: DTypeLike | None) -> np.dtype[Any]:
+def working_dtype(data: DTypeLike, override: DTypeLike | None) -> np.dtype:
     """Return ``override``, else float32 for float32 data or on a TPU, else float64."""
     if override is None:
         short = jnp.issubdtype(np.dtype(data), jnp.floating) and np.dtype(data).itemsize < 8
@@ -195,10 +197,7 @@ def precision(dtype: DTypeLike) -> contextlib.AbstractContextManager[Any]:
     A TPU only imitates float64, with fewer digits than the tie band allows for. The CPU stands in.
     """
     wide = np.dtype(dtype) == np.float64
-    scope: contextlib.AbstractContextManager[Any] = (
-        _float64_on_cpu() if wide and platform() == "tpu" else jax.enable_x64(wide)
-    )
-    return scope
+    return _float64_on_cpu() if wide and platform() == "tpu" else jax.enable_x64(wide)
 
 
 def needs_float64(rows: AnyArray, *others: AnyArray) -> bool:
@@ -220,7 +219,7 @@ def precision_of(rows: AnyArray, *others: AnyArray) -> contextlib.AbstractContex
     return precision(np.float64) if needs_float64(rows, *others) else contextlib.nullcontext()
 
 
-def as_result(tree: Any) -> Any:
+def as_result(tree: PyTree) -> Any:
     """Return a pytree of JAX arrays. Any float64 is NumPy's, if JAX would round it on first use."""
 
     def convert(array: AnyArray) -> AnyArray:

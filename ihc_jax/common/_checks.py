@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy import ndarray
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ihc_jax.common._arrays import (
     AnyArray,
@@ -29,7 +29,7 @@ def option(name: str) -> str:
     return f"--{name.replace('_', '-')} ({name}= in Python)"
 
 
-def quoted(value: Any) -> str:
+def quoted(value: object) -> str:
     """Quote a user's text: short, on one line, and with no character that drives a terminal."""
     text = str(value)
     return repr(text if len(text) <= 40 else text[:37] + "...")
@@ -46,13 +46,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """Tell whether ``value`` is ``None``, a NaN, or one of pandas' markers."""
     pandas = sys.modules.get("pandas")
     return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
 
 
-def as_labels(y: Any, name: str = "y") -> ndarray:
+def as_labels(y: ArrayLike | None, name: str = "y") -> ndarray:
     """Return labels as an array in which different labels differ. None may be missing."""
     labels = np.asarray(y)
     labels = labels.astype(object) if labels.dtype.kind == "T" else labels
@@ -121,7 +121,7 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=level)
 
 
-def warn_ignored(name: str, value: Any, reason: str) -> None:
+def warn_ignored(name: str, value: object, reason: str) -> None:
     """Say that an argument changes nothing, and why."""
     warn(f"{name}={value!r} has no effect: {reason}")
 
@@ -264,7 +264,9 @@ def as_finite(
     )
 
 
-def as_codes(y: Any, n: int, n_classes: int | None, in_place: bool = False) -> tuple[AnyArray, int]:
+def as_codes(
+    y: ArrayLike, n: int, n_classes: int | None, in_place: bool = False
+) -> tuple[AnyArray, int]:
     """Return ``y`` as int32 codes, and the number of classes."""
     codes = as_array(y, "y", in_place)
     if codes.shape != (n,):
@@ -288,7 +290,7 @@ def as_codes(y: Any, n: int, n_classes: int | None, in_place: bool = False) -> t
     return codes.astype(np.int32), n_classes
 
 
-def check_classes(count: Any, name: str) -> int:
+def check_classes(count: object, name: str) -> int:
     """Return a checked number of classes."""
     cure = "Number the classes from 0, with np.unique(y, return_inverse=True)."
     if (count := check_integer(count, name)) > MAX_CLASSES:
@@ -299,14 +301,14 @@ def check_classes(count: Any, name: str) -> int:
     return count
 
 
-def check_integer(value: Any, name: str, minimum: int = 1) -> int:
+def check_integer(value: object, name: str, minimum: int = 1) -> int:
     """Return ``value`` as an ``int`` of at least ``minimum``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be an integer of at least {minimum}, but is {value!r}.")
     return int(value)
 
 
-def check_choice(value: Any, name: str, choices: Sequence[Any]) -> None:
+def check_choice(value: object, name: str, choices: Sequence[Any]) -> None:
     """Refuse a ``value`` that is not among ``choices``."""
     if not (isinstance(value, str | None) and value in choices):
         raise ValueError(f"{name} must be one of {list(choices)}, but is {value!r}.")

@@ -1,5 +1,7 @@
 """Read, verify and encode the bundled data files."""
 
+from __future__ import annotations
+
 import contextlib
 import difflib
 import hashlib

@@ -1,5 +1,7 @@
 """Generated streams whose concept changes."""
 
+from __future__ import annotations
+
 import numbers
 from typing import Any
 

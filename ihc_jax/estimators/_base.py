@@ -1,5 +1,7 @@
 """What the estimators share."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import os
@@ -10,14 +12,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 from ihc_jax.common._checks import as_array, as_labels, as_list
-from ihc_jax.common._files import write_files
+from ihc_jax.common._runtime import write_files
 from ihc_jax.estimators._storage import content
 from ihc_jax.metrics._base import Metric
-from ihc_jax.metrics._resolve import resolve
+from ihc_jax.metrics._resolve import MetricLike, resolve
 from ihc_jax.metrics._special import Precomputed
 from ihc_jax.schema import (
     UNSEEN,
@@ -34,7 +37,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def break_ties(values: ndarray, winners: Any) -> ndarray:
+def break_ties(values: ndarray, winners: ndarray) -> ndarray:
     """Raise each winner's value by a rounding step wherever another class is tied with it."""
     place = np.arange(len(values)), winners
     is_tied = (values >= values[place][:, None]).sum(axis=1) > 1
@@ -42,7 +45,17 @@ def break_ties(values: ndarray, winners: Any) -> ndarray:
     return values
 
 
-def is_precomputed(metric: Any) -> bool:
+def pooled_proba(
+    logits: ndarray, class_sizes: ndarray, band: float, dtype: DTypeLike, sharpness: float = 1
+) -> ndarray:
+    """Return the softmax. Classes within ``band`` of the best are tied, and the largest wins."""
+    best = logits.max(axis=1, keepdims=True)
+    is_tied = logits >= best - band
+    shares = softmax(sharpness * np.where(is_tied, best, logits), axis=1)
+    return break_ties(shares.astype(dtype), np.where(is_tied, class_sizes, -1).argmax(axis=1))
+
+
+def is_precomputed(metric: MetricLike) -> bool:
     return isinstance(metric, Precomputed) or (isinstance(metric, str) and metric == "precomputed")
 
 
@@ -159,7 +172,7 @@ class Classifier(ClassifierMixin, Estimator):
 Columns = dict[str, ndarray]
 
 
-def other_class(labels: ndarray, indices: ndarray, exists: Any, **more: Any) -> Columns:
+def other_class(labels: ndarray, indices: ndarray, exists: ArrayLike, **more: Any) -> Columns:
     """Return the columns on the best row of another class. If none ``exists``, index is -1."""
     return {
         "other_label": labels if np.all(exists) else np.where(exists, labels, np.array(None)),
@@ -168,7 +181,7 @@ def other_class(labels: ndarray, indices: ndarray, exists: Any, **more: Any) -> 
     }
 
 
-def with_names(table: "pd.DataFrame", names: RowNames) -> "pd.DataFrame":
+def with_names(table: pd.DataFrame, names: RowNames) -> pd.DataFrame:
     """Add the names of the training rows whose positions the table has."""
     others = table["other_index"].to_numpy()
     table = table.assign(
@@ -177,7 +190,9 @@ def with_names(table: "pd.DataFrame", names: RowNames) -> "pd.DataFrame":
     return table.assign(other_row_name=table["other_row_name"].where(others >= 0))
 
 
-def explanation(X: Any, columns: Columns, names: RowNames | None, lines: int = 1) -> "pd.DataFrame":
+def explanation(
+    X: ArrayLike, columns: Columns, names: RowNames | None, lines: int = 1
+) -> pd.DataFrame:
     """Return the columns under the index of the queries ``X``, each of which has some ``lines``."""
     import pandas as pd
 
@@ -206,7 +221,7 @@ def with_weight(weights: ndarray | None) -> ndarray | None:
     return None if weights is None or weights.all() else weights > 0
 
 
-def class_weights(given: Any, classes: ndarray, sizes: ndarray) -> ndarray:
+def class_weights(given: object, classes: ndarray, sizes: ndarray) -> ndarray:
     """Return what the parameter ``class_weight`` gives to classes of these sizes."""
     if given is None:
         return np.ones(len(classes))
@@ -231,7 +246,7 @@ def narrowed(labels: ndarray) -> ndarray:
     return np.array(labels.tolist()) if labels.dtype.kind in "US" else labels
 
 
-def as_positions(indices: Any, seen: int) -> ndarray:
+def as_positions(indices: ArrayLike, seen: int) -> ndarray:
     asked = np.asarray(list(indices) if isinstance(indices, Set) else indices)
     if asked.ndim > 1 or (asked.size and asked.dtype.kind not in "iu"):
         raise ValueError(

@@ -1,16 +1,17 @@
 """An ensemble of hypersphere classifiers that measure distance in different ways."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
-from scipy.special import softmax
 
 from ihc_jax.common._arrays import precision
 from ihc_jax.common._checks import as_list, as_scalar, check_choice, check_integer, check_result
-from ihc_jax.estimators._base import Classifier, break_ties
+from ihc_jax.estimators._base import Classifier, pooled_proba
 from ihc_jax.learning._folds import as_gravities
 from ihc_jax.learning._members import fit_sharpness, tune_member, weigh_members
 from ihc_jax.learning._projections import (
@@ -189,16 +190,11 @@ class MetricEnsembleClassifier(Classifier):
         dtype = self.temperatures_.dtype
         pooled = self._pooled(self._schema.read(X))
         # A low temperature magnifies the rounding of distances, so the band is wider than theirs.
-        best = pooled.max(axis=1, keepdims=True)
-        is_tied = pooled >= best - 16 * slack(dtype)
-        winners = np.where(is_tied, np.bincount(self._codes), -1).argmax(axis=1)
-        return break_ties(
-            softmax(self.sharpness_ * np.where(is_tied, best, pooled), axis=1).astype(dtype),
-            winners,
-        )
+        band = 16 * slack(dtype)
+        return pooled_proba(pooled, np.bincount(self._codes), band, dtype, self.sharpness_)
 
     @reads
     def predict(self, X: ArrayLike) -> ndarray:
         """Return the most probable class of each row of ``X``."""
         winners = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[winners])
+        return self.classes_[winners]

@@ -1,5 +1,7 @@
 """The Incremental Hypersphere Classifier as a scikit-learn estimator."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import operator
@@ -94,8 +96,9 @@ def _same(first: Metric, second: Metric) -> bool:
     return len({form, other}) == 1 and all(map(np.array_equal, ours, theirs))
 
 
-#: The most rows that are left out to calibrate, and the fewest arrivals that serve in their place.
+#: The most rows that are left out to calibrate.
 _LEFT_OUT = 512
+#: The fewest arrivals of a stream that serve in their place.
 _FEWEST_RECORDED = 50
 #: About how many arrays of the result's size exist while probabilities are made.
 _PROBABILITY_COPIES = 6
@@ -309,7 +312,7 @@ class IHCClassifier(Classifier):
 
     def _stored(self, field: str) -> ndarray:
         spheres, indices = self._by_arrival()
-        return np.asarray(read_only(np.asarray(getattr(spheres, field))[: len(indices)]))
+        return read_only(np.asarray(getattr(spheres, field))[: len(indices)])
 
     @property
     @reads
@@ -320,7 +323,7 @@ class IHCClassifier(Classifier):
     @reads
     def labels_(self) -> ndarray:
         codes = self._stored("labels")
-        return np.asarray(self.classes_[codes])
+        return self.classes_[codes]
 
     @property
     @reads
@@ -340,8 +343,7 @@ class IHCClassifier(Classifier):
     @property
     @reads
     def metric_(self) -> Metric:
-        metric: Metric = read_only(self._learned.metric)
-        return metric
+        return read_only(self._learned.metric)
 
     def _search(self, find: Callable[..., Any], queries: ndarray) -> Any:
         spheres = self._by_arrival()[0]
@@ -358,13 +360,11 @@ class IHCClassifier(Classifier):
         """Return the class of the sphere with the least score, for each row of ``X``."""
         queries = self._schema.read(X)
         if self._state is None or len(queries) > 1:
-            return np.asarray(self.classes_[self._search(find_winners, queries).label])
+            return self.classes_[self._search(find_winners, queries).label]
         check_choice(self.ties, "ties", TIE_RULES)
         gravity = as_scalar(self.gravity, "gravity", queries.dtype)
         with precision(queries.dtype):
-            return np.asarray(
-                self.classes_[classify_row(self._state, queries[0], gravity, self.ties)]
-            )
+            return self.classes_[classify_row(self._state, queries[0], gravity, self.ties)]
 
     @reads
     def decision_function(self, X: ArrayLike) -> ndarray:
@@ -399,8 +399,7 @@ class IHCClassifier(Classifier):
             radii = self.radii_[np.isfinite(self.radii_) & (self.radii_ > 0)]
             unit = float(np.quantile(radii, 0.5)) if len(radii) else 1.0
             self._memo[key] = Calibration.fit(self._outcomes(), unit)
-        calibration: Calibration = self._memo[key]
-        return calibration
+        return self._memo[key]
 
     def _outcomes(self) -> Outcomes:
         """Return how the model fares on rows that it has not stored."""
@@ -419,7 +418,7 @@ class IHCClassifier(Classifier):
         return Outcomes(margins, shares[winners], winners == spheres.labels[rows])
 
     @reads
-    def explain(self, X: ArrayLike, *, details: bool = False) -> "pd.DataFrame":
+    def explain(self, X: ArrayLike, *, details: bool = False) -> pd.DataFrame:
         """Name the training row behind each prediction.
 
         Parameters
@@ -765,4 +764,4 @@ def _finite_best(scores: ndarray) -> ndarray:
 def _lead(scores: ndarray) -> ndarray:
     """Return how far each class lies behind the best."""
     scores = _finite_best(scores)
-    return np.asarray(scores - scores.min(axis=1, keepdims=True))
+    return scores - scores.min(axis=1, keepdims=True)

@@ -1,5 +1,7 @@
 """The hypersphere classifier, with its metric and gravity chosen by cross-validation."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,8 +18,7 @@ from ihc_jax.common._arrays import precision
 from ihc_jax.common._checks import as_list, check_choice
 from ihc_jax.estimators._base import Classifier
 from ihc_jax.estimators._ihc import IHCClassifier
-from ihc_jax.learning._folds import Split, as_gravities, predict_folds
-from ihc_jax.learning._leave_one_out import predict_left_out
+from ihc_jax.learning._folds import Split, as_gravities, predict_folds, predict_left_out
 from ihc_jax.metrics._base import Metric
 from ihc_jax.metrics._resolve import PAPER_METRICS, MetricLike, resolve_all, uses_p
 from ihc_jax.schema import as_splits, reads, updates
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 Scorer = Callable[[Any, Any, Any], float]
 
 
-def as_scorer(scoring: Any) -> Scorer | None:
+def as_scorer(scoring: object) -> Scorer | None:
     """Return the scorer, or ``None`` for accuracy, which needs none."""
     if not (callable(scoring) or scoring is None or str(scoring) in get_scorer_names()):
         raise ValueError(
@@ -50,7 +51,7 @@ class _Replay(ClassifierMixin, BaseEstimator):
     def classes_(self) -> Any:
         return self.known[0]
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: ArrayLike) -> Any:
         _, asked, answers = self.known
         return answers if X is asked else self.fitted().predict(X)
 
@@ -66,7 +67,7 @@ def replay_scores(
     scorer: Scorer,
     models: Sequence[BaseEstimator],
     answers: ndarray,
-    X: Any,
+    X: ArrayLike,
     y: ndarray,
     split: Split,
 ) -> ndarray:
@@ -261,6 +262,6 @@ class IHCClassifierCV(Classifier):
         """Return :meth:`IHCClassifier.decision_function` of the best candidate."""
         return self._best().decision_function(X)
 
-    def explain(self, X: ArrayLike, *, details: bool = False) -> "pd.DataFrame":
+    def explain(self, X: ArrayLike, *, details: bool = False) -> pd.DataFrame:
         """Return :meth:`IHCClassifier.explain` of the best candidate."""
         return self._best().explain(X, details=details)

@@ -1,12 +1,13 @@
 """The kernel classifier, in which every stored row has a learned vote."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
-from scipy.special import softmax
 from sklearn.utils import Tags
 
 from ihc_jax.common._arrays import precision
@@ -14,10 +15,10 @@ from ihc_jax.common._checks import as_array, check_integer, check_result
 from ihc_jax.estimators._base import (
     Classifier,
     as_weights,
-    break_ties,
     class_weights,
     explanation,
     other_class,
+    pooled_proba,
 )
 from ihc_jax.learning._kernel_model import KernelModel
 from ihc_jax.learning._kernel_training import fit_kernel_model
@@ -153,11 +154,8 @@ class KernelClassifier(Classifier):
             pooled = np.tile(np.log(self._priors), (len(rows), 1))
             pooled[:, self._class_totals > 0] += self._model.log_proba(rows)
         # The votes are large and cancel, so the band is wider than that of the distances.
-        best = pooled.max(axis=1, keepdims=True)
-        is_tied = pooled >= best - max(16 * slack(rows.dtype), 1e-8)
-        winners = np.where(is_tied, self._class_totals, -1).argmax(axis=1)
-        shares = softmax(np.where(is_tied, best, pooled), axis=1)
-        return break_ties(shares.astype(rows.dtype), winners)
+        band = max(16 * slack(rows.dtype), 1e-8)
+        return pooled_proba(pooled, self._class_totals, band, rows.dtype)
 
     @reads
     def predict_proba(self, X: ArrayLike) -> ndarray:
@@ -168,12 +166,12 @@ class KernelClassifier(Classifier):
     def predict(self, X: ArrayLike) -> ndarray:
         """Return the most probable class of each row of ``X``, of shape (n,)."""
         winners = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[winners])
+        return self.classes_[winners]
 
     @reads
     def explain(
         self, X: ArrayLike, k: int = 3, *, details: bool = False, own_class: bool = False
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """Name the ``k`` training rows that weigh most in each prediction.
 
         A score is also a weighted mean of the training labels, whose weights add up to about 1.

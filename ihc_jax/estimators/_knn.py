@@ -1,5 +1,7 @@
 """k nearest neighbours as a scikit-learn classifier and regressor."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -105,7 +107,7 @@ class NeighborsBase(Searcher):
         return vote_settings(k, n - leave_out, self.weights, self.bandwidth, self._schema.dtype)
 
     def _vote(
-        self, X: ArrayLike | None, class_counts: Any = None, shares: bool = True
+        self, X: ArrayLike | None, class_counts: ndarray | None = None, shares: bool = True
     ) -> list[Any]:
         rank = None
         if self.ties != "vote":
@@ -234,7 +236,7 @@ class KNNClassifier(NeighborsBase, Classifier):
         of weight 0 is not stored, and gets the heaviest class.
         """
         winners, _ = self._winners(X, shares=False)
-        return np.asarray(self.classes_[winners])
+        return self.classes_[winners]
 
     @reads
     def predict_proba(self, X: ArrayLike | None) -> ndarray:
@@ -256,7 +258,7 @@ class KNNClassifier(NeighborsBase, Classifier):
         return [column[:, 0] for column in found]
 
     @reads
-    def explain(self, X: ArrayLike, *, details: bool = False) -> "pd.DataFrame":
+    def explain(self, X: ArrayLike, *, details: bool = False) -> pd.DataFrame:
         """Name the nearest training row of the predicted class. ``kneighbors`` names all voters.
 
         Parameters

@@ -96,7 +96,7 @@ def _spheres_attributes(header: Header, arrays: Arrays) -> Header:
 def upgraded(header: Header, arrays: Arrays) -> Header:
     """Return an old header in today's format. Arrays may stand in it as they are."""
 
-    def upgrade(value: Any) -> Any:
+    def upgrade(value: object) -> Any:
         if isinstance(value, list):
             return list(map(upgrade, value))
         if not isinstance(value, dict):

@@ -1,5 +1,7 @@
 """Neighbours with no labels, as arrays and as sparse graphs, in scikit-learn's protocol."""
 
+from __future__ import annotations
+
 import numbers
 from typing import Any, Self
 
@@ -223,7 +225,7 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
         return self.kneighbors_graph(X, k, self.mode)
 
 
-def _radii(radius: Any, m: int, dtype: DTypeLike) -> ndarray:
+def _radii(radius: ArrayLike, m: int, dtype: DTypeLike) -> ndarray:
     real = isinstance(radius, numbers.Real) or np.shape(radius) in ((m,), (1,))
     with np.errstate(over="ignore"):
         radii = np.asarray(radius if real else np.nan, dtype)

@@ -1,12 +1,14 @@
 """The study's preparation of a table, and a classifier that carries it along."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
-from sklearn.base import TransformerMixin, clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -74,14 +76,13 @@ class Preparer(TransformerMixin, Estimator):
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _column_names(X: Any) -> list[Any] | None:
+def _column_names(X: ArrayLike) -> list[Any] | None:
     names = getattr(X, "column_names", getattr(X, "columns", None))
     return None if names is None else list(names)
 
 
 def _classifier_has(method: str) -> Callable[[Method], Method]:
-    mark: Callable[[Method], Method] = available_if(lambda self: hasattr(self._unfitted(), method))
-    return mark
+    return available_if(lambda self: hasattr(self._unfitted(), method))
 
 
 class PreparedClassifier(Classifier):
@@ -134,8 +135,8 @@ class PreparedClassifier(Classifier):
 
     def __init__(
         self,
-        classifier: Any = None,
-        preparer: Any = None,
+        classifier: BaseEstimator | None = None,
+        preparer: BaseEstimator | None = None,
         *,
         columns: Sequence[str] | None = None,
         missing: Sequence[str] | None = None,
@@ -156,7 +157,7 @@ class PreparedClassifier(Classifier):
         return tags
 
     @staticmethod
-    def _select(X: Any, wanted: Sequence[str] | None) -> Any:
+    def _select(X: ArrayLike, wanted: Sequence[str] | None) -> Any:
         if wanted is None or (names := _column_names(X)) is None or names == list(wanted):
             return X
         if lacking := sorted({*wanted} - {*names}, key=list(wanted).index):
@@ -180,7 +181,7 @@ class PreparedClassifier(Classifier):
         self._learn(used, y, None)
         return self
 
-    def _learn(self, X: Any, y: Any, positions: ndarray | None) -> None:
+    def _learn(self, X: ArrayLike, y: ArrayLike, positions: ndarray | None) -> None:
         """Fit everything to the chosen columns of rows that have these positions, or their own."""
         schema, rows = Schema.fit(type(self).__name__, X, sort=True)
         schema, codes = schema.label(y, len(rows))
@@ -235,7 +236,7 @@ class PreparedClassifier(Classifier):
             self._learn(self._schema.as_given(self._rows[stays]), labels, held[stays])
         return self
 
-    def _inputs(self, X: Any) -> Any:
+    def _inputs(self, X: ArrayLike) -> Any:
         used = self._select(X, self._schema.names)
         return used if self.preparer_ is None else self.preparer_.transform(used)
 
@@ -258,7 +259,7 @@ class PreparedClassifier(Classifier):
 
     @_classifier_has("explain")
     @reads
-    def explain(self, X: Any, **options: Any) -> "pd.DataFrame":
+    def explain(self, X: Any, **options: Any) -> pd.DataFrame:
         """Return the classifier's ``explain``, with its options. Distances are of prepared rows."""
         inputs = self._inputs(X)
         table = self.classifier_.explain(inputs, **options)

@@ -1,5 +1,7 @@
 """Instance selection: the rows that a bounded hypersphere classifier chooses to keep."""
 
+from __future__ import annotations
+
 import numbers
 from typing import Any, Self
 

@@ -20,9 +20,8 @@ from numpy import ndarray
 from sklearn.base import BaseEstimator, clone
 
 from ihc_jax import __version__, metrics
-from ihc_jax.common._arrays import precision
-from ihc_jax.common._files import Content
-from ihc_jax.common._runtime import check_memory
+from ihc_jax.common._arrays import PyTree, precision
+from ihc_jax.common._runtime import Content, check_memory
 from ihc_jax.estimators._migration import Arrays, Header, upgraded
 from ihc_jax.learning._kernel_model import (
     Encoding,
@@ -36,7 +35,7 @@ from ihc_jax.learning._members import Member
 from ihc_jax.learning._preparation import Preparation, Scaling
 from ihc_jax.learning._projections import LinearMap, RankMap
 from ihc_jax.metrics._base import Metric
-from ihc_jax.metrics._mixed import Profiles
+from ihc_jax.metrics._fitted import Profiles
 from ihc_jax.metrics._special import OneOf
 from ihc_jax.schema import RowNames, Schema, lock_attributes
 from ihc_jax.search._search import Index
@@ -68,7 +67,7 @@ def writer(header: Header, arrays: Arrays) -> Callable[[BinaryIO], None]:
     return lambda file: np.savez(file, **entries)
 
 
-def require(holds: Any, what: str) -> None:
+def require(holds: object, what: str) -> None:
     if not holds:
         raise ValueError(f"its {what} do not fit the rest")
 
@@ -213,10 +212,10 @@ def as_tuples(value: Any) -> Any:
     return tuple(map(as_tuples, value)) if is_objects or isinstance(value, list) else value
 
 
-def encode(value: Any, arrays: Arrays) -> Any:
+def encode(value: object, arrays: Arrays) -> Any:
     """Return a value as JSON, moving the arrays in it to ``arrays``."""
 
-    def each(items: Any) -> list[Any]:
+    def each(items: PyTree) -> list[Any]:
         return [encode(item, arrays) for item in items]
 
     value = value.item() if isinstance(value, np.generic) else value
@@ -270,7 +269,7 @@ def _readied(record: Any) -> Any:
     return record
 
 
-def decode(value: Any, arrays: Arrays) -> Any:
+def decode(value: object, arrays: Arrays) -> Any:
     """Undo ``encode``."""
     if isinstance(value, list):
         return tuple(decode(item, arrays) for item in value)
@@ -294,7 +293,7 @@ def decode(value: Any, arrays: Arrays) -> Any:
 _FIT_ONLY = ("cv", "scoring", "random_state")
 
 
-def _kind(model: Any) -> Any:
+def _kind(model: BaseEstimator) -> Any:
     """Return the library's class that a model is, or derives from."""
     ours = [kind for kind in type(model).__mro__ if kind.__module__.startswith("ihc_jax.")]
     if not ours:
@@ -317,7 +316,7 @@ def _encode(name: str, value: Any, arrays: Arrays, row_names: bool) -> Any:
         return repr(value)
 
 
-def _describe(model: Any, arrays: Arrays, row_names: bool) -> Header:
+def _describe(model: BaseEstimator, arrays: Arrays, row_names: bool) -> Header:
     """Return the header of a model, fitted or not."""
     kind = f"ihc_jax.{_kind(model).__name__}"
     own = model._to_save()
@@ -340,7 +339,7 @@ def _describe(model: Any, arrays: Arrays, row_names: bool) -> Header:
     }
 
 
-def content(model: Any, row_names: bool) -> Content:
+def content(model: BaseEstimator, row_names: bool) -> Content:
     """Return the content of a fitted model's file."""
     arrays: Arrays = {}
     return writer(_describe(model, arrays, row_names), arrays)

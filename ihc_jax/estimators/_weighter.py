@@ -1,5 +1,7 @@
 """A transformer that weights each feature by how much it helps neighbours to agree."""
 
+from __future__ import annotations
+
 from typing import Self
 
 import numpy as np
@@ -96,7 +98,7 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
     @reads
     def transform(self, X: ArrayLike) -> ndarray:
         """Return ``X * weights_``."""
-        return np.asarray(self._schema.read(X) * self.weights_)
+        return self._schema.read(X) * self.weights_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

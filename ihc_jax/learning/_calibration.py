@@ -48,16 +48,16 @@ class Outcomes(NamedTuple):
     right: AnyArray
 
 
-def _inputs(leads: AnyArray, shares: AnyArray) -> AnyArray:
+def _inputs(leads: ndarray, shares: ndarray) -> ndarray:
     clear = leads > 0
     return np.stack([clear, leads, clear * np.log(shares), ~clear], axis=1)
 
 
-def _logistic(log_odds: AnyArray) -> AnyArray:
+def _logistic(log_odds: ndarray) -> ndarray:
     return np.exp(-np.logaddexp(0, -log_odds))
 
 
-def _leads(margins: AnyArray, unit: float) -> AnyArray:
+def _leads(margins: ndarray, unit: float) -> ndarray:
     """Put margins on a scale that has no unit, and on which a huge one is not a certainty."""
     with np.errstate(over="ignore"):
         return np.log1p(np.minimum(margins.astype(float) / unit, _WIDEST))
@@ -89,7 +89,7 @@ class Calibration(NamedTuple):
         coefficients[1] = max(coefficients[1], _LEAST_SLOPE)
         return cls(unit, coefficients)
 
-    def probabilities(self, behind: AnyArray, winners: AnyArray, shares: AnyArray) -> AnyArray:
+    def probabilities(self, behind: ndarray, winners: ndarray, shares: ndarray) -> ndarray:
         """Turn how far each class lies ``behind`` the winner into probabilities.
 
         ``shares`` are the classes' ``relative_shares``. A class with no sphere is infinitely far.

@@ -149,8 +149,7 @@ def _signed_sums(columns: Array, weights: Array) -> Array:
         weight = weights[row]
         return sums + jnp.where(value > columns, weight, jnp.where(value < columns, -weight, 0))
 
-    sums: Array = lax.fori_loop(0, len(weights), add, jnp.zeros_like(columns))
-    return sums
+    return lax.fori_loop(0, len(weights), add, jnp.zeros_like(columns))
 
 
 def _manhattan_slopes(points: ndarray, weights: ndarray) -> ndarray:
@@ -165,7 +164,7 @@ def _manhattan_slopes(points: ndarray, weights: ndarray) -> ndarray:
 
 
 def _euclidean_slopes(points: ndarray, weights: ndarray) -> ndarray:
-    return np.asarray(weights @ points - weights.sum(axis=1, keepdims=True) * points)
+    return weights @ points - weights.sum(axis=1, keepdims=True) * points
 
 
 def _laplace(distances: ndarray) -> tuple[ndarray, ndarray]:
@@ -248,7 +247,7 @@ def blocks(n: int, width: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n, size))
 
 
-def factor(matrix: ndarray, diagonal: Any) -> ndarray:
+def factor(matrix: ndarray, diagonal: ndarray) -> ndarray:
     """Return the lower Cholesky factor of a symmetric matrix plus a positive diagonal.
 
     Where rounding has left the sum short of positive definite, the diagonal is raised.
@@ -258,16 +257,16 @@ def factor(matrix: ndarray, diagonal: Any) -> ndarray:
         total.flat[:: len(total) + 1] += raised * diagonal
         lower, failed = lapack.dpotrf(total.T, lower=True, overwrite_a=True)
         if not failed:
-            return np.asarray(lower)
+            return lower
     raise FloatingPointError("The kernel has values that are not numbers.")
 
 
 def _inverted(lower: ndarray) -> ndarray:
     """Invert a factor in place."""
-    return np.asarray(lapack.dtrtri(lower, lower=True, overwrite_c=True)[0])
+    return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
 
 
-def inverse(matrix: ndarray, diagonal: Any) -> ndarray:
+def inverse(matrix: ndarray, diagonal: ndarray) -> ndarray:
     """Return the inverse of a symmetric matrix plus a positive diagonal."""
     root = _inverted(factor(matrix, diagonal))
     return root.T @ root
@@ -458,7 +457,7 @@ class Link(NamedTuple):
     def __call__(self, scores: ndarray) -> ndarray:
         """Return the log probabilities, as (rows, classes)."""
         pooled = np.tensordot(self.slopes, _terms(scores), 2) + self.offsets
-        return np.asarray(log_softmax(pooled, axis=1))
+        return log_softmax(pooled, axis=1)
 
 
 class KernelModel(NamedTuple):

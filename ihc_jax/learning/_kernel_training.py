@@ -121,7 +121,7 @@ def _discriminant_axes(inputs: ndarray, labels: ndarray) -> ndarray:
     for label in np.unique(labels):
         means[labels == label] = inputs[labels == label].mean(axis=0)
     between, within = (a.T @ a / n for a in (means - inputs.mean(axis=0), inputs - means))
-    return np.asarray(eigh(between + 1e-6 * np.eye(width), within + _SHRINKAGE * np.eye(width))[1])
+    return eigh(between + 1e-6 * np.eye(width), within + _SHRINKAGE * np.eye(width))[1]
 
 
 def _shrunk(estimates: ndarray, precisions: ndarray, columns: ndarray, kind: Kind) -> ndarray:
@@ -133,7 +133,7 @@ def _shrunk(estimates: ndarray, precisions: ndarray, columns: ndarray, kind: Kin
     column = 1 / (1 / total + of_column)
     overall = column @ means / (column.sum() + 1 / of_all)
     common = (overall + of_column * column * (means - overall))[columns]
-    return np.asarray(common + of_piece * piece * (estimates - common))
+    return common + of_piece * piece * (estimates - common)
 
 
 def learn_projection(
@@ -226,7 +226,7 @@ def _each(function: Callable[..., Any], jobs: list[Any], small: bool) -> list[An
 
 
 def _fit_all(
-    names: list[str], data: Distinct, encoding: Encoding, learners: list[Any], centers: Any
+    names: list[str], data: Distinct, encoding: Encoding, learners: list[Any], centers: ndarray
 ) -> list[tuple[RidgeVote | SphereVote, ndarray]]:
     """Return a fit and its cases' leave-one-out scores, for each kind and each set of learners."""
 
@@ -255,7 +255,7 @@ def _column_weights(fits: list[Any], sources: ndarray, width: int) -> ndarray:
     """Return each column's mean share of the variance of the mapped centres."""
     spreads = np.array([np.bincount(sources, f.centers.var(0, dtype=float), width) for f in fits])
     totals = spreads.sum(axis=1, keepdims=True)
-    return np.asarray(np.mean(spreads / np.where(totals > 0, totals, 1), axis=0))
+    return np.mean(spreads / np.where(totals > 0, totals, 1), axis=0)
 
 
 def fit_kernel_model(

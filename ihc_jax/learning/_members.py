@@ -34,7 +34,7 @@ _LEAST_SHARPNESS = 0.05
 _MOST_SHARES = 2**22
 
 
-def _shares(scores: AnyArray, temperature: AnyArray) -> AnyArray:
+def _shares(scores: ndarray, temperature: ndarray) -> ndarray:
     """Turn the classes' soft minima, along the last axis, into their shares of the vote."""
     largest = np.finfo(scores.dtype).max
     scores = scores.clip(-largest, largest)
@@ -65,7 +65,7 @@ class Member(NamedTuple):
     #: The spheres' rows, which it keeps on any device that has searched them.
     stored: Index
 
-    def log_probability(self, queries: AnyArray) -> ndarray:
+    def log_probability(self, queries: ndarray) -> ndarray:
         """Return the logarithm of each class's share of the vote, for each query."""
         spheres, gravity, temperature, stored = self
         scores = find_class_scores(spheres, queries, gravity, temperature, queries.dtype, stored)
@@ -74,7 +74,7 @@ class Member(NamedTuple):
 
 def tune_member(
     metric: Metric,
-    rows: AnyArray,
+    rows: ndarray,
     codes: ndarray,
     gravities: ndarray,
     asked: ndarray,
@@ -148,7 +148,7 @@ def weigh_members(log_probabilities: list[ndarray], codes: ndarray) -> ndarray:
     # The lower bound keeps the members' say when leaving a row out only misleads, as in tiny sets.
     even = np.full(len(log_probabilities), 1 / len(log_probabilities))
     bounds = [(weight / 100, None) for weight in even]
-    return np.asarray(minimize(objective, even, jac=True, method="L-BFGS-B", bounds=bounds).x)
+    return minimize(objective, even, jac=True, method="L-BFGS-B", bounds=bounds).x
 
 
 def fit_sharpness(logits: ndarray, codes: ndarray) -> float:

@@ -189,7 +189,7 @@ def ledoit_wolf(centred: ndarray) -> ndarray:
     target = np.eye(width) * np.trace(covariance) / width
     noise = (np.mean(np.sum(centred**2, axis=1) ** 2) - np.sum(covariance**2)) / n
     gap = np.sum((covariance - target) ** 2)
-    return np.asarray(covariance + (min(noise / gap, 1) if gap > 0 else 0) * (target - covariance))
+    return covariance + (min(noise / gap, 1) if gap > 0 else 0) * (target - covariance)
 
 
 def _whitened(rows: ndarray, codes: ndarray, _: int | None) -> tuple[LearnedMap, Metric]:

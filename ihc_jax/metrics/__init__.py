@@ -1,7 +1,7 @@
 """Distances. Wherever ``metric=`` is taken, it may be a name, a metric object or a JAX function."""
 
 from ihc_jax.metrics._base import Metric
-from ihc_jax.metrics._mixed import HEOM, HVDM, VDM, Gower
+from ihc_jax.metrics._fitted import HEOM, HVDM, VDM, Gower, Mahalanobis, SEuclidean
 from ihc_jax.metrics._others import (
     BrayCurtis,
     Correlation,
@@ -16,7 +16,6 @@ from ihc_jax.metrics._others import (
 from ihc_jax.metrics._paper import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
 from ihc_jax.metrics._resolve import NAMES, MetricLike, WeightedSum, resolve
 from ihc_jax.metrics._special import Precomputed
-from ihc_jax.metrics._standardised import Mahalanobis, SEuclidean
 
 __all__ = [
     "HEOM",

@@ -1,5 +1,7 @@
 """What every metric is: a pytree that measures pairs of rows."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -12,6 +14,7 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
+from numpy.typing import DTypeLike
 
 from ihc_jax.common._arrays import AnyArray, as_result, needs_jax, precision_of, pytree
 from ihc_jax.common._callables import Frozen, check_traceable, freeze, jit
@@ -54,11 +57,11 @@ def by_measuring(measure: Partial, sample: AnyArray) -> LowerBound:
     )
 
 
-def _distance(metric: Any, x: Array, y: Array) -> Array:
+def _distance(metric: Metric, x: Array, y: Array) -> Array:
     return jnp.asarray(metric.distance(x, y)).astype(x.dtype)
 
 
-def pair_distance(metric: Any, x: Array, y: Array) -> Array:
+def pair_distance(metric: Metric, x: Array, y: Array) -> Array:
     """Return ``metric.distance``, with a slope of 0 between equal rows at distance 0.
 
     A root has none there. Every row meets itself, if only to be left out, and one NaN would spoil
@@ -102,22 +105,22 @@ def check_own(ready: Any, given: Any, n_features: int, dtype: Any) -> None:
         check(jax.eval_shape(_measure_pair, ready, vector, vector).shape)
 
 
-def _measure_pair(metric: Any, x: Array, y: Array) -> Array:
+def _measure_pair(metric: Metric, x: Array, y: Array) -> Array:
     return metric._measure(Pair(x, y))
 
 
-def _bounds(metric: Any, first: Array, second: Array) -> Array:
+def _bounds(metric: Metric, first: Array, second: Array) -> Array:
     bounds = Tile(first, second).apply(metric.lower_bound).astype(first.dtype)
     return jnp.where(jnp.isnan(bounds), 0, bounds)
 
 
 @jit
-def _sampled(metric: Any, sample: Array) -> tuple[Array, Array]:
+def _sampled(metric: Metric, sample: Array) -> tuple[Array, Array]:
     distances = metric._measure(Tile(sample.T, sample))
     return _bounds(metric, sample.T, sample), jnp.minimum(distances, distances.T)
 
 
-def own_bound(metric: Any, sample: AnyArray) -> LowerBound:
+def own_bound(metric: Metric, sample: AnyArray) -> LowerBound:
     """Return a user's ``lower_bound`` less its rounding errors, having tried it on the sample."""
     unit = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
     if not needs_jax(sample, metric):
@@ -185,7 +188,7 @@ class Metric:
             if "distance" in vars(cls) and "lower_bound" not in vars(cls):
                 cls.lower_bound = Metric.lower_bound  # type: ignore[method-assign]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise dataclasses.FrozenInstanceError(
             f"A metric cannot change. Make another: dataclasses.replace(metric, {name}=...)."
         )
@@ -222,8 +225,7 @@ class Metric:
         with precision_of(*rows.values()):
             a, b = as_matrices(rows, allow_nan=allow_nan)
             distance = formula(Pair(jnp.asarray(a[0]), jnp.asarray(b[0])))
-        result: Array = as_result(distance)
-        return result
+        return as_result(distance)
 
     def distance(self, x: Array, y: Array) -> Array:
         """Return the distance from a query ``x`` to a stored row ``y``, as a scalar.
@@ -303,11 +305,11 @@ class Metric:
                 f"ihc_jax.metrics.{name}(...).fit(X, y), or use an estimator's fit, which fits it."
             )
 
-    def _ready(self, n_features: int, dtype: Any) -> Self:
+    def _ready(self, n_features: int, dtype: DTypeLike) -> Self:
         """Return the metric, checked, with its own copy of its real parameters in ``dtype``."""
         self._require_fitted()
 
-        def cast(leaf: Any) -> AnyArray:
+        def cast(leaf: object) -> AnyArray:
             if isinstance(leaf, Frozen):
                 return leaf
             if isinstance(leaf, str) or callable(leaf):
@@ -334,7 +336,7 @@ class Metric:
             return None if type(self).lower_bound is Metric.lower_bound else own_bound(self, sample)
         return by_measuring(Partial(type(self)._measure, self), sample)
 
-    def _one_pass(self, *arrays: AnyArray) -> "Metric | None":
+    def _one_pass(self, *arrays: AnyArray) -> Metric | None:
         """Return a metric that gives these rows the same distances in one cheap pass, if any."""
         return None
 
@@ -364,7 +366,7 @@ class Weighted(Metric):
             if isinstance(given, list | tuple) or hasattr(given, "to_numpy"):
                 object.__setattr__(self, name, as_array(given, name))
 
-    def _ready(self, n_features: int, dtype: Any) -> Self:
+    def _ready(self, n_features: int, dtype: DTypeLike) -> Self:
         real = {name: as_array(a, name).astype(dtype) for name, a in self._factors().items()}
         return Metric._ready(dataclasses.replace(self, **real) if real else self, n_features, dtype)
 
@@ -389,7 +391,7 @@ class Function(Metric):
     def distance(self, x: Array, y: Array) -> Array:
         return self.function(x, y)
 
-    def _ready(self, n_features: int, dtype: Any) -> Any:
+    def _ready(self, n_features: int, dtype: DTypeLike) -> Any:
         vector = jax.ShapeDtypeStruct((n_features,), dtype)
         if isinstance(function := self.function, Frozen):
             if function.takes(vector, vector):
@@ -408,7 +410,7 @@ class _Ready(Function):
 def is_builtin(metric: Any) -> bool:
     """Tell whether each metric in a pytree gives a pair one distance. A user's formula may not."""
 
-    def own(part: Any) -> bool:
+    def own(part: object) -> bool:
         return isinstance(part, Metric) and part._own
 
     return not any(map(own, jax.tree.leaves(metric, is_leaf=own)))

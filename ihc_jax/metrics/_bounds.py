@@ -71,8 +71,9 @@ def root_of_weights(weights: AnyArray | None, p: float) -> AnyArray | None:
 Code = tuple[AnyArray, AnyArray]
 
 
+#: The rounding step and the least normal number of float32.
 _EPS = 2.0**-23
-_TINY = 2.0**-126  # Of float32.
+_TINY = 2.0**-126
 
 
 def _middle(sample: AnyArray) -> AnyArray:

@@ -6,6 +6,8 @@ them. The weights, the guard against overflow and the lower bounds come from the
 ``Metric`` and write ``distance``.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import math
 import numbers
@@ -13,6 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 from jax import Array
+from numpy.typing import DTypeLike
 
 from ihc_jax.common._arrays import AnyArray, needs_jax
 from ihc_jax.metrics._base import LowerBound
@@ -118,7 +121,7 @@ class Minkowski(Norm):
                 raise ValueError(f"p must be a positive number or infinity, but is {self.p!r}.")
             vars(self)["p"] = float(p) if real else np.array(p)  # Several are for jax.vmap.
 
-    def _ready(self, n_features: int, dtype: Any) -> Self:
+    def _ready(self, n_features: int, dtype: DTypeLike) -> Self:
         if np.shape(self.p) != ():
             raise ValueError(f"p must be one number, but has shape {np.shape(self.p)}.")
         checked = dataclasses.replace(self)

@@ -1,5 +1,7 @@
 """The one place where a name, an object or a function becomes a metric."""
 
+from __future__ import annotations
+
 import dataclasses
 import difflib
 import functools
@@ -11,11 +13,22 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
+from numpy.typing import DTypeLike
 
 from ihc_jax.common._arrays import AnyArray, namespace, needs_jax, parts_of
 from ihc_jax.common._checks import warn_ignored
 from ihc_jax.metrics._base import Function, LowerBound, Metric, Weighted, is_builtin
-from ihc_jax.metrics._mixed import HEOM, HVDM, VDM, ClassConditional, Gower, Heterogeneous
+from ihc_jax.metrics._fitted import (
+    HEOM,
+    HVDM,
+    VDM,
+    ClassConditional,
+    Gower,
+    Heterogeneous,
+    Mahalanobis,
+    Scaled,
+    SEuclidean,
+)
 from ihc_jax.metrics._others import (
     BrayCurtis,
     Correlation,
@@ -30,7 +43,6 @@ from ihc_jax.metrics._others import (
 from ihc_jax.metrics._pairs import Pairs
 from ihc_jax.metrics._paper import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
 from ihc_jax.metrics._special import Precomputed, check_alone
-from ihc_jax.metrics._standardised import Mahalanobis, Scaled, SEuclidean
 
 
 class WeightedSum(Weighted):
@@ -84,7 +96,7 @@ class WeightedSum(Weighted):
     def _for_table(self, categorical: Sequence[int], names: Sequence[str]) -> Self:
         return self._of(metric._for_table(categorical, names) for metric in self.metrics)
 
-    def _ready(self, n_features: int, dtype: Any) -> Self:
+    def _ready(self, n_features: int, dtype: DTypeLike) -> Self:
         members = self._of(metric._ready(n_features, dtype) for metric in self.metrics)
         return Weighted._ready(members, n_features, dtype)
 

@@ -1,11 +1,14 @@
 """Metrics that stand for others: a given matrix of distances, and a choice among several."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array, lax
+from numpy.typing import DTypeLike
 
 from ihc_jax.common._arrays import AnyArray, needs_jax
 from ihc_jax.metrics._base import Metric
@@ -71,7 +74,7 @@ class OneOf(Metric):
     def _measure(self, pairs: Pairs) -> Array:
         return lax.switch(self.which, [member._measure for member in self.members], pairs)
 
-    def _ready(self, n_features: int, dtype: Any) -> Any:
+    def _ready(self, n_features: int, dtype: DTypeLike) -> Any:
         return OneOf([member._ready(n_features, dtype) for member in self.members], self.which)
 
     def _lower_bound(self, sample: AnyArray) -> None:

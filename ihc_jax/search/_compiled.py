@@ -19,6 +19,7 @@ from jax import Array, lax
 
 from ihc_jax.common._arrays import (
     AnyArray,
+    PyTree,
     abstract,
     divide,
     join,
@@ -413,7 +414,7 @@ def _redo(
     m = len(failed)
     (order,) = jnp.nonzero(failed, size=m, fill_value=m)
 
-    def pick(tree: Any, chosen: Array) -> Any:
+    def pick(tree: PyTree, chosen: Array) -> Any:
         return jax.tree.map(lambda a: a[jnp.where(chosen < m, chosen, chosen[0] % m)], tree)
 
     def replaced(chosen: Array, new: Any) -> Any:
@@ -454,7 +455,7 @@ def sweep(
     Parameters
     ----------
     metric
-        Ready for these rows: see ``metrics.ready``.
+        Ready for these rows: see ``Metric._ready``.
     rows
         The stored rows, padding last, with a group for each.
     queries
@@ -500,7 +501,7 @@ def compiled_k(k: int) -> int | None:
 
 
 def _swept(
-    shared: Any, queries: Rows, tiling: Tiling, *, reduce: Reducer, k: int | None, static: Static
+    shared: PyTree, queries: Rows, tiling: Tiling, *, reduce: Reducer, k: int | None, static: Static
 ) -> Any:
     """Kernel: each query's result, its limit and its least distance."""
     (metric, settings), (rows, pull) = shared

@@ -17,6 +17,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from ihc_jax.common._arrays import (
     AnyArray,
+    PyTree,
     abstract,
     join,
     length,
@@ -66,7 +67,7 @@ def bucket(n: int) -> int:
     return round_up(n, power // (1 if n <= 1024 else 4 if n <= 2**16 else 16))
 
 
-def map_blocks(function: Callable[[Any], Any], tree: Any, size: int) -> Any:
+def map_blocks(function: Callable[[Any], Any], tree: PyTree, size: int) -> Any:
     """Apply ``function`` to one block of rows after another, and join its results.
 
     A gradient recomputes each block in turn, so that it too needs only one block's memory.
@@ -99,7 +100,9 @@ class Shares(NamedTuple):
     def spec(self, split: bool) -> PartitionSpec:
         return PartitionSpec(self.axes) if split else PartitionSpec()
 
-    def run(self, function: Callable[..., Any], whole: Any, split: Any, split_result: bool) -> Any:
+    def run(
+        self, function: Callable[..., Any], whole: PyTree, split: Any, split_result: bool
+    ) -> Any:
         """Trace ``function(whole, share)`` for each device, with its own share of ``split``."""
         mesh = self.mesh.abstract_mesh
         specs = (self.spec(False), self.spec(True))
@@ -146,12 +149,11 @@ def is_share() -> bool:
 
 def gathered(part: Array) -> Array:
     """Join what each share has along the first axis."""
-    joined: Array = lax.all_gather(part, _row_axes.value, tiled=True) if is_share() else part
-    return joined
+    return lax.all_gather(part, _row_axes.value, tiled=True) if is_share() else part
 
 
 def on_shares(
-    kernel: Callable[[Any, Any], Any], shares: Shares, result: str, shared: Any, items: Any
+    kernel: Callable[[Any, Any], Any], shares: Shares, result: str, shared: PyTree, items: PyTree
 ) -> Any:
     """Trace a kernel whose ``shared`` is a pair: what every device needs, and the rows to split.
 
@@ -168,8 +170,8 @@ def on_shares(
         with _row_axes(shares.axes):
             return kernel((given[0], rows), given[1])
 
-    def with_own_items(whole: Any, own: Any) -> Any:
-        def gather(tree: Any) -> Any:
+    def with_own_items(whole: PyTree, own: Any) -> Any:
+        def gather(tree: PyTree) -> Any:
             return jax.tree.map(lambda a: lax.all_gather(a, shares.axes, tiled=True), tree)
 
         def block(mine: Any) -> Any:
@@ -244,12 +246,12 @@ def _run(
     static: Static,
     tiling: Tiling | None,
     layout: Layout | None,
-    shared: Any,
-    items: Any,
+    shared: PyTree,
+    items: PyTree,
 ) -> Any:
     """Trace the kernel. Devices share its stored rows or else, under a mesh, its items."""
 
-    def local(shared: Any, items: Any) -> Any:
+    def local(shared: PyTree, items: PyTree) -> Any:
         def tiled(tiling: Tiling) -> Any:
             with tracing_for_accelerator(tiling is ACCELERATOR):
                 return kernel(shared, items, tiling, **dict(static))
@@ -268,7 +270,7 @@ def _run(
     devices = math.prod(axes.values())
     share = round_up(n, devices) // devices
 
-    def one_device(shared: Any, items: Any) -> Any:
+    def one_device(shared: PyTree, items: PyTree) -> Any:
         start = lax.axis_index(names) * share
         padded = pad(items, share * devices)
         mine = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, start, share), padded)
@@ -294,13 +296,13 @@ def usable_threads() -> int:
 
 
 def in_one_piece(
-    kernel: Kernel, shared: Any, items: Any, layout: Layout | None = None, **static: Hashable
+    kernel: Kernel, shared: PyTree, items: PyTree, layout: Layout | None = None, **static: Hashable
 ) -> Any:
     """Run ``kernel`` as one JAX computation, whose result stays on its device."""
     return _compiled()(kernel, tuple(static.items()), None, layout, shared, items)
 
 
-def _for_accelerator(tree: Any) -> bool:
+def _for_accelerator(tree: PyTree) -> bool:
     """Tell whether work goes to an accelerator: by where any arrays lie, or else by default."""
     devices = (d for leaf in jax.tree.leaves(tree) if stays_on_device(leaf) for d in leaf.devices())
     return next((device.platform for device in devices), platform()) != "cpu"
@@ -318,7 +320,7 @@ def destination(shares: Shares | None = None) -> Any:
     return jax.device_put(np.float32(0)).sharding
 
 
-def place(tree: Any, shares: Shares | None = None) -> Any:
+def place(tree: PyTree, shares: Shares | None = None) -> Any:
     """Send a pytree's arrays to their ``destination``, unless they are on devices already."""
     sharding = destination(shares)
 
@@ -335,8 +337,8 @@ def place(tree: Any, shares: Shares | None = None) -> Any:
 
 def dispatch(
     kernel: Kernel,
-    shared: Any,
-    items: Any,
+    shared: PyTree,
+    items: PyTree,
     *,
     chunks: tuple[int, ...] = CHUNKS,
     progress: Progress | None = None,

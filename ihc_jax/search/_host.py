@@ -17,7 +17,6 @@ import numpy as np
 from numpy import ndarray
 
 from ihc_jax.common._arrays import (
-    AnyArray,
     split,
 )
 from ihc_jax.common._checks import check_defined
@@ -60,8 +59,8 @@ _BATCH = 2**13
 
 
 def _scatter(
-    combine: np.ufunc, start: Any, values: AnyArray, labels: AnyArray, n_classes: int
-) -> AnyArray:
+    combine: np.ufunc, start: float, values: ndarray, labels: ndarray, n_classes: int
+) -> ndarray:
     m = values.shape[1]
     found = np.full(n_classes * m, start, values.dtype)
     if labels.strides[1] == 0:  # All queries see the same rows, so each class is one run.
@@ -142,7 +141,7 @@ class _Results:
         self.lock = threading.Lock()
         self.tree: Any = None
 
-    def put(self, which: AnyArray, part: Any) -> None:
+    def put(self, which: ndarray, part: object) -> None:
         with self.lock:
             if self.tree is None:
                 self.tree = jax.tree.map(lambda a: np.empty((self.m, *a.shape[1:]), a.dtype), part)
@@ -150,13 +149,13 @@ class _Results:
             whole[which] = piece
 
 
-def _pick(queries: Rows, which: AnyArray) -> Rows:
+def _pick(queries: Rows, which: ndarray) -> Rows:
     if len(which) > 64 and (np.diff(which) == 1).all():  # Nothing need be copied.
         return jax.tree.map(lambda a: a[which[0] : which[-1] + 1], queries)
     return Rows(queries.points.take(which, axis=0), queries.groups[which])
 
 
-def _padded(found: Shortlist, k: int) -> Iterator[tuple[AnyArray, list[AnyArray]]]:
+def _padded(found: Shortlist, k: int) -> Iterator[tuple[ndarray, list[ndarray]]]:
     """Yield some queries with their ``(candidates, queries)`` distances, visibility and rows.
 
     Queries with shortlists of like length go together, so that padding wastes little.

@@ -1,5 +1,7 @@
 """Distance matrices, nearest neighbours, and the rows within a radius."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from ihc_jax.common._arrays import (
@@ -58,7 +61,7 @@ def _may_stay(rows: Any, splittable: bool) -> bool:
 @contextlib.contextmanager
 def prepare(
     metric: MetricLike, p: float, splittable: bool = True, /, **named: Any
-) -> Iterator[tuple[Metric, list[AnyArray]]]:
+) -> Iterator[tuple[Metric, list[ndarray]]]:
     """Give a pure function its ready metric and checked matrices, and compute in their precision.
 
     The stored rows come first. Queries that are ``None`` are left out.
@@ -154,8 +157,7 @@ def pairwise(
         if n and m and isinstance(prepared, Precomputed):
             check_precomputed(queries, m)
         matrix = all_distances(prepared, queries, rows) if n and m else np.zeros((n, m), rows.dtype)
-    result: Array = as_result(matrix)
-    return result
+    return as_result(matrix)
 
 
 def k_nearest(candidates: Candidates, _: None, *, k: int) -> tuple[Any, AnyArray]:
@@ -249,7 +251,7 @@ class Within(NamedTuple):
     starts: AnyArray  # (queries + 1,)
 
 
-def find_within(index: Index, points: AnyArray | None, radii: AnyArray, *, sort: bool) -> Within:
+def find_within(index: Index, points: ndarray | None, radii: ndarray, *, sort: bool) -> Within:
     """Find the rows at most a radius away, by row number or, with ``sort``, the nearest first."""
     queries, groups = make_queries(index, points)
     n = len(index.points)
@@ -260,7 +262,7 @@ def find_within(index: Index, points: AnyArray | None, radii: AnyArray, *, sort:
     if given := isinstance(index.metric, Precomputed):
         check_precomputed(queries.points, n)
 
-    def pairs(source: Filter | None, which: AnyArray) -> list[AnyArray]:
+    def pairs(source: Filter | None, which: ndarray) -> list[ndarray]:
         """Return the queries, rows and distances of the pairs within the radii, in no order."""
         block = Rows(queries.points[which], queries.groups[which])
         if source:
@@ -304,7 +306,7 @@ def find_within(index: Index, points: AnyArray | None, radii: AnyArray, *, sort:
         threads = threads_for(m * n * (width + 32)) if on_host() else 1
         size = job_size(m, int(np.clip(_MOST_PAIRS // 8 // each, 256, WALK)), threads)
 
-        def one(start: int) -> tuple[AnyArray, ...]:
+        def one(start: int) -> tuple[ndarray, ...]:
             which = np.arange(start, min(m, start + size))
             asked, rows, distances = pairs(source, which)
             order = np.argsort((asked - start) * n + rows)

@@ -196,7 +196,7 @@ def masked(distances: Array, seen: Array | bool) -> Array:
     return jnp.where(seen, jnp.where(jnp.isnan(distances), -jnp.inf, distances), jnp.inf)
 
 
-def greatest(dtype: Any) -> Any:
+def greatest(dtype: DTypeLike) -> Any:
     """Return the value that no other of this dtype exceeds."""
     return np.iinfo(dtype).max if np.dtype(dtype).kind == "i" else np.inf
 

@@ -15,12 +15,13 @@ import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 from numpy import ndarray
+from numpy.typing import DTypeLike
 
 from ihc_jax.common._arrays import AnyArray, aligned, pad, parts_of, round_up, split
 from ihc_jax.common._callables import jit
 from ihc_jax.common._runtime import in_threads, threads_for
 from ihc_jax.metrics._base import LowerBound, Metric, is_builtin, to_columns
-from ihc_jax.metrics._mixed import ClassConditional
+from ihc_jax.metrics._fitted import ClassConditional
 from ihc_jax.metrics._pairs import UNROLLED, Pair, Tile
 from ihc_jax.metrics._special import Precomputed
 from ihc_jax.search._reducers import (
@@ -75,7 +76,7 @@ def jit_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda first, *rest: (built_in if is_builtin(first) else own)(first, *rest)
 
 
-def kth_least(values: AnyArray, k: int) -> AnyArray:
+def kth_least(values: ndarray, k: int) -> ndarray:
     """Return the k-th least value in each row, or infinity if it has fewer."""
     if k > values.shape[1]:
         return np.full(len(values), np.inf, values.dtype)
@@ -85,7 +86,7 @@ def kth_least(values: AnyArray, k: int) -> AnyArray:
     return (np.sort(values) if values.shape[1] <= 256 else np.partition(values, k - 1))[:, k - 1]
 
 
-def large_pull(pull: AnyArray | None) -> float:
+def large_pull(pull: ndarray | None) -> float:
     """Return a size that nine in ten pulls stay below, which a few huge spheres cannot move."""
     if pull is None:
         return 0.0
@@ -93,7 +94,7 @@ def large_pull(pull: AnyArray | None) -> float:
     return float(sizes[len(sizes) * 9 // 10])
 
 
-def guess_radii(scores: AnyArray, pull: float) -> AnyArray:
+def guess_radii(scores: ndarray, pull: float) -> ndarray:
     """Return what a limit is unlikely to exceed once it is widened, given the k-th best score."""
     return widened(scores, scores.dtype, 10) + 32 * slack(scores.dtype) * pull
 
@@ -117,7 +118,7 @@ class CrowdedError(Exception):
     """Raised by a filter that would have to list more pairs than it was allowed."""
 
 
-def concatenated(parts: Sequence[Sequence[AnyArray]]) -> Sequence[AnyArray]:
+def concatenated(parts: Sequence[Sequence[ndarray]]) -> Sequence[ndarray]:
     """Concatenate the first arrays of all parts, then the second, and so on."""
     return parts[0] if len(parts) == 1 else [np.concatenate(a) for a in zip(*parts, strict=True)]
 
@@ -145,8 +146,8 @@ def _paired(metric: Metric, queries: Array, rows: Array) -> Array:
 
 
 def refine(
-    metric: Metric, queries: AnyArray, rows: AnyArray, asked: AnyArray, listed: AnyArray
-) -> AnyArray:
+    metric: Metric, queries: ndarray, rows: ndarray, asked: ndarray, listed: ndarray
+) -> ndarray:
     """Return the distance of each pair of an ``asked`` query and a ``listed`` row."""
     n = len(asked)
     width = rows.shape[1]
@@ -161,8 +162,9 @@ def refine(
     return distances.ravel()[:n]
 
 
-#: The most rows in a cell, and the cells in a slab of that kind.
+#: The most rows in a cell.
 CELL = 16
+#: The cells in a slab whose cells hold several rows.
 _LANES = 544
 
 
@@ -175,7 +177,7 @@ def _exactly(metric: Metric, columns: Array, queries: Array) -> Array:
     return masked(to_columns(metric, queries, columns), True)
 
 
-def exact_bound(metric: Metric, dtype: Any) -> LowerBound:
+def exact_bound(metric: Metric, dtype: DTypeLike) -> LowerBound:
     """Return the metric as a bound whose values are the distances, and need no refining."""
     return LowerBound(np.asarray, Partial(_exactly, metric), 1, lambda _, low: 0, dtype, False)
 
@@ -214,16 +216,21 @@ def queries_per_call(m: int, width: int) -> int:
     return min(size, 256 if width <= 32 else 128 if width <= 64 else 64 if width <= 128 else 16)
 
 
+#: Listing a pair to refine costs as much as measuring this many more features.
+_REFINING_OVERHEAD = 14
+
+
 def cell_size(n: int, k: int, width: int) -> int:
     """Balance the cost of reading each cell's score against that of refining ``k`` cells."""
-    best = math.sqrt(n / (k * (14 + width)))
+    best = math.sqrt(n / (k * (_REFINING_OVERHEAD + width)))
+    # Few depths are used, so that they share compiled code.
     return 1 if best < 3 or n <= 2 * _LANES else 4 if best < 6 else 8 if best < 12 else CELL
 
 
 def _as_tiles(code: Any, depth: int) -> Any:
     """Turn each array from ``(depth * cells, ...)`` to ``(tiles, ..., cells)``."""
 
-    def turn(array: AnyArray) -> AnyArray:
+    def turn(array: ndarray) -> ndarray:
         tiles = array.reshape(depth, -1, *array.shape[1:]).swapaxes(1, -1)
         room = aligned((1 if depth == 1 else CELL, *tiles.shape[1:]), array.dtype)
         room[:depth] = tiles
@@ -241,8 +248,8 @@ class Slabs:
     def __init__(
         self,
         metric: Metric,
-        points: AnyArray,
-        classes: list[AnyArray],
+        points: ndarray,
+        classes: list[ndarray],
         encode: Any,
         depth: int,
         by_class: bool,
@@ -268,13 +275,13 @@ class Slabs:
         self.rows = rows
         self.cells = rows.swapaxes(1, 2).reshape(-1, depth)
 
-        def one(rows: AnyArray) -> Any:
+        def one(rows: ndarray) -> Any:
             return _as_tiles(encode(points.take(rows.ravel(), axis=0)), depth)
 
         self.codes = list(in_threads(one, list(self.rows), threads_for(128 * points.size)))
 
 
-def distance_matrix(metric: Metric, queries: AnyArray, rows: AnyArray) -> AnyArray:
+def distance_matrix(metric: Metric, queries: ndarray, rows: ndarray) -> ndarray:
     """Return all the ``(queries, rows)`` distances, with minus infinity where there is NaN."""
     if isinstance(metric, Precomputed):
         return np.array(queries)
@@ -386,7 +393,7 @@ class ScanFilter:
         kept = np.flatnonzero(within | (np.bincount(slots, within) < self.pruning.k)[slots])
         return Shortlist(asked[kept], rows[kept], distances[kept], radii)
 
-    def _batch(self, batch: Rows, radii: AnyArray | None, budget: int) -> list[AnyArray]:
+    def _batch(self, batch: Rows, radii: ndarray | None, budget: int) -> list[ndarray]:
         """Return the queries, cells and values that lie within a batch's radii, and those radii."""
         count, _, lanes = self.slabs.rows.shape
         m = len(batch.groups)
@@ -422,7 +429,7 @@ class ScanFilter:
         )
         return [asked[kept], (slab * lanes + lane)[kept], values[kept], radii]
 
-    def _plan(self, groups: AnyArray) -> AnyArray:
+    def _plan(self, groups: ndarray) -> ndarray:
         """Return, for each slab, the tiles that a block of queries must visit, and then -1."""
         own = int(groups[0]) if (groups == groups[0]).all() and self.slabs.n_classes > 1 else EMPTY
         if own not in self.plans:
@@ -436,7 +443,7 @@ class ScanFilter:
 
     def _bound(
         self, window: range, blocks: list[Rows], m: int
-    ) -> Iterator[tuple[int, slice, AnyArray, AnyArray]]:
+    ) -> Iterator[tuple[int, slice, ndarray, ndarray]]:
         """Yield a slab's number, a block's place, their ``(queries, cells)`` values and scores."""
         started = [
             (s, start, cell_minima(self.lower.bound, self.tiles[s], plan[s], block))
@@ -451,7 +458,7 @@ class ScanFilter:
                 scores = values - self.pull.take(self.slabs.rows[s])
             yield s, slice(start, start + self.block), values, scores
 
-    def _radii(self, code: Any, low: AnyArray) -> AnyArray:
+    def _radii(self, code: Any, low: ndarray) -> ndarray:
         """Guess radii that the reducer's limits will not exceed, from the best scores so far."""
         lower = self.lower
         radii = guess_radii(low, self.large_pull) + self.slack
@@ -466,7 +473,7 @@ class _Best:
     much above that of the rows, and far cheaper to find.
     """
 
-    def __init__(self, slabs: Slabs, pruning: PruningBound, m: int, dtype: Any) -> None:
+    def __init__(self, slabs: Slabs, pruning: PruningBound, m: int, dtype: DTypeLike) -> None:
         count, _, lanes = slabs.rows.shape
         k = pruning.k
         self.slabs = slabs
@@ -475,7 +482,7 @@ class _Best:
         shape = (1, slabs.n_classes) if pruning.by_class else (min(count, -(-4 * k // lanes)), bins)
         self.bins = np.full((m, *shape), np.inf, dtype)
 
-    def update(self, s: int, part: slice, scores: AnyArray) -> None:
+    def update(self, s: int, part: slice, scores: ndarray) -> None:
         bins = self.bins[part, s % self.bins.shape[1]]
         if self.pruning.by_class:
             classes, firsts = np.unique(self.slabs.owners[s], return_index=True)
@@ -487,6 +494,6 @@ class _Best:
         else:
             np.minimum(bins, scores.reshape(len(bins), -1, bins.shape[1]).min(axis=1), out=bins)
 
-    def scores(self) -> AnyArray:
+    def scores(self) -> ndarray:
         bins = self.bins.reshape(len(self.bins), -1)
         return bins if self.pruning.k == 1 else kth_least(bins, self.pruning.k)[:, None]

@@ -5,6 +5,8 @@ exact distances are found, and a reducer makes the answer of them. ``_host`` doe
 with NumPy. ``_compiled`` does it as one JAX program.
 """
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Hashable
@@ -14,7 +16,7 @@ import jax
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common._arrays import AnyArray, on_host, pad
+from ihc_jax.common._arrays import AnyArray, PyTree, on_host, pad
 from ihc_jax.common._runtime import keep_freed_memory
 from ihc_jax.metrics._base import SAMPLE, LowerBound, Metric
 from ihc_jax.metrics._bounds import Norm
@@ -107,7 +109,7 @@ class Index:
         return 0 * row_numbers(self.points) if self.labels is None else self.labels
 
     @functools.cached_property
-    def rows(self) -> AnyArray:
+    def rows(self) -> ndarray:
         """The numbers of the rows that are present."""
         return (
             np.arange(len(self.points))
@@ -116,7 +118,7 @@ class Index:
         )
 
     @functools.cached_property
-    def classes(self) -> list[AnyArray] | None:
+    def classes(self) -> list[ndarray] | None:
         """Each class's rows, unless the classes are too small to have cells of their own."""
         if self.labels is None or CELL * (self.labels.max() + 1) > len(self.rows):
             return None
@@ -144,7 +146,7 @@ class Index:
         return slabs
 
     @functools.cached_property
-    def _scales(self) -> AnyArray | None:
+    def _scales(self) -> AnyArray:
         width = self.points.shape[1]
         return self.metric._axis_scales(width) if width <= UNROLLED else None
 
@@ -160,8 +162,8 @@ class Index:
         ]
 
     def filter(
-        self, groups: AnyArray, queries: Rows, pruning: PruningBound
-    ) -> tuple[Filter, AnyArray | None, float]:
+        self, groups: ndarray, queries: Rows, pruning: PruningBound
+    ) -> tuple[Filter, ndarray | None, float]:
         """Choose the fastest filter for these queries.
 
         Any order in which they should come is returned too, and about how many pairs each takes.
@@ -184,7 +186,7 @@ class Index:
         cells = scan.slabs.n_classes if pruning.by_class else pruning.k
         return scan, order, 2 * cells * scan.slabs.cells.shape[1]
 
-    def _scan(self, groups: AnyArray, queries: Rows, pruning: PruningBound) -> ScanFilter:
+    def _scan(self, groups: ndarray, queries: Rows, pruning: PruningBound) -> ScanFilter:
         """Return a scan under the metric's bound, or if that would not pay, under the metric."""
         m, width = queries.points.shape
         n = len(self.rows)
@@ -237,7 +239,7 @@ class Index:
         return kd_order(queries.points, self._scales, 8 * FANOUT)
 
     @functools.cached_property
-    def _scipy_tree(self) -> "KDTree":
+    def _scipy_tree(self) -> KDTree:
         from scipy.spatial import KDTree  # Imported late, to keep small jobs quick to start.
 
         return KDTree(self.points[self.rows], leafsize=16, balanced_tree=False, compact_nodes=False)
@@ -294,8 +296,8 @@ def search(
     pruning: PruningBound | None,
     *,
     groups: AnyArray | None = None,
-    data: Any = None,
-    settings: Any = None,
+    data: PyTree = None,
+    settings: PyTree = None,
     result_size: int = 1,
     progress: Progress | None = None,
     **static: Hashable,

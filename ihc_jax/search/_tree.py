@@ -35,6 +35,7 @@ from ihc_jax.search._scan import (
     refine,
 )
 
+#: The children of a node.
 FANOUT = 32
 #: The group of a box whose rows have several.
 _MIXED = -3
@@ -83,7 +84,7 @@ def open_nodes(metric: Metric, nodes: Rows, queries: Rows, pairs: Array) -> tupl
 class Tree:
     """The corners of all boxes in one table. Level 0 holds the rows, and the last is the root."""
 
-    def __init__(self, points: AnyArray, rows: AnyArray, scales: AnyArray) -> None:
+    def __init__(self, points: ndarray, rows: ndarray, scales: ndarray) -> None:
         self.rows = rows[
             kd_order(points if len(rows) == len(points) else points[rows], scales, FANOUT)
         ]
@@ -107,14 +108,14 @@ class Tree:
             high = split(_fold(np.maximum, high), FANOUT)
 
 
-def _fold(combine: Any, blocks: AnyArray) -> AnyArray:
+def _fold(combine: np.ufunc, blocks: ndarray) -> ndarray:
     """Reduce each block of children by halves, which NumPy does faster than along a short axis."""
     while (half := blocks.shape[1] // 2) >= 1:
         blocks = combine(blocks[:, :half], blocks[:, half:])
     return blocks[:, 0]
 
 
-def node_data(tree: Tree, groups: AnyArray, pull: AnyArray | None) -> Rows:
+def node_data(tree: Tree, groups: ndarray, pull: ndarray | None) -> Rows:
     """Return the table with each box's group, and as its data the largest pull inside it."""
     shape = (len(tree.table), FANOUT)
     dtype = tree.table.dtype
@@ -145,7 +146,7 @@ class TreeFilter:
     """A tree, with the groups and the pulls of one search of ``m`` queries."""
 
     def __init__(
-        self, tree: Tree, metric: Metric, groups: AnyArray, pruning: PruningBound, m: int
+        self, tree: Tree, metric: Metric, groups: ndarray, pruning: PruningBound, m: int
     ) -> None:
         self.tree = tree
         self.pruning = pruning
@@ -182,7 +183,7 @@ class _Walk:
         self.queries = pad(queries, len(radii))._replace(data=radii)
         self.radii = radii[: self.m]
 
-    def to_leaves(self, radii: AnyArray | None) -> tuple[Hits, Hits]:
+    def to_leaves(self, radii: ndarray | None) -> tuple[Hits, Hits]:
         """Return the rows that the descent found within the radii, and the leaves left to open."""
         path = self._descend()
         if radii is None:
@@ -194,7 +195,7 @@ class _Walk:
             boxes = self._expand(level, *boxes[:2], self._within(level, *path[level]))
         return self._within(0, *path[0]), boxes
 
-    def run(self, radii: AnyArray | None) -> Shortlist:
+    def run(self, radii: ndarray | None) -> Shortlist:
         found, (asked, leaves, distances) = self.to_leaves(radii)
         bounds = self._scores(1, leaves, distances)
         # While many leaves remain the nearer go first, and the radii that they give spare others.
@@ -213,7 +214,7 @@ class _Walk:
         asked, places, distances = self._trimmed(found) if radii is None else found
         return Shortlist(asked, self.tree.rows[places], distances, self.radii[:, None])
 
-    def _open(self, level: int, asked: AnyArray, nodes: AnyArray) -> Iterator[tuple[slice, Any]]:
+    def _open(self, level: int, asked: ndarray, nodes: ndarray) -> Iterator[tuple[slice, Any]]:
         """Yield the kernel's results for one batch of pairs after another. Node -1 is empty."""
         n = len(nodes)
         size = self.source.sizes[1]
@@ -235,7 +236,7 @@ class _Walk:
                 [np.asarray(a)[: n - start] for a in pending.popleft()],
             )
 
-    def _descend(self) -> list[tuple[AnyArray, AnyArray]]:
+    def _descend(self) -> list[tuple[ndarray, ndarray]]:
         """Follow the few nearest boxes down to their rows.
 
         Return, by level, the nodes opened and the distances to those children that were not.
@@ -258,18 +259,18 @@ class _Walk:
                 nodes = np.where(reached, nodes[each, best // FANOUT] * FANOUT + best % FANOUT, -1)
         return path[::-1]
 
-    def _scores(self, level: int, children: AnyArray, distances: AnyArray) -> AnyArray:
+    def _scores(self, level: int, children: ndarray, distances: ndarray) -> ndarray:
         if self.source.pruning.pull is None:
             return distances
         return distances - self.source.nodes.data[self.tree.lows[level] :].take(children)
 
-    def _block_scores(self, level: int, nodes: AnyArray, distances: AnyArray) -> AnyArray:
+    def _block_scores(self, level: int, nodes: ndarray, distances: ndarray) -> ndarray:
         if self.source.pruning.pull is None:
             return distances
         pulls = self.source.nodes.data.take(nodes + self.tree.lows[level], axis=0)
         return distances - pulls.reshape(distances.shape)
 
-    def _tighten(self, scores: AnyArray) -> None:
+    def _tighten(self, scores: ndarray) -> None:
         radii = guess_radii(kth_least(scores, self.k), self.source.large_pull)
         np.fmin(self.radii, radii, out=self.radii)
 
@@ -289,13 +290,13 @@ class _Walk:
         kept = np.flatnonzero(scores <= self.radii[asked])
         return asked[kept], found[1][kept], found[2][kept]
 
-    def _within(self, level: int, nodes: AnyArray, distances: AnyArray) -> Hits:
+    def _within(self, level: int, nodes: ndarray, distances: ndarray) -> Hits:
         near = np.flatnonzero(self._block_scores(level, nodes, distances) <= self.radii[:, None])
         parents = near // FANOUT
         children = near + (nodes.take(parents) - parents) * FANOUT
         return parents // nodes.shape[1], children, distances.take(near)
 
-    def _expand(self, level: int, asked: AnyArray, nodes: AnyArray, found: Hits) -> Hits:
+    def _expand(self, level: int, asked: ndarray, nodes: ndarray, found: Hits) -> Hits:
         """Add to ``found`` the children of these nodes that lie within the radii."""
         parts = [found]
         total = len(found[0])
@@ -310,7 +311,7 @@ class _Walk:
         return asked, children, distances
 
 
-def _take_least(values: AnyArray, count: int) -> tuple[AnyArray, AnyArray]:
+def _take_least(values: ndarray, count: int) -> tuple[ndarray, ndarray]:
     """Strike out each row's ``count`` least values. Return their places, and which were finite."""
     each = np.arange(len(values))[:, None]
     parts = []

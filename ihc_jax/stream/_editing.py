@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from numpy import ndarray
 
 from ihc_jax import spheres as paper
@@ -82,11 +83,11 @@ def radii_without(old: Spheres, leaving: ndarray) -> ndarray:
     if bereft.any():
         staying = Index(old.metric, centers, labels)
         radii[bereft] = paper.radius(find_gaps(staying, centers[bereft], labels[bereft]))
-    return np.asarray(radii)
+    return radii
 
 
 @jit
-def _emptied(memory: Memory, metric: Metric, leaving: Any) -> Memory:
+def _emptied(memory: Memory, metric: Metric, leaving: Array) -> Memory:
     return drop(memory, metric, jnp.array(True), lambda _: leaving)[0]
 
 

@@ -16,7 +16,7 @@ from jax import Array, lax
 from numpy import ndarray
 
 from ihc_jax import spheres as paper
-from ihc_jax.common._arrays import AnyArray
+from ihc_jax.common._arrays import AnyArray, PyTree
 from ihc_jax.common._callables import compiled_for, jit
 from ihc_jax.common._checks import check_defined
 from ihc_jax.common._runtime import on_cpu, platform
@@ -28,10 +28,10 @@ from ihc_jax.spheres import SphereData, Spheres
 from ihc_jax.stream._state import POLICIES, State, indices, spheres, step
 
 #: The shape and dtype of each leaf of a pytree.
-Shapes = tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
+Shapes = tuple[tuple[tuple[int, ...], np.dtype], ...]
 
 
-def _layout(leaves: Sequence[AnyArray]) -> Shapes:
+def _layout(leaves: Sequence[ndarray]) -> Shapes:
     return tuple((leaf.shape, leaf.dtype) for leaf in leaves)
 
 
@@ -42,7 +42,7 @@ def _pack(leaves: Sequence[AnyArray], concatenate: Callable[..., AnyArray]) -> l
     return [concatenate(group) for group in by_type.values()]
 
 
-def _unpacker(tree: Any, layout: Shapes) -> Callable[[Sequence[AnyArray]], Any]:
+def _unpacker(tree: PyTree, layout: Shapes) -> Callable[[Sequence[ndarray]], Any]:
     ends: dict[Any, int] = {}
     places = []
     for shape, dtype in layout:
@@ -52,7 +52,7 @@ def _unpacker(tree: Any, layout: Shapes) -> Callable[[Sequence[AnyArray]], Any]:
     return lambda packed: tree.unflatten([packed[i][at].reshape(shape) for i, at, shape in places])
 
 
-def _packed(function: Callable[..., Any], tree: Any, layout: Shapes) -> Any:
+def _packed(function: Callable[..., Any], tree: PyTree, layout: Shapes) -> Any:
     """Return ``function`` from packed arguments to packed results, and the results' unpacker."""
     # JAX would keep a trace of the function itself for good.
     bound = functools.partial(function)
@@ -60,7 +60,7 @@ def _packed(function: Callable[..., Any], tree: Any, layout: Shapes) -> Any:
     shapes = tree.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in layout])
     results, result_tree = jax.tree.flatten(jax.eval_shape(bound, *shapes))
 
-    def run(*packed: AnyArray) -> list[AnyArray]:
+    def run(*packed: ndarray) -> list[ndarray]:
         return _pack(jax.tree.leaves(bound(*unpack(packed))), jnp.concatenate)
 
     # A step's kernels are too small to reduce in two stages.
@@ -157,7 +157,7 @@ def layout(state: State) -> tuple[int, str]:
     return len(state.memory.labels), name
 
 
-def recoded_counts(by_class: Any, recoding: ndarray, size: int) -> AnyArray:
+def recoded_counts(by_class: ndarray, recoding: ndarray, size: int) -> ndarray:
     """Move the value of each class ``c`` to place ``recoding[c]`` among ``size``, unless EMPTY."""
     moved = np.zeros(size, by_class.dtype)
     stays = np.flatnonzero(recoding != EMPTY)
@@ -165,7 +165,7 @@ def recoded_counts(by_class: Any, recoding: ndarray, size: int) -> AnyArray:
     return moved
 
 
-def recoded_labels(labels: Any, recoding: ndarray) -> ndarray:
+def recoded_labels(labels: ndarray, recoding: ndarray) -> ndarray:
     """Replace each label ``c`` by ``recoding[c]``. Empty slots stay empty."""
     return np.append(recoding, np.int32(EMPTY))[np.asarray(labels)]
 
@@ -216,7 +216,7 @@ class Record(NamedTuple):
     winners: AnyArray = np.full(_LATEST, EMPTY, np.int32)  #: ``EMPTY`` marks an unused place.
     right: AnyArray = np.zeros(_LATEST, bool)
 
-    def extended(self, start: int, margins: AnyArray, winners: ndarray, truth: ndarray) -> Self:
+    def extended(self, start: int, margins: ndarray, winners: ndarray, truth: ndarray) -> Self:
         """Add the predictions for rows from position ``start`` on, where the margin is finite."""
         fair = np.flatnonzero(np.isfinite(margins))[-_LATEST:]
         with np.errstate(divide="ignore", over="ignore"):

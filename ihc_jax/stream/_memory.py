@@ -4,12 +4,13 @@ Retention policies are built from these: ``consult``, ``store``, ``drop`` and ``
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from numpy.typing import DTypeLike
 
 from ihc_jax import spheres as paper
 from ihc_jax.common._arrays import AnyArray
@@ -70,7 +71,7 @@ class Match(NamedTuple):
     margin: Array  #: How far the best score of another class lies behind, or 0 if it ties.
 
 
-def empty(capacity: int, n_features: int, max_classes: int, dtype: Any) -> Memory:
+def empty(capacity: int, n_features: int, max_classes: int, dtype: DTypeLike) -> Memory:
     """Return a memory with no rows, as NumPy arrays."""
     return Memory(
         columns=np.zeros((n_features, capacity), dtype),
@@ -154,8 +155,7 @@ def gaps_to(memory: Memory, metric: Metric, marked: Array) -> Array:
         return left & others, jnp.where(others, jnp.fmin(gaps, distances), gaps)
 
     start = marked, jnp.full_like(memory.radii, jnp.inf)
-    gaps: Array = lax.while_loop(lambda carry: carry[0].any(), visit, start)[1]
-    return gaps
+    return lax.while_loop(lambda carry: carry[0].any(), visit, start)[1]
 
 
 def nearest_enemy(labels: Array, label: Array, distances: Array) -> tuple[Array, Array]:

@@ -2,10 +2,11 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
+from numpy.typing import ArrayLike, DTypeLike
 
 from ihc_jax.common._arrays import AnyArray, needs_jax, pytree
 from ihc_jax.common._checks import as_scalar
@@ -28,7 +29,7 @@ class Policy(abc.ABC):
 
     @classmethod
     @abc.abstractmethod
-    def start(cls, capacity: int, max_classes: int, dtype: Any, z: Any) -> Self:
+    def start(cls, capacity: int, max_classes: int, dtype: DTypeLike, z: ArrayLike) -> Self:
         """Return the policy's state for an empty memory."""
 
     def recoded(self, move: Callable[[AnyArray], AnyArray]) -> Self:
@@ -47,7 +48,7 @@ class Window(Policy):
     """Keep the newest rows, each with accuracy 1."""
 
     @classmethod
-    def start(cls, capacity: int, max_classes: int, dtype: Any, z: Any) -> Self:
+    def start(cls, capacity: int, max_classes: int, dtype: DTypeLike, z: ArrayLike) -> Self:
         return cls()
 
     def learn(
@@ -71,7 +72,7 @@ class Radius(Policy):
     z: AnyArray
 
     @classmethod
-    def start(cls, capacity: int, max_classes: int, dtype: Any, z: Any) -> Self:
+    def start(cls, capacity: int, max_classes: int, dtype: DTypeLike, z: ArrayLike) -> Self:
         number = as_scalar(z, "z", dtype)
         if not needs_jax(number) and number < 0:
             raise ValueError(f"z must not be negative, but is {z!r}. IB3 uses 0.7.")

@@ -1,7 +1,9 @@
 """A stream's state, and the pure functions over it."""
 
+from __future__ import annotations
+
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -187,7 +189,7 @@ def init(
     )
     with precision_of(np.zeros(0, dtype)):
         prepared = resolve_one(metric, p)._ready(n_features, dtype)
-    state: State = as_result(
+    return as_result(
         State(
             memory=_memory.empty(capacity, n_features, max_classes, dtype),
             policy=POLICIES[retention].start(capacity, max_classes, dtype, z),
@@ -199,7 +201,6 @@ def init(
             fixed_dtype=fixed_dtype,
         )
     )
-    return state
 
 
 _remeasured = jit(_memory.remeasured)
@@ -249,7 +250,7 @@ def step(state: State, x: Array, y: Array) -> tuple[State, Info, Array]:
     return state, Info(*answer, admitted, slot, evicted, dropped), margin
 
 
-def _checked(state: Any) -> State:
+def _checked(state: object) -> State:
     if not isinstance(state, State):
         raise ValueError(f"state is a {type(state).__name__}. Make it with ihc_jax.stream.init.")
     return state

@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from numpy.typing import ArrayLike, DTypeLike
 
 from ihc_jax.common._arrays import AnyArray, pytree
 from ihc_jax.metrics._base import Metric
@@ -16,9 +17,9 @@ from ihc_jax.stream import _memory
 from ihc_jax.stream._memory import Arrival, Match, Memory, Rule, relative_shares
 from ihc_jax.stream._policies import Change, Policy
 
-#: The evidence that convinces, as a log of odds. In a large memory a short run does no harm, so
-#: a run must also have this much for each slot.
+#: The evidence that convinces, as a log of odds.
 _CONVINCING = 12.0
+#: In a large memory a short run does no harm, so a run must also have this much for each slot.
 _RUN_PER_SLOT = 0.03
 #: A class is away when it comes at this share of its usual rate. Evidence of that stops growing
 #: just above what convinces, so that a few rows bring the class back.
@@ -27,9 +28,9 @@ _MOST_ABSENCE = _CONVINCING + 4
 #: No class is expected more often than this, so one that has merely become rare is not away.
 _MOST_RATE = 0.25
 #: A class is new for so many rows, if it has less than this part of an even share of all rows.
-#: Against its rows, this much evidence of absence is enough.
 _NEW_ROWS = 30
 _NEW_SHARE = 0.5
+#: Against a new class's rows, this much evidence of absence is enough.
 _LATE = 1.5
 #: The stream is one-sided while the classes that are away make up this much of it.
 _ONE_SIDED = 0.55
@@ -164,7 +165,7 @@ class Utility(Policy):
     attendance: Attendance
 
     @classmethod
-    def start(cls, capacity: int, max_classes: int, dtype: Any, z: Any) -> Self:
+    def start(cls, capacity: int, max_classes: int, dtype: DTypeLike, z: ArrayLike) -> Self:
         return cls(
             utilities=np.zeros(capacity, _REAL),
             surprises=np.zeros(capacity, _REAL),
@@ -266,8 +267,7 @@ class Utility(Policy):
 
 def _by_slot(by_class: Array, memory: Memory) -> Array:
     """Look up each slot's class. Without the barrier, XLA would compute the value for each slot."""
-    values: Array = lax.optimization_barrier(by_class).take(memory.labels, mode="clip")
-    return values
+    return lax.optimization_barrier(by_class).take(memory.labels, mode="clip")
 
 
 def _lot(position: Array) -> Array:

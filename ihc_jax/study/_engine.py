@@ -1,5 +1,7 @@
 """From a table, some metrics and some folds to scores. Every comparison runs through this."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -202,11 +204,11 @@ class Data(NamedTuple):
     classes: ndarray
 
 
-def _is_frame(X: Any) -> bool:
+def _is_frame(X: ArrayLike) -> bool:
     return hasattr(X, "columns")
 
 
-def default_metrics(X: Any) -> tuple[str, ...]:
+def default_metrics(X: ArrayLike) -> tuple[str, ...]:
     """Return the paper's metrics, and the mixed ones too for a table with categories or gaps."""
     mixed = _is_frame(X) and (
         any(column.kind == "category" for column in as_table(X).listed or [])
@@ -215,7 +217,9 @@ def default_metrics(X: Any) -> tuple[str, ...]:
     return METRICS + MIXED_METRICS if mixed else METRICS
 
 
-def checked_data(X: Any, y: ArrayLike, metrics: dict[str, Metric], dtype: DTypeLike | None) -> Data:
+def checked_data(
+    X: ArrayLike, y: ArrayLike, metrics: dict[str, Metric], dtype: DTypeLike | None
+) -> Data:
     """Validate a table, and tell the metrics that take categories which columns hold them."""
     # Each fold of a DataFrame is made fit for the metrics that need numbers.
     direct = [metric for metric in metrics.values() if metric._takes_categories or not _is_frame(X)]

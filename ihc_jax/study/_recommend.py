@@ -1,5 +1,7 @@
 """Which metric and gravity suit a table, and how well the choice will do on new rows."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -37,8 +39,8 @@ from ihc_jax.study._statistics import DECIMALS, corrected_t, rank
 
 #: Among few values, a row that makes up more than this share of a table is no accident:
 #: new data will have it too.
-#: In a small table a few copies are such a share.
 _COMMON = 0.05
+#: In a small table, this few copies are such a share.
 _FEW = 3
 #: Repeats are taken for copies if their odds are so many times those that chance gives.
 _EXCESS = 2.5
@@ -129,7 +131,7 @@ def _affordable(data: Data) -> float:
 
 
 def plan(
-    X: Any,
+    X: ArrayLike,
     y: ArrayLike,
     metrics: Sequence[str] | None,
     gravities: ArrayLike,
@@ -181,7 +183,7 @@ def plan(
     if extra := n_rows - copies.max() - 1:
         remarks.append(f"Copies of a row stay in one fold: the table has {extra:,}.")
 
-    def cut(rows: Any, repeats: int) -> list[Split]:
+    def cut(rows: ndarray, repeats: int) -> list[Split]:
         count = len(np.unique(units[rows]))
         if times is not None:
             splits = forward_folds(units[rows], min(5, count - 1))
@@ -266,7 +268,7 @@ def carry_out(plan: Plan, progress: bool) -> Recommendation:
 
 
 def recommend(
-    X: Any,
+    X: ArrayLike,
     y: ArrayLike,
     *,
     metrics: Sequence[str] | None = None,

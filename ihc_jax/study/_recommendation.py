@@ -1,5 +1,7 @@
 """What ``recommend`` chooses among and returns, and how that is put into words."""
 
+from __future__ import annotations
+
 import dataclasses
 import html
 import pprint
@@ -45,7 +47,7 @@ class TunedKNN(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: ndarray) -> ndarray:
-        return np.asarray(self.classes_[self.model_.predict(X)])
+        return self.classes_[self.model_.predict(X)]
 
 
 def own_baselines(criterion: str) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """The paper's study, and its results on disk for exactly as long as they stay true."""
 
+from __future__ import annotations
+
 import contextlib
 import hashlib
 import inspect
@@ -24,8 +26,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ihc_jax import _IMPORTED_AT, datasets as bundled
 from ihc_jax.common._checks import check_integer
-from ihc_jax.common._files import write_files
-from ihc_jax.common._runtime import in_threads, progress_bar
+from ihc_jax.common._runtime import in_threads, progress_bar, write_files
 from ihc_jax.search._devices import usable_threads
 from ihc_jax.search._reducers import Progress
 from ihc_jax.study._engine import (
@@ -165,7 +166,7 @@ def _build_key() -> str:
     return _digest(json.dumps(facts).encode())
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     """Spell an argument for JSON, by its value and never by its identity."""
     if isinstance(value, np.generic):
         return value.item()
@@ -176,7 +177,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"{value!r} is not a number, a name or a list of them")
 
 
-def _content(X: Any, y: Any) -> str:
+def _content(X: ArrayLike, y: ArrayLike) -> str:
     """Digest a user's data set as the study will see it."""
     rows, codes, levels, *_ = checked_data(X, y, {}, None)
     return _digest(

@@ -1,5 +1,7 @@
 """Means, intervals and tests of a study's scores."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np

@@ -5,6 +5,8 @@
 change it: a question that is asked after seeing the scores is exploration, and belongs elsewhere.
 """
 
+from __future__ import annotations
+
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,6 +15,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from numpy import ndarray
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from ihc_jax import datasets as bundled
 from ihc_jax.common._arrays import precision
@@ -103,7 +107,7 @@ QUESTIONS = {
 }
 
 
-def _f_score(model: Any, X: Any, y: ndarray) -> float:
+def _f_score(model: BaseEstimator, X: ArrayLike, y: ndarray) -> float:
     return float(score(y, model.predict(X), len(model.classes_))[0])
 
 

@@ -4,6 +4,8 @@ Each function but :func:`table` and :func:`verdict` takes the result of
 :func:`ihc_jax.study.run` on all fifteen data sets.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ihc_jax.datasets._bundled import info
-from ihc_jax.plots._style import algorithm_name, metric_name
+from ihc_jax.plots import algorithm_name, metric_name
 from ihc_jax.study._engine import GRAVITIES, METRICS
 from ihc_jax.study._statistics import CELL, DECIMALS, by_fold, corrected_t, holm, signed_rank
 

@@ -1,5 +1,7 @@
 """An account of a labelled table: what is in it, what would spoil a study, and what was done."""
 
+from __future__ import annotations
+
 import dataclasses
 import html
 import textwrap
@@ -13,7 +15,7 @@ from numpy import ndarray
 from ihc_jax.common._checks import counted, listed, option, quoted
 from ihc_jax.schema import folded
 from ihc_jax.tables._amounts import has_fractions
-from ihc_jax.tables._names import find_columns
+from ihc_jax.tables._source import find_columns
 
 #: The findings that get only a note. A column with any other is dropped.
 _DOUBTFUL = ("gives the class away", "may be an ID", "has many categories")
@@ -246,7 +248,7 @@ def account(X: pd.DataFrame, y: Any, *, keep: str | int | Iterable[str | int] = 
         causes = ", ".join(f"{quoted(name)}: {found[name]}" for name in dropped[:3])
         raise ValueError(f"No input column is left ({causes}). Use one with {option('keep')}.")
 
-    def describe(name: Any, column: pd.Series) -> list[Any]:
+    def describe(name: object, column: pd.Series) -> list[Any]:
         numeric = column.dtype.kind in "iuf"
         gaps = column.isna().sum()
         action = "scaled" if numeric else "encoded"

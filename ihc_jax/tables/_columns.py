@@ -130,7 +130,7 @@ def _as_numbers(
     """Return a column's numbers and their unit, given the amount in each cell."""
     name = quoted(column.name)
 
-    def where(cell: Any) -> str:
+    def where(cell: object) -> str:
         return f"row {lines[column.codes == column.values.index(cell)][0]} has {quoted(cell)}"
 
     if words := [cell for cell, read in found.items() if read is None]:

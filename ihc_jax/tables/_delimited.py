@@ -114,6 +114,10 @@ def from_text(text: str, sep: str | None, usual: str | None, names: Collection[s
     return Source(rows, None, empty, sep=sep, quotes_text=quotes_text)
 
 
+#: Before 3.1, pandas rounds numbers correctly only on request. Since then it warns of the request.
+_ROUNDING = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
+
+
 def parse(rows: Lines, gaps: Sequence[str], **options: Any) -> pd.DataFrame:
     """Return even rows as columns. pandas makes numbers of those that it can."""
     return pd.read_csv(
@@ -125,5 +129,6 @@ def parse(rows: Lines, gaps: Sequence[str], **options: Any) -> pd.DataFrame:
         low_memory=False,
         na_values=[*BLANKS, *gaps],
         keep_default_na=False,
+        **_ROUNDING,
         **options,
     ).set_axis(list(rows))

@@ -17,8 +17,7 @@ from ihc_jax.schema import UNSEEN, finder, folded, meaning
 from ihc_jax.tables._amounts import Percent, either
 from ihc_jax.tables._columns import MAYBE_MISSING, Column, read_columns
 from ihc_jax.tables._grid import Grid, read_grid
-from ihc_jax.tables._names import find_column, find_columns
-from ihc_jax.tables._source import Dialect, Reading
+from ihc_jax.tables._source import Dialect, Reading, find_column, find_columns
 
 
 def _by_position(names: list[str], model: Expectations) -> list[str]:

@@ -1,5 +1,7 @@
 """The reader of users' tables."""
 
+from __future__ import annotations
+
 import json
 import logging
 import os
@@ -17,8 +19,7 @@ from ihc_jax.tables._account import cautions
 from ihc_jax.tables._amounts import either, is_gap, is_number
 from ihc_jax.tables._columns import as_category, as_cells, as_whole, read_columns
 from ihc_jax.tables._grid import Grid, read_grid
-from ihc_jax.tables._names import find_column, find_columns
-from ihc_jax.tables._source import Dialect, Reading
+from ihc_jax.tables._source import Dialect, Reading, find_column, find_columns
 
 Columns = str | int | Iterable[str | int]
 

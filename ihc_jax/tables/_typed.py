@@ -151,7 +151,7 @@ def _extra(module: str, extra: str) -> Any:
         ) from error
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> Any:
     """Return a value as a number, a flag or text, with "" for none. A date becomes text."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
