@@ -44,6 +44,7 @@ parts:
           - file: book/api/study
           - file: book/api/plots
       - {file: book/cli, title: Command line}
+      - file: book/architecture
       - file: book/contributing
       - file: book/build
       - file: book/bibliography

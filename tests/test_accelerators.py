@@ -128,7 +128,8 @@ def test_mahalanobis_reserves_no_more_than_a_few_matrices(rng):
 def waits(jaxpr, looping=False):
     """Yield each step of the accelerator's program at which it would wait for the host."""
     for step in jaxpr.eqns:
-        inner = list(jax.extend.core.jaxprs_in_params(step.params))
+        values = [v for p in step.params.values() for v in (p if isinstance(p, tuple) else [p])]
+        inner = [value for value in values if hasattr(value, "eqns")]
         if step.params.get("branches_platforms"):
             inner = inner[-1:]
         elif step.primitive.name in ("while", "cond"):

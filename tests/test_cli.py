@@ -192,6 +192,7 @@ def test_an_interrupt_is_never_lost(when):
     arguments = f"compare trees.csv --target kind {options} {when}".split()
     done = subprocess.run(
         [sys.executable, "-c", INTERRUPTED, *arguments],
+        env=os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"},  # Older XLA logs each use of its cache.
         capture_output=True,
         text=True,
     )

@@ -101,7 +101,7 @@ def test_a_confirmation_set_is_whole_or_is_said_to_be_a_sample(name):
     assert X.shape[1] == len(X.select_dtypes("number").columns) + len(info(name).nominal)
     if name in FURTHER:
         counts = y.value_counts().sort_index().tolist()
-        assert (X.shape[1], X.isna().sum(axis=None), counts) == FURTHER[name]
+        assert (X.shape[1], X.isna().sum().sum(), counts) == FURTHER[name]
     else:
         assert len(y) == 1500 and "sample of 1,500" in info(name).notes
 

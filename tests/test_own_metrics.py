@@ -22,7 +22,7 @@ class Blocks(Metric):
 
     factor: jax.Array = 1
     units: jax.Array | None = None
-    learns: bool = jax.tree.static(default=False)
+    learns: bool = dataclasses.field(default=False, metadata={"static": True})
 
     def distance(self, x, y):
         gaps = jnp.abs(x - y)
@@ -142,7 +142,7 @@ def test_mistakes_in_a_metric_are_named(data):
     for metric, message in [
         (Unreduced(), "must return one number"),
         (Forgetful(), "must return the fitted metric"),
-        (Blocks("large"), r"jax.tree.static\(\)"),
+        (Blocks("large"), "'static': True"),
         (Empty(), "has no formula"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -27,10 +27,10 @@ def like_the_paper():
     mean = pd.Series([by_metric[metric] + 0.05 * (g > 0) for _, metric, g in CELLS], CELLS)
     mean.loc[:, "canberra", 2.0] = 0.64 + np.linspace(-0.02, 0.02, 15)
     mean.loc[:, "chebyshev", 2.0] = 0.66
-    mean.loc["iris", :, 0.0] += 0.06
+    mean += 0.06 * np.array([(name, g) == ("iris", 0) for name, _, g in CELLS])
     mean.loc["tic_tac_toe", "chebyshev", :] = 0.25737
     for gravity, lead in ((0.0, 0.0037), (1.0, -0.001), (2.0, 0.0016)):
-        mean.loc[:, "manhattan", gravity] += lead
+        mean += lead * np.array([cell[1:] == ("manhattan", gravity) for cell in CELLS])
         for dataset, best in PAPER[f"best_{gravity:.0f}"].items():
             mean[dataset, best, gravity] = mean.loc[dataset, :, gravity].max() + 0.001
     return mean
@@ -90,7 +90,7 @@ def test_the_opposite_results_are_a_failed_one(faithful):
     ],
 )
 def test_one_departure_breaks_one_check_of_its_claim(faithful, cell, change, claim, statement):
-    faithful.loc[cell] += change
+    faithful.loc[cell] = np.asarray(faithful.loc[cell]) + change
     broken = study.paper.checks(with_folds(faithful)).query(f"claim == {claim} and not agrees")
     assert broken["statement"].item().startswith(statement)
 

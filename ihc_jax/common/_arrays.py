@@ -8,10 +8,10 @@ from types import ModuleType
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
+import jax.extend.core
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import get_opaque_trace_state
 from numpy.typing import DTypeLike
 
 from ihc_jax.common._runtime import check_not_forked, for_accelerator, free_axes, on_cpu, platform
@@ -100,13 +100,16 @@ def constant(array: AnyArray) -> AnyArray:
     return lax.stop_gradient(array) if needs_jax(array) else array
 
 
+# JAX moved this function between the releases that we support.
+_home: Any = jax.extend.core if hasattr(jax.extend.core, "get_opaque_trace_state") else jax.core
+_trace_state = _home.get_opaque_trace_state
 with jax.ensure_compile_time_eval():
-    _EAGER = get_opaque_trace_state()
+    _EAGER = _trace_state()
 
 
 def transformed() -> bool:
     """Tell whether the caller runs under ``jit``, ``grad``, ``vmap`` or another transformation."""
-    return get_opaque_trace_state() != _EAGER
+    return _trace_state() != _EAGER
 
 
 def staged() -> bool:

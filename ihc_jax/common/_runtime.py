@@ -46,7 +46,7 @@ def on_cpu() -> Iterator[None]:
         if platform() != "cpu":
             with contextlib.suppress(RuntimeError):
                 scopes.enter_context(jax.default_device(jax.local_devices(backend="cpu")[0]))
-                scopes.enter_context(jax.set_mesh(None))
+                scopes.enter_context(jax.set_mesh(jax.sharding.Mesh(np.empty((), object), ())))
         yield
 
 

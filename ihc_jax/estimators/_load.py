@@ -39,42 +39,23 @@ def load(path: str | os.PathLike[str]) -> Any:
     Notes
     -----
     A file is a NumPy ``.npz`` archive in format 3. Later releases will read it, as this one reads
-    formats 1 and 2. An :class:`IHCClassifier` has these entries.
+    formats 1 and 2. Its entry ``header`` is JSON, as bytes, and the other entries are arrays.
 
-    ``header``
-        JSON, as bytes: ``kind`` (``"ihc_jax.IHCClassifier"``), ``format``, ``written_by``, the
-        constructor's ``parameters``, the fitted ``metric``, ``classes``, ``feature_names``, each
-        column's ``categories``, ``rows_seen``, and ``retention`` (null if the memory is unbounded).
-        It lists as ``undecided`` the columns that have had no value, and may give ``row_names``.
-        ``pinned`` marks the codes that the metric's statistics refer to. An erased name is null.
-        ``reading`` is JSON text, if ``read_table`` gave the table: the file's ``encoding``, ``sep``
-        and ``missing`` marks, and the columns' decimal ``marks`` and ``units``.
-        A stream's ``record`` has its latest predictions' positions, margins, classes and successes.
-        An array in it is ``{"array": entry}``. A metric is ``{"metric": name, "fields": {...}}``,
-        with the name of its class in :mod:`ihc_jax.metrics`.
-    ``centers``, ``labels``, ``radii``
-        One row for each slot. A label is a position in ``classes``, or -1 for an empty slot.
-    ``forgotten``
-        After ``forget`` in an unbounded memory, the positions of those rows.
+    The header has the estimator's ``kind``, such as ``"ihc_jax.IHCClassifier"``, the ``format``,
+    the version that it was ``written_by``, the constructor's ``parameters``, and what was
+    ``learned``. A JSON list is a tuple, and a JSON object is one of these.
 
-    A bounded memory adds:
-
-    ``hits``, ``trials``, ``rivals``, ``order``, ``positions``
-        For each slot: its record; the slot that sets its radius, or -1; its rank, with empty slots
-        first and the newest row last; and the low and high 32 bits of its place in the stream.
-    ``class_counts``, ``class_sizes``
-        For each class, the rows seen and the rows stored, padded with zeros.
-    ``policy_*``
-        ``z`` for ``"radius"``. For ``"utility"``, each slot's ``utilities`` and ``surprises``, and
-        the running ``gap``, ``trust``, ``drift``, ``lead`` and ``doubt``, and each class's
-        ``runs``, ``absences`` and ``usual_votes``.
-
-    The header of any other estimator has ``kind``, ``format``, ``written_by``,
-    ``parameters``, and its attributes as ``learned``. There a JSON list is a tuple, and a value
-    may also be ``{"list": [...]}``, ``{"set": [...]}``, ``{"dict": [pairs]}``,
-    ``{"objects": [...]}`` for an array of them, ``{"dtype": name}``, ``{"model": header}`` for an
-    estimator within, or ``{"record": name, "fields": [...]}`` for one of the classes of plain data
-    that ``estimators/storage/_names.py`` lists.
+    ``{"array": entry}``, ``{"dtype": name}``
+        An array in the archive, and a NumPy type.
+    ``{"list": [...]}``, ``{"set": [...]}``, ``{"dict": [pairs]}``, ``{"objects": [...]}``
+        A collection. The last is an array of Python's values.
+    ``{"metric": name, "fields": {...}}``
+        A class of :mod:`ihc_jax.metrics`.
+    ``{"model": header}``
+        An estimator within.
+    ``{"record": name, "fields": [...]}``
+        Plain data, such as :class:`Spheres`. ``RECORDS`` in ``estimators/_storage.py`` lists each
+        record's fields in order.
 
     Examples
     --------

@@ -147,8 +147,9 @@ class Metric:
 
     Subclassing alone makes a frozen dataclass and a pytree. Its fields are traced: ``jax.grad``
     and ``jax.vmap`` work over them, and a new value compiles nothing. Mark one that shapes the
-    code, such as a string or a count, with ``= jax.tree.static()``. Keep whatever may change in a
-    field, since compiled code remembers any other value that ``distance`` reads.
+    code, such as a string or a count, with ``dataclasses.field(metadata={"static": True})``. Keep
+    whatever may change in a field, since compiled code remembers any other value that ``distance``
+    reads.
 
     An estimator's ``set_params``, and so ``GridSearchCV``, reaches a field as ``metric__name``.
 
@@ -315,7 +316,7 @@ class Metric:
             if isinstance(leaf, str) or callable(leaf):
                 raise ValueError(
                     f"The metric has a field {leaf!r}, which JAX cannot trace. Declare it with "
-                    "= jax.tree.static()."
+                    "= dataclasses.field(metadata={'static': True})."
                 )
             array = np.array(leaf) if type(leaf) is np.ndarray else leaf
             array = as_array(array, "A parameter of the metric")
