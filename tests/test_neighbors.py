@@ -25,7 +25,7 @@ def test_scikit_learns_checks(estimator, check):
     [
         (40, 2, 9, set()),
         (900, 20, 170, {"bounded scan"}),
-        (40_000, 2, 1, {"SciPy's tree"}),
+        (40_000, 2, 1, {"tree"}),
         (900, 2, 50, None),
     ],
 )

@@ -157,13 +157,18 @@ def job_size(m: int, most: int, threads: int) -> int:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_WORKER = "ihc_jax worker"
+#: Threads are kept, since new ones cost a tenth of a mid-sized search.
+_pool = functools.cache(ThreadPoolExecutor)
+
 
 def in_threads(
     function: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> Iterator[Result]:
     """Yield ``function(item)`` for the items in order. An error cancels those not yet begun."""
-    # Python starts no pool once the main thread has ended.
-    if min(threads, len(items)) <= 1 or not threading.main_thread().is_alive():
+    # A worker must not wait for its own pool, and Python closes pools when the main thread ends.
+    is_worker = threading.current_thread().name.startswith(_WORKER)
+    if min(threads, len(items)) <= 1 or is_worker or not threading.main_thread().is_alive():
         yield from map(function, items)
         return
     x64 = jax.enable_x64.value
@@ -174,11 +179,7 @@ def in_threads(
         with jax.enable_x64(x64), jax.default_device(device), np.errstate(**errors):
             return function(item)
 
-    pool = ThreadPoolExecutor(threads)
-    try:
-        yield from pool.map(call, items)
-    finally:
-        pool.shutdown(wait=False)
+    yield from _pool(threads, _WORKER).map(call, items)
 
 
 @functools.cache

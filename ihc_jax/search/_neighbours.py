@@ -296,13 +296,13 @@ def find_within(index: Index, points: ndarray | None, radii: ndarray, *, sort: b
         ):
             # A few queries show how many rows a radius holds, and so which filter suits.
             sample = np.arange(0, m, -(-m // 32))
-            source = index.filter(groups, queries, PruningBound(8))[0]
+            source = index.filter(groups, queries, PruningBound(8), by_radius=True)[0]
             each = 1 + len(pairs(source, sample)[0]) // len(sample)
             check_memory(40 * m * each, f"About {each:,} rows for each query", "Lower the radius.")
             if each > 32:
-                source = (
-                    index.filter(groups, queries, PruningBound(each))[0] if 8 * each < n else None
-                )
+                source = None
+                if 8 * each < n:
+                    source = index.filter(groups, queries, PruningBound(each), by_radius=True)[0]
         threads = threads_for(m * n * (width + 32)) if on_host() else 1
         size = job_size(m, int(np.clip(_MOST_PAIRS // 8 // each, 256, WALK)), threads)
 

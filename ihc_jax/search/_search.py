@@ -47,6 +47,8 @@ class Thresholds(NamedTuple):
     tree_queries: float = 256
     #: The features up to which SciPy's tree is at least as fast as ours, where it can serve.
     scipy_features: int = 4
+    #: The neighbours up to which it is.
+    scipy_neighbours: int = 24
     #: How many scanned rows cost as much as one opened node of our tree.
     rows_per_node: float = 400
 
@@ -55,6 +57,8 @@ class Thresholds(NamedTuple):
 THRESHOLDS = Thresholds()
 #: The queries that try our tree, to see whether it skips enough rows.
 _PROBE = 32
+#: Rows of up to this size stay in the cache, in whatever order the queries come.
+_CACHE_BYTES = 2**22
 
 
 class Index:
@@ -162,7 +166,7 @@ class Index:
         ]
 
     def filter(
-        self, groups: ndarray, queries: Rows, pruning: PruningBound
+        self, groups: ndarray, queries: Rows, pruning: PruningBound, by_radius: bool = False
     ) -> tuple[Filter, ndarray | None, float]:
         """Choose the fastest filter for these queries.
 
@@ -171,7 +175,7 @@ class Index:
         m = len(queries.points)
         order = None
         if self._tree_pays(queries, pruning):
-            if source := self._scipy_filter(groups, queries, pruning):
+            if not by_radius and (source := self._scipy_filter(groups, queries, pruning)):
                 log.debug("SciPy's tree")
                 return source, self._near_together(queries, source.tree.indices), 2 * pruning.k
             trees, nodes = self._own_trees(groups, queries, pruning)
@@ -231,12 +235,13 @@ class Index:
 
     def _near_together(self, queries: Rows, order_of_rows: ndarray | None) -> ndarray | None:
         """Order many queries so that near ones follow each other, and share the cache."""
-        if len(queries.points) <= WALK or self.points.nbytes <= 2**22:
+        if len(queries.points) <= WALK:
             return None
         are_rows = queries.points is self.points and len(self.points) == len(self.rows)
         if are_rows and order_of_rows is not None:
             return order_of_rows
-        return kd_order(queries.points, self._scales, 8 * FANOUT)
+        fits_cache = self.points.nbytes <= _CACHE_BYTES
+        return None if fits_cache else kd_order(queries.points, self._scales, 8 * FANOUT)
 
     @functools.cached_property
     def _scipy_tree(self) -> KDTree:
@@ -254,7 +259,8 @@ class Index:
         width = self.points.shape[1]
         has_pull = pruning.pull is not None and pruning.pull.any()
         for_enemies = groups is self.labels and (queries.groups != NO_GROUP).any()
-        if has_pull or for_enemies or pruning.by_class or width > THRESHOLDS.scipy_features:
+        slower = width > THRESHOLDS.scipy_features or pruning.k > THRESHOLDS.scipy_neighbours
+        if has_pull or for_enemies or pruning.by_class or slower:
             return None
         norm = self.metric
         if not isinstance(norm, Norm) or norm._scales(width) is not None:
