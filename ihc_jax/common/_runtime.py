@@ -157,18 +157,16 @@ def job_size(m: int, most: int, threads: int) -> int:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_WORKER = "ihc_jax worker"
-#: Threads are kept, since new ones cost a tenth of a mid-sized search.
-_pool = functools.cache(ThreadPoolExecutor)
+#: Each thread keeps its own workers, so none waits for another's. New ones would slow a short job.
+_own_pools = threading.local()
 
 
 def in_threads(
     function: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> Iterator[Result]:
     """Yield ``function(item)`` for the items in order. An error cancels those not yet begun."""
-    # A worker must not wait for its own pool, and Python closes pools when the main thread ends.
-    is_worker = threading.current_thread().name.startswith(_WORKER)
-    if min(threads, len(items)) <= 1 or is_worker or not threading.main_thread().is_alive():
+    # Python closes pools when the main thread ends.
+    if min(threads, len(items)) <= 1 or not threading.main_thread().is_alive():
         yield from map(function, items)
         return
     x64 = jax.enable_x64.value
@@ -179,7 +177,10 @@ def in_threads(
         with jax.enable_x64(x64), jax.default_device(device), np.errstate(**errors):
             return function(item)
 
-    yield from _pool(threads, _WORKER).map(call, items)
+    pools = vars(_own_pools)
+    if threads not in pools:
+        pools[threads] = ThreadPoolExecutor(threads)
+    yield from pools[threads].map(call, items)
 
 
 @functools.cache
