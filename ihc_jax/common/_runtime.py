@@ -177,7 +177,7 @@ def in_threads(
         with jax.enable_x64(x64), jax.default_device(device), np.errstate(**errors):
             return function(item)
 
-    pools = vars(_own_pools)
+    pools: dict[Any, ThreadPoolExecutor] = vars(_own_pools)
     if threads not in pools:
         pools[threads] = ThreadPoolExecutor(threads)
     yield from pools[threads].map(call, items)
