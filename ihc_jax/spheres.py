@@ -1,4 +1,4 @@
-r"""The Incremental Hypersphere Classifier of Lopes and Ribeiro: the whole method, in one file.
+r"""The Incremental Hypersphere Classifier of Lopes and Ribeiro: both equations, in one file.
 
 Each stored row is the centre of a sphere. Eq. 1 gives its radius, and Eq. 2 gives a query the class
 of the sphere with the least score:
@@ -8,7 +8,8 @@ of the sphere with the least score:
 
 The first three functions are those equations. Fitting, streams, forgetting, leave-one-out and the
 study all call them, so a change here is a change everywhere. They get arrays of NumPy or of JAX,
-and work elementwise. The minima are taken by ``search``, through the reducers further down.
+and work elementwise. The minima are taken by ``search``, through the reducers further down. The
+fixed memory, in which accuracies are learned, is in ``stream``.
 """
 
 from __future__ import annotations
@@ -58,7 +59,7 @@ from ihc_jax.search._search import Index, search
 def radius(gap: AnyArray) -> AnyArray:
     """Eq. 1: a sphere reaches halfway across the gap to the nearest row of another class.
 
-    Streams and leave-one-out need that a wider gap never gives a smaller radius.
+    The gap is infinite if there is no other class.
     """
     return gap / 2
 
@@ -71,30 +72,6 @@ def pull(gravity: AnyArray, accuracy: AnyArray, radius: AnyArray) -> AnyArray:
 def score(distance: AnyArray, pull: AnyArray) -> AnyArray:
     """Eq. 2: d - g·a·ρ. The sphere with the least score wins."""
     return distance - pull
-
-
-def finite_pull(gravity: AnyArray, accuracy: AnyArray, radii: AnyArray) -> AnyArray:
-    """Return pulls that cannot overflow. An infinite sphere is scored by distance alone."""
-    xp = namespace(gravity, accuracy, radii)
-    largest = xp.finfo(radii.dtype).max * 0.999  # Leaves room for the tie band.
-    with np.errstate(over="ignore"):
-        pulls = pull(gravity, accuracy, xp.where(xp.isinf(radii), 0, radii))
-    return xp.clip(pulls, -largest, largest)
-
-
-def pruning_bound(pulls: AnyArray, by_class: bool = False) -> PruningBound | None:
-    """Let a search skip distant rows, unless ``score`` is no longer distance less pull.
-
-    The filters rest on that form. With any other, every row is scored: slower, but still exact.
-    """
-    return PruningBound(1, pulls, by_class) if _subtracts(score) else None
-
-
-@functools.cache
-def _subtracts(function: Callable[[AnyArray, AnyArray], AnyArray]) -> bool:
-    values = np.tile(np.array([0, 2**-20, 0.375, 1, 3, 2**20], np.float32), (6, 1))
-    with np.errstate(all="ignore"), jax.ensure_compile_time_eval():
-        return np.array_equal(function(values, values.T), values - values.T)
 
 
 #: A radius this close to that of Eq. 1 is taken to be it. It may have been found in another
@@ -140,6 +117,21 @@ class Spheres(NamedTuple):
 # Fitting: Eq. 1
 
 
+def _check_radius() -> None:
+    """Refuse an edit of ``radius`` that streams, forgetting and leave-one-out could not follow."""
+    gaps = np.array([0, 1e-6, 0.1, 1, 10, 1e6, np.inf])
+    with np.errstate(all="ignore"):
+        radii = np.asarray(radius(gaps))
+    if radii.shape != gaps.shape or not (radii >= np.append(0, radii[:-1])).all():
+        raise ValueError(
+            f"radius in spheres.py gives {radii} for the gaps {gaps}. It must give a number of 0 "
+            "or more for each gap, and never a smaller one for a wider gap."
+        )
+
+
+_check_radius()
+
+
 def _least_distance(candidates: Candidates, _: None) -> tuple[AnyArray, AnyArray]:
     """Reducer: the distance to the nearest visible row."""
     gap = candidates.min(candidates.distances)
@@ -183,6 +175,32 @@ def may_limit(index: Index, spheres: Spheres) -> AnyArray:
 
 
 # Predicting: Eq. 2
+
+
+def finite_pull(gravity: AnyArray, accuracy: AnyArray, radii: AnyArray) -> AnyArray:
+    """Return pulls that cannot overflow. An infinite sphere is scored by distance alone."""
+    xp = namespace(gravity, accuracy, radii)
+    largest = xp.finfo(radii.dtype).max * 0.999  # Leaves room for the tie band.
+    gravity = xp.asarray(gravity, radii.dtype)
+    accuracy = xp.asarray(accuracy, radii.dtype)
+    with np.errstate(over="ignore"):
+        pulls = pull(gravity, accuracy, xp.where(xp.isinf(radii), 0, radii))
+    return xp.clip(pulls, -largest, largest)
+
+
+def pruning_bound(pulls: AnyArray, by_class: bool = False) -> PruningBound | None:
+    """Let a search skip distant rows, unless ``score`` is no longer distance less pull.
+
+    The filters rest on that form. With any other, every row is scored: slower, but still exact.
+    """
+    return PruningBound(1, pulls, by_class) if _subtracts(score) else None
+
+
+@functools.cache
+def _subtracts(function: Callable[[AnyArray, AnyArray], AnyArray]) -> bool:
+    values = np.tile(np.array([0, 2**-20, 0.375, -1, 3, 2**20], np.float32), (6, 1))
+    with np.errstate(all="ignore"), jax.ensure_compile_time_eval():
+        return np.array_equal(function(values, values.T), values - values.T)
 
 
 class SphereData(NamedTuple):
@@ -507,6 +525,8 @@ def classify(
     r"""Give each query the class of the sphere with the least score.
 
     .. math:: \operatorname*{arg\,min}_i \; d(x_i, q) - g \, a_i \, \rho_i
+
+    In words, a score is the distance less gravity times accuracy times radius.
 
     Parameters
     ----------

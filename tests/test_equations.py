@@ -102,6 +102,32 @@ def test_leave_one_out_follows(changed):
     assert search.best_score_ == pytest.approx(np.mean(left_out() == Y))
 
 
+def test_leave_one_out_follows_a_pull_that_is_linear_only_when_small(monkeypatch):
+    def capped(gravity, accuracy, radius):
+        return (gravity * accuracy * radius).clip(None, 0.3)
+
+    monkeypatch.setattr(paper, "pull", capped)
+    search = ihc.IHCClassifierCV(["euclidean"], [0, 1, 9]).fit(X, Y)
+    assert search.cv_results_["mean_test_score"][1] == pytest.approx(np.mean(left_out() == Y))
+
+
+@pytest.mark.parametrize(
+    ("module", "old", "new", "message"),
+    [
+        ("spheres.py", "gap / 2", "gap / 2 - 0.5", "0 or more"),
+        ("spheres.py", "gap / 2", "gap / (1 + gap)", "nan"),
+        ("spheres.py", "gap / 2", "1.0", "for each gap"),
+        ("metrics/_paper.py", "return sqrt(", "return (", "Euclidean has changed"),
+        ("metrics/_paper.py", "abs(x) + abs(y))", "1 + abs(x) + abs(y))", "Canberra has changed"),
+    ],
+)
+def test_an_edit_that_could_not_be_followed_is_refused(module, old, new, message):
+    source = (Path(ihc.__file__).parent / module).read_text("utf-8")
+    name = "ihc_jax." + module.removesuffix(".py").replace("/", ".")
+    with pytest.raises(ValueError, match=message):
+        exec(source.replace(old, new), {"__name__": name})
+
+
 def test_the_study_follows(changed):
     folds = ihc.study.folds(Y, repeats=1)
     options = {"metrics": ["euclidean"], "gravities": [1], "scale": None, "progress": False}

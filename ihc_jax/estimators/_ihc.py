@@ -198,7 +198,7 @@ class IHCClassifier(Classifier):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and learn the rows in order. A call that fails changes nothing."""
         rows, codes, metric = self._begin(X, y)
-        metric = self._fitted(metric, rows, codes)
+        metric = self._fit_metric(metric, rows, codes)
         with self._learning(X, rows) as bar:
             if self.capacity is None:
                 self._index = Index(metric, rows.copy(), codes, reused=True)
@@ -345,14 +345,15 @@ class IHCClassifier(Classifier):
     def metric_(self) -> Metric:
         return read_only(self._learned.metric)
 
-    def _search(self, find: Callable[..., Any], queries: ndarray) -> Any:
+    def _ask_spheres(self, find: Callable[..., Any], queries: ndarray) -> Any:
+        """Call one of the ``find_`` functions of ``spheres.py`` with this model's settings."""
         spheres = self._by_arrival()[0]
         with precision(queries.dtype):
             return find(spheres, queries, self.gravity, self.ties, self._index)
 
     def _class_scores(self, queries: ndarray) -> tuple[Decision, ndarray]:
         """Return the winners, and each class's best score. Tied classes all get the least."""
-        winners, scores = self._search(find_scores, queries)
+        winners, scores = self._ask_spheres(find_scores, queries)
         return winners, scores[:, : len(self.classes_)]
 
     @reads
@@ -360,7 +361,8 @@ class IHCClassifier(Classifier):
         """Return the class of the sphere with the least score, for each row of ``X``."""
         queries = self._schema.read(X)
         if self._state is None or len(queries) > 1:
-            return self.classes_[self._search(find_winners, queries).label]
+            return self.classes_[self._ask_spheres(find_winners, queries).label]
+        # One row against a bounded memory is too little to repay the set-up of a search.
         check_choice(self.ties, "ties", TIE_RULES)
         gravity = as_scalar(self.gravity, "gravity", queries.dtype)
         with precision(queries.dtype):
@@ -444,7 +446,7 @@ class IHCClassifier(Classifier):
           prediction  index  distance  radius  accuracy  margin
         0          a      0       6.0     5.0       1.0     2.5
         """
-        winners, others, margins = self._search(find_margins, self._schema.read(X))
+        winners, others, margins = self._ask_spheres(find_margins, self._schema.read(X))
         columns = {
             "prediction": self.classes_[winners.label],
             "index": self.indices_[winners.order],
@@ -482,7 +484,7 @@ class IHCClassifier(Classifier):
 
     @contextlib.contextmanager
     def _learning(self, X: ArrayLike, rows: ndarray) -> Iterator[Progress | None]:
-        """Count the rows in, and give the block their precision and a progress bar."""
+        """Count the rows in, drop what they outdate, and give the block a precision and a bar."""
         as_scalar(self.gravity, "gravity", rows.dtype)
         self._index = None
         self._memo = Memo()
@@ -503,9 +505,8 @@ class IHCClassifier(Classifier):
             metric = old.metric
         else:
             rows, codes, metric = self._begin(X, y, classes)
-            with precision(
-                rows.dtype
-            ):  # Fitting it to a first chunk would make the chunking matter.
+            # Fitting the metric to a first chunk would make the chunking matter.
+            with precision(rows.dtype):
                 metric = metric._ready(rows.shape[1], rows.dtype)
             _check_codes(metric, self._schema.coded)
         n_classes = len(self.classes_)
@@ -597,7 +598,8 @@ class IHCClassifier(Classifier):
             "Set it back, or call fit to start afresh."
         )
 
-    def _fitted(self, metric: Metric, rows: ndarray, codes: ndarray) -> Metric:
+    def _fit_metric(self, metric: Metric, rows: ndarray, codes: ndarray) -> Metric:
+        """Fit the metric, and fix any codes of categories that its statistics refer to."""
         metric = self._schema.fit_metric(metric, rows, codes)
         if self.capacity is not None and not takes_any_codes(metric, self._schema.coded):
             self._schema = self._schema.pinning(rows)
@@ -607,7 +609,7 @@ class IHCClassifier(Classifier):
         """Return the metric with any statistics taken from these rows alone."""
         if learns_nothing(metric, rows, codes):
             return metric
-        metric = self._fitted(resolve_one(self.metric, self.p), rows, codes)
+        metric = self._fit_metric(resolve_one(self.metric, self.p), rows, codes)
         if isinstance(self.metric, Metric) and may_hold_statistics(self.metric):
             self.metric = metric
             self._begun_with = self._begun_with | {"metric": metric}

@@ -40,9 +40,8 @@ def _record(name: str, *fields: object) -> Header:
 
 def _stream(header: Header, arrays: Arrays) -> Header:
     """Return a bounded memory's state. Records that are new start at zero."""
-    centers = np.where(
-        arrays["labels"][:, None] < 0, 0, arrays["centers"]
-    )  # Dropped rows were left.
+    # The values of dropped rows were left in their slots.
+    centers = np.where(arrays["labels"][:, None] < 0, 0, arrays["centers"])
     memory = _record("Memory", centers.T.copy(), *(arrays[name] for name in _MEMORY))
     counts = arrays["class_counts"]
     if header["retention"] == "utility":

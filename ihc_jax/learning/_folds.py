@@ -329,13 +329,11 @@ def _contenders(candidates: Candidates, gravities: ndarray) -> Candidates:
     """
     distances = candidates.distances.T
     enemies = Enemies(*(array.T for array in candidates.data.pull))
-    radii = enemies.without(candidates.groups[:, None])
-    low, high = (
-        paper.score(distances, paper.pull(g, 1, radii)) for g in (gravities.min(), gravities.max())
-    )
+    pulls = paper.finite_pull(1, 1, enemies.without(candidates.groups[:, None]))
+    low, high = (paper.score(distances, g * pulls) for g in (gravities.min(), gravities.max()))
     rival = np.arange(len(distances)), (low + high).argmin(axis=1)
     # If a pull overflows, so does this margin, and then no row trails.
-    size = abs(distances[rival]) + 2 * (abs(gravities).max() * radii.max())
+    size = abs(distances[rival]) + 2 * (abs(gravities).max() * abs(pulls).max())
     margin = 8 * slack(distances.dtype) * size
     trails = (low > (low[rival] + margin)[:, None]) & (high > (high[rival] + margin)[:, None])
     queries, rows = np.divmod(np.flatnonzero(~trails), trails.shape[1])
@@ -351,20 +349,16 @@ def _contenders(candidates: Candidates, gravities: ndarray) -> Candidates:
     )
 
 
-def _is_linear() -> bool:
-    """Tell whether Eq. 2 has the paper's form, on which ``_contenders`` rests."""
-    gravities = np.array([0, 0.5, 3])
-    return bool(paper.pruning_bound(gravities)) and np.array_equal(
-        paper.pull(gravities, 1, 3), 3 * gravities
-    )
-
-
 def _winners(
-    candidates: Candidates, settings: tuple[AnyArray, AnyArray, AnyArray], *, ties: str
+    candidates: Candidates,
+    settings: tuple[AnyArray, AnyArray, AnyArray],
+    *,
+    ties: str,
+    linear: bool,
 ) -> tuple[AnyArray, AnyArray]:
     """Reducer: at each gravity, the query's class when its own row is left out."""
     codes, class_counts, gravities = settings
-    if candidates.xp is np and _is_linear():
+    if candidates.xp is np and linear:
         candidates = _contenders(candidates, gravities)
     own_class = np.arange(len(class_counts), dtype=np.int32)[:, None] == codes[candidates.groups]
     counts = class_counts[:, None] - own_class.astype(np.int32)
@@ -380,11 +374,17 @@ def _left_out_by_searching(
     numbers = np.arange(len(rows), dtype=np.int32)
     data = SphereData(Enemies(*(np.nan_to_num(a, posinf=0) for a in enemies)), codes, numbers)
     settings = codes, np.bincount(codes).astype(np.int32), gravities
+    # An edited Eq. 2 may not be linear in the gravity.
+    radii = np.append(enemies.value, enemies.grown)
+    pulls = paper.finite_pull(np.append(gravities, 1)[:, None], 1, radii)
+    with np.errstate(over="ignore"):
+        linear = np.array_equal(pulls[:-1], gravities[:, None] * pulls[-1])
+    static: dict[str, Any] = {"ties": ties, "linear": linear and bool(paper.pruning_bound(pulls))}
 
     def one(which: ndarray) -> Any:
         asked = Rows(rows[which[0] : which[-1] + 1], which)  # A view: rows may be n by n.
         return search(
-            index, asked, _winners, None, groups=numbers, data=data, settings=settings, ties=ties
+            index, asked, _winners, None, groups=numbers, data=data, settings=settings, **static
         )
 
     found = list(in_threads(one, np.array_split(numbers, blocks), usable_threads()))

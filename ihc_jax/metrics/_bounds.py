@@ -27,10 +27,11 @@ def power(x: Array, exponent: float) -> Array:
     ``log(result)`` rounding steps: small near 1, and harmless for a term that is far below 1.
     """
     if exponent.is_integer() and exponent <= 2**16:
-        return lax.integer_pow(x, int(exponent))
+        return x ** int(exponent)
+    xp = namespace(x)
     zero = x == 0
-    x = jnp.where(zero, 1, x)
-    return jnp.where(zero, 0, jnp.sqrt(x) if exponent == 0.5 else exp(log(x) * exponent))
+    x = xp.where(zero, 1, x)
+    return xp.where(zero, 0, xp.sqrt(x) if exponent == 0.5 else exp(log(x) * exponent))
 
 
 def sqrt(x: Array) -> Array:
@@ -40,7 +41,7 @@ def sqrt(x: Array) -> Array:
 
 def ratio(top: Array, bottom: Array) -> Array:
     """Divide, with 0/0 as 0."""
-    return divide(top, jnp.where(bottom == 0, 1, bottom))
+    return divide(top, namespace(bottom).where(bottom == 0, 1, bottom))
 
 
 def root(total: Array, p: float) -> Array:
@@ -390,6 +391,9 @@ class SumOfRatios(Weighted):
     def _term(self, x: Array, y: Array) -> Array:
         raise NotImplementedError
 
+    def _formula(self, pairs: Pairs) -> Array:
+        return pairs.sum(self._term)
+
     def _measure(self, pairs: Pairs) -> Array:
         def term(a: Array, b: Array, weight: Array | None) -> Array:
             # A sum can overflow only if both values are huge, and then a quarter of each serves.
@@ -400,3 +404,16 @@ class SumOfRatios(Weighted):
 
     def _axis_scales(self, n_features: int) -> AnyArray:
         return np.ones(n_features) if self.weights is None else self.weights
+
+
+def check_formula(metric: Norm | SumOfRatios, known: float) -> None:
+    """Refuse an edited formula, for which the rescaling and the bounds would give wrong answers.
+
+    ``known`` is the distance between the two rows below.
+    """
+    rows: AnyArray = np.array([[3, -1, 20], [-1, 2, 8]], np.float32)
+    if not np.isclose(metric._formula(Pair(*rows)), known):
+        raise ValueError(
+            f"The formula of {type(metric).__name__} has changed, but the search's short cuts hold "
+            "for the old one alone. Restore it, and pass yours as metric=lambda x, y: ... instead."
+        )

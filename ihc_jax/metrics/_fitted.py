@@ -152,9 +152,8 @@ def _whitening(centred: ndarray, prescale: ndarray, eps: float) -> ndarray:
     _, spreads, axes = np.linalg.svd(np.linalg.qr(standard, mode="r"), full_matrices=False)
     kept = spreads > spreads[0] * np.clip(4 * eps * inverse_spread.max(), 3e-8, 1e-3)
     axes = axes[kept]
-    if len(axes) < len(
-        inverse_spread
-    ):  # Project onto the rows' span at right angles in their own units.
+    # Project onto the rows' span at right angles in their own units.
+    if len(axes) < len(inverse_spread):
         log_units = -np.log2(inverse_spread) - np.log2(prescale[varies])
         units = np.exp2(np.maximum(log_units - log_units.max(), -20))
         axes = np.linalg.pinv((axes * units).T) * units

@@ -41,11 +41,11 @@ class Pair(NamedTuple):
 
     def sum(self, term: Term, *per_feature: Array | None) -> Array:
         """Add ``term`` over the features."""
-        return jnp.sum(term(self.x, self.y, *per_feature))
+        return term(self.x, self.y, *per_feature).sum()
 
     def max(self, term: Term, *per_feature: Array | None) -> Array:
         """Take the largest of a ``term`` that is never negative."""
-        return jnp.max(term(self.x, self.y, *per_feature))
+        return term(self.x, self.y, *per_feature).max()
 
     def apply(self, function: Callable[[Array, Array], Array]) -> Array:
         """Call a function of two whole vectors."""

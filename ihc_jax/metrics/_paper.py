@@ -2,8 +2,8 @@
 
 ``pairs.sum(term)`` adds ``term(x_k, y_k)`` over the features, for one pair of rows or for a tile of
 them. The weights, the guard against overflow and the lower bounds come from the base classes, in
-``_bounds.py``. A bound holds for its own formula alone, so to try another formula, subclass
-``Metric`` and write ``distance``.
+``_bounds.py``. They hold for these formulas alone, so an edit here is refused. To try another
+formula, pass ``metric=lambda x, y: ...``, or subclass ``Metric`` and write ``distance``.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from ihc_jax.metrics._bounds import (
     Gaps,
     Norm,
     SumOfRatios,
+    check_formula,
     power,
     ratio,
     root,
@@ -33,7 +34,13 @@ from ihc_jax.metrics._pairs import Pairs, weigh
 
 
 class Euclidean(Norm):
-    r"""The straight-line distance, :math:`\sqrt{\sum_k w_k (x_k - y_k)^2}`."""
+    r"""The straight-line distance, :math:`\sqrt{\sum_k w_k (x_k - y_k)^2}`.
+
+    Parameters
+    ----------
+    weights : array of shape (features,), optional
+        The :math:`w_k`, 1 by default. Most other metrics take them too.
+    """
 
     _ORDER = 2.0
 
@@ -142,3 +149,10 @@ class Minkowski(Norm):
 
     def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
         return None if needs_jax(self.p) else super()._lower_bound(sample)
+
+
+check_formula(Euclidean(), 13)
+check_formula(Manhattan(), 19)
+check_formula(Canberra(), 17 / 7)
+check_formula(Chebyshev(), 12)
+check_formula(Minkowski(3), 1819 ** (1 / 3))

@@ -92,9 +92,17 @@ def run(
 ) -> pd.DataFrame:
     """Rerun the study of Lopes and Ribeiro: 15 data sets, 5 metrics, 3 gravities and 150 folds.
 
-    The defaults are our reading of the paper's protocol. The other arguments are those of
-    :func:`compare`, and ``datasets`` names the bundled sets to use, or is a dict from names of
-    your own to ``(X, y)``.
+    The defaults are our reading of the paper's protocol.
+
+    Parameters
+    ----------
+    repeats : int, default 30
+        How often five-fold cross-validation is run, each time on another shuffle.
+    datasets : list of str, or dict, default the paper's fifteen
+        The bundled sets to use, or a dict from names of your own to ``(X, y)``.
+    metrics, gravities : lists, default the paper's five and three
+    ties, seed, scale, dtype, progress, baselines
+        As in :func:`compare`.
 
     Returns
     -------

@@ -83,9 +83,8 @@ def _units_in(found: dict[Any, Amount | None]) -> bool:
     # A unit follows several numbers. Only in a column of many may it lead, as a currency's code.
     form = r"[-+(]?\d+ \S+" if len(units) > 1 else r"[-+(]?\d.+"
     if len(doubtful) > _FEW:
-        counted_off = max(read.value for read in found.values() if read) < 3 * len(
-            doubtful
-        )  # Lot 1, Lot 2
+        # As in Lot 1, Lot 2
+        counted_off = max(read.value for read in found.values() if read) < 3 * len(doubtful)
         form += "" if counted_off else r"|\D+ (0|-?[1-9]\d*)"
     elif not all(read or is_gap(cell) for cell, read in found.items()):
         return False

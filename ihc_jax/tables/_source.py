@@ -1,4 +1,4 @@
-"""What every format is read into, how it may have been written, and the limits on its size."""
+"""What every format is read into, how it may have been written, and how a column is named."""
 
 import difflib
 import numbers
@@ -24,7 +24,8 @@ PADDING = SEP + " \t\n\v\f\xa0\u3000"
 BLANKS = ("", "?")
 #: Stands for a workbook's formula that has no stored value.
 UNCOMPUTED = "=\ufeff"
-_INVISIBLE = [*map(chr, [*range(9), *range(14, 32)]), "\u200b", "\ufeff"]
+#: Terminal colours, control characters, and spaces of no width.
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0-\x08\x0e-\x1f\u200b\ufeff]")
 
 #: The rows that are not blank, under their line numbers, each with its cells joined by ``SEP``.
 Lines = dict[int, str]
@@ -84,10 +85,7 @@ def check_size(size: int, limit: int, unit: str) -> None:
 
 def tidy(text: str) -> str:
     """Drop terminal colours and invisible characters, and spell each accented letter one way."""
-    text = re.sub(r"\x1b\[[0-9;]*m", "", text)
-    for sign in filter(text.__contains__, _INVISIBLE):
-        text = text.replace(sign, "")
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
 
 
 def cells_of(row: str) -> list[str]:
