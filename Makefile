@@ -19,7 +19,7 @@ SHARING := rm -rf "$(COMPILED)" && JAX_COMPILATION_CACHE_DIR="$(COMPILED)" \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.1
 
 DEVICE_TESTS := tests/test_shares.py tests/test_devices.py tests/test_accelerators.py
-GRADIENT_TESTS := tests/test_gradients.py
+GRADIENT_TESTS := tests/test_gradients.py tests/test_prototypes.py
 
 .PHONY: book test test-gradients test-devices test-notebooks test-browser test-install test-versions lint lab bench bench-gpu bench-newest requirements clean
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ihc_jax.estimators._sampler import IHCSampler
     from ihc_jax.estimators._weighter import FeatureWeighter
     from ihc_jax.knn import knn_vote
+    from ihc_jax.learning._prototypes import learn_spheres
     from ihc_jax.search._neighbours import nearest, pairwise
     from ihc_jax.spheres import Spheres, class_scores, classify, fit_spheres
     from ihc_jax.tables._read import read_table
@@ -37,12 +38,15 @@ __all__ = [
     "MetricEnsembleClassifier",
     "NearestNeighbors",
     "PreparedClassifier",
+    "PrototypeClassifier",
     "Spheres",
     "class_scores",
     "classify",
     "datasets",
     "fit_spheres",
     "knn_vote",
+    "learn_spheres",
+    "leave_one_out_loss",
     "load",
     "metrics",
     "nearest",
@@ -75,6 +79,9 @@ _LAZY_NAMES = {
     "fit_spheres": "spheres",
     "knn_vote": "knn",
     "load": "estimators._load",
+    "learn_spheres": "learning._prototypes",
+    "PrototypeClassifier": "estimators._prototype",
+    "leave_one_out_loss": "knn",
     "nearest": "search._neighbours",
     "pairwise": "search._neighbours",
     "read_table": "tables._read",

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
@@ -20,13 +21,18 @@ from ihc_jax.common._arrays import (
     constant,
     divide,
     exp,
+    log,
     namespace,
     needs_jax,
+    precision_of,
 )
 from ihc_jax.common._callables import Frozen, freeze, jit
 from ihc_jax.common._checks import (
+    as_array,
     as_codes,
+    as_finite,
     as_scalar,
+    as_weights,
     check_choice,
     check_integer,
     check_result,
@@ -34,10 +40,11 @@ from ihc_jax.common._checks import (
 )
 from ihc_jax.metrics._resolve import MetricLike
 from ihc_jax.search._compiled import compiled_k
-from ihc_jax.search._neighbours import make_queries, prepare
+from ihc_jax.search._neighbours import make_queries, prepare, without_absent
 from ihc_jax.search._reducers import (
     Candidates,
     PruningBound,
+    Reducer,
     band_width,
     greatest,
     plurality,
@@ -46,13 +53,14 @@ from ihc_jax.search._reducers import (
     widened,
 )
 from ihc_jax.search._search import Index, search
-
-__all__ = ["knn_vote"]
+from ihc_jax.spheres import soft_minima
 
 WeightFunction = Callable[[Array], Array]
 
+#: The weightings that may underflow where their logarithms do not.
+_EXPONENTIAL = ("gaussian", "exponential")
 #: The weightings that have a bandwidth, and all that have a name.
-KERNELS = ("gaussian", "exponential", "epanechnikov", "triangular", "tricube")
+KERNELS = (*_EXPONENTIAL, "epanechnikov", "triangular", "tricube")
 WEIGHTINGS = ("uniform", "distance", "inverse_square", *KERNELS)
 
 
@@ -61,6 +69,14 @@ def _over(length: AnyArray, unit: AnyArray) -> AnyArray:
     unit = namespace(length, unit).where(length == 0, 1, unit)
     rescale = divide(1, binade(unit))
     return divide(length * rescale, unit * rescale)
+
+
+def _exponent(name: str, d: AnyArray, nearest: AnyArray, width: AnyArray) -> AnyArray:
+    """Return minus the logarithm of a weight that is one of ``_EXPONENTIAL``."""
+    exponent = _over(d - nearest, width)
+    if name == "gaussian":
+        exponent = exponent * _over(d / 2 + nearest / 2, width)
+    return namespace(d).where(d == nearest, 0, exponent)
 
 
 def _named_weights(name: str, d: AnyArray, nearest: AnyArray, width: AnyArray) -> AnyArray:
@@ -78,11 +94,8 @@ def _named_weights(name: str, d: AnyArray, nearest: AnyArray, width: AnyArray) -
         rescale = xp.where(nearest == 0, 1, rescale)
         ratio = xp.where(first, 1, divide(nearest * rescale, xp.where(first, 1, d * rescale)))
         return ratio if name == "distance" else ratio * ratio
-    if name in ("exponential", "gaussian"):
-        exponent = _over(d - nearest, width)
-        if name == "gaussian":
-            exponent = exponent * _over(d / 2 + nearest / 2, width)
-        return xp.where(d == nearest, 1, exp(-exponent))
+    if name in _EXPONENTIAL:
+        return exp(-_exponent(name, d, nearest, width))
     u = _over(d, width)
     shape = {
         "epanechnikov": lambda: (1 - u) * (1 + u),
@@ -165,8 +178,16 @@ def _tied_for_least(
     return tied_for_best(candidates, values, band_width(band, values), allowed)[0]
 
 
-def _votes(candidates: Candidates, settings: Settings, rule: VoteRule) -> tuple[AnyArray, AnyArray]:
-    """Return each candidate's vote, and the distance beyond which no row has a say.
+def _cost(votes: AnyArray) -> AnyArray:
+    """Return minus the logarithm, with a slope of 0 where that is infinite."""
+    xp = namespace(votes)
+    return xp.where(votes == 0, np.inf, -log(xp.where(votes == 0, 1, votes)))
+
+
+def _votes(
+    candidates: Candidates, settings: Settings, rule: VoteRule, as_costs: bool = False
+) -> tuple[AnyArray, AnyArray]:
+    """Return each candidate's vote, or its ``_cost``, and the distance beyond which none has a say.
 
     The votes are never all 0. They are NaN if a user's weighting gave a weight that is not valid.
     """
@@ -180,7 +201,7 @@ def _votes(candidates: Candidates, settings: Settings, rule: VoteRule) -> tuple[
     else:
         places = _places(candidates, d, kth, settings.k)
     if rule.weighting == "uniform" and voters.weights is None:
-        return places, widened(kth, d.dtype)
+        return _cost(places) if as_costs else places, widened(kth, d.dtype)
 
     own = 1 if voters.weights is None else voters.weights
     heard = candidates.visible & (own > 0)
@@ -189,10 +210,14 @@ def _votes(candidates: Candidates, settings: Settings, rule: VoteRule) -> tuple[
     nearest = candidates.min(xp.where(heard, d, largest))
     width = xp.where(settings.bandwidth > 0, settings.bandwidth, kth)
     d = xp.where(front, nearest, d)  # A steep weighting would magnify their rounding errors.
+    limit = widened(xp.maximum(kth, nearest), d.dtype)
     if settings.function:
         weights = _own_weights(candidates, settings.function, d, width, voting)
     else:
         d = xp.where(voting, d, nearest)  # A weight that overflows would give a slope of NaN.
+        if as_costs and rule.weighting in _EXPONENTIAL:
+            exponent = _exponent(rule.weighting, d, nearest, width)
+            return _cost(xp.where(voting, places * own, 0)) + exponent, limit
         weights = _named_weights(str(rule.weighting), d, nearest, width)
     votes = xp.where(voting, places * weights * own, 0)
 
@@ -200,7 +225,7 @@ def _votes(candidates: Candidates, settings: Settings, rule: VoteRule) -> tuple[
     if voters.rank is not None:
         front &= voters.rank == candidates.min(xp.where(front, voters.rank, greatest(np.int32)))
     votes = xp.where(candidates.max(votes) == 0, front.astype(d.dtype) * own, votes)
-    return votes, widened(xp.maximum(kth, nearest), d.dtype)
+    return _cost(votes) if as_costs else votes, limit
 
 
 def _class_votes(
@@ -242,6 +267,28 @@ def _mean_of_targets(
     return (candidates.merged("sum", mean), total), limit
 
 
+def _log_shares(
+    candidates: Candidates, settings: Settings, *, rule: VoteRule, n_classes: int | None
+) -> tuple[Any, AnyArray]:
+    """Reducer: the logarithm of each class's share or, with no classes, of each target's mean."""
+    xp = candidates.xp
+    targets = candidates.data.targets
+    costs, limit = _votes(candidates, settings, rule, as_costs=True)
+    together = xp.zeros_like(targets if n_classes else targets[..., 0], np.int32)
+
+    def pooled(costs: AnyArray, labels: AnyArray = together, count: int = 1) -> AnyArray:
+        return soft_minima(candidates, costs, labels, count, xp.ones((), costs.dtype))[0]
+
+    def of_column(place: AnyArray) -> AnyArray:
+        return pooled(costs + _cost(targets[..., place].astype(costs.dtype)))[0]
+
+    if n_classes:
+        parts = pooled(costs, targets, n_classes)
+    else:
+        parts = candidates.for_each(of_column, xp.arange(targets.shape[-1], dtype=np.int32))
+    return (pooled(costs) - parts, candidates.sum(xp.where(xp.isnan(costs), costs, 0))), limit
+
+
 def check_count(k: object, name: str, n: int, leave_out: bool) -> int:
     """Return a number of neighbours that ``n`` rows can supply."""
     if (k := check_integer(k, name)) > n - leave_out:
@@ -254,8 +301,11 @@ def check_count(k: object, name: str, n: int, leave_out: bool) -> int:
 
 def vote_settings(
     k: int | None, n: int, weights: Any, bandwidth: Any, dtype: np.dtype
-) -> tuple[Settings, VoteRule]:
-    """Check a vote of ``k`` among ``n`` rows, or of all, and put it as the reducers want."""
+) -> tuple[Settings, VoteRule, int]:
+    """Check a vote of ``k`` among ``n`` rows, or of all, and put it as the reducers want.
+
+    The most that ``Settings.k`` may be is returned too.
+    """
     function = weighting = None
     if callable(weights):
         row = jax.ShapeDtypeStruct((1, n if k is None else k), dtype)
@@ -269,7 +319,7 @@ def vote_settings(
         raise ValueError(f"bandwidth must be positive or None, but is {bandwidth!r}.")
     count = math.isqrt(n - 1) + 1 if k is None else k
     most = 0 if k is None and (bandwidth is not None or width > 0) else compiled_k(count)
-    return Settings(np.int32(count), width, function), VoteRule(most, k is None, weighting)
+    return Settings(np.int32(count), width, function), VoteRule(most, k is None, weighting), count
 
 
 def check_bandwidth(weights: Any, bandwidth: ArrayLike | None) -> None:
@@ -282,29 +332,40 @@ def vote(
     index: Index,
     queries: AnyArray | None,
     voters: VoterData,
-    choice: tuple[Settings, VoteRule],
+    choice: tuple[Settings, VoteRule, int],
     class_counts: AnyArray | None,
     *,
     shares: bool = True,
+    logarithms: bool = False,
 ) -> list[Any]:
-    """Return each query's winner and ``shares`` or, with no ``class_counts``, its mean target."""
+    """Return each query's winner and ``shares`` or, with no ``class_counts``, its mean target.
+
+    With ``logarithms``, only those of the shares or of the means are returned.
+    """
     asked, groups = make_queries(index, queries)
-    settings, rule = choice
-    k = int(settings.k)
-    by_class = class_counts is not None
+    settings, rule, k = choice
+    reduce: Reducer = _mean_of_targets
+    given: Any = settings
+    static: dict[str, Any] = {"rule": rule}
+    if logarithms:
+        reduce = _log_shares
+        static["n_classes"] = None if class_counts is None else len(class_counts)
+    elif class_counts is not None:
+        reduce = _class_votes
+        given = settings, class_counts
+        static["shares"] = shares
     outputs = voters.targets.shape[1] if class_counts is None else shares * len(class_counts)
     check_result(asked.points, outputs)
     *found, totals = search(
         index,
         asked,
-        _class_votes if by_class else _mean_of_targets,
+        reduce,
         None if rule.everyone else PruningBound(k),
         groups=groups,
         data=voters,
-        settings=(settings, class_counts) if by_class else settings,
+        settings=given,
         result_size=k * voters.targets.shape[1] if class_counts is None else len(class_counts),
-        rule=rule,
-        **({"shares": shares} if by_class else dict[str, Any]()),
+        **static,
     )
     if not (needs_jax(totals) and abstract(totals)) and namespace(totals).isnan(totals).any():
         raise ValueError(
@@ -325,6 +386,9 @@ def knn_vote(
     weights: str | WeightFunction = "uniform",
     bandwidth: ArrayLike | None = None,
     p: float = 2,
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    log: bool = False,
 ) -> Array:
     """Give each class its share of the votes of each query's ``k`` nearest rows.
 
@@ -335,21 +399,35 @@ def knn_vote(
     Parameters
     ----------
     X : array of shape (n, features)
-    y : array of shape (n,)
-        Class codes, from 0 to ``n_classes - 1``.
+    y : array of shape (n,) or (n, outputs)
+        Integers are class codes, from 0 to ``n_classes - 1``. Floats, and any matrix, are values to
+        average, as :class:`KNNRegressor` does. They may be each row's probabilities of the classes.
     queries : array of shape (m, features), optional
         By default each row of ``X`` is a query, and is left out of its own vote.
     k : int or None, default 5
         ``None`` lets all rows vote.
     n_classes : int, optional
-        Required when ``y`` is traced.
+        Required when class codes are traced.
     metric, weights, bandwidth, p
         As in :class:`KNNClassifier`. ``bandwidth`` may be traced.
+    sample_weight : array of shape (n,), optional
+        Multiplies each row's vote. A row of weight 0 is absent.
+    where : bool array of shape (n,), optional
+        Which rows exist. The others, such as a batch's padding, may hold any values and never vote.
+        If fewer than ``k`` rows exist, they all vote.
+    log : bool, default False
+        Whether to return logarithms, for a loss. A class with no vote gets minus infinity, and a
+        gradient of 0. With ``k=None`` and ``"gaussian"`` or ``"exponential"`` weights, every class
+        that has a row gets a finite value, however far away it is.
 
     Returns
     -------
-    Array of shape (m, classes)
-        Each row sums to 1.
+    Array of shape (m, classes), (m,) or (m, outputs)
+        The classes' shares, which sum to 1, or the means.
+
+    See Also
+    --------
+    leave_one_out_loss
 
     Examples
     --------
@@ -357,18 +435,120 @@ def knn_vote(
     >>> ihc.knn_vote([[0], [4], [9]], [0, 1, 1], [[1]], k=2, weights="distance").tolist()
     [[0.75, 0.25]]
     """
+    targets = as_array(y, "y")
+    if where is not None:  # What a padded row holds must not reach a check or a gradient.
+        X = as_array(X, "X", True)
+        present = without_absent(None, where, X) == 0
+        X, targets, sample_weight = (_blanked(a, present) for a in (X, targets, sample_weight))
+        sample_weight = present if sample_weight is None else sample_weight
     with prepare(metric, p, X=X, queries=queries) as (prepared, matrices):
         rows = matrices[0]
+        n = len(rows)
         leave_out = queries is None
-        check_count(1 if k is None else k, "k", len(rows), leave_out)
-        codes, n_classes = as_codes(y, len(rows), n_classes, needs_jax(rows))
-        choice = vote_settings(k, len(rows) - leave_out, weights, bandwidth, rows.dtype)
+        check_count(1 if k is None else k, "k", n, leave_out)
+        targets, counts, shape = _as_targets(y if where is None else targets, rows, n_classes, log)
+        settings, rule, most = vote_settings(k, n - leave_out, weights, bandwidth, rows.dtype)
         check_bandwidth(weights, bandwidth)
-        voters = VoterData(codes, None, None)
-        counts = np.zeros(n_classes, np.int32)
+        labels = own = as_weights(sample_weight, "sample_weight", n)
+        if own is not None:
+            own = own.astype(rows.dtype)
+            labels = without_absent(None, own > 0, rows)
+            settings = settings._replace(
+                k=_among(k, (own > 0).sum(dtype=np.int32) - int(leave_out))
+            )
         if len(matrices[-1]):
             asked = None if leave_out else matrices[1]
-            _, shares = vote(Index(prepared, rows), asked, voters, choice, counts)
+            voters = VoterData(targets, own, None)
+            index = Index(prepared, rows, labels)
+            found = vote(index, asked, voters, (settings, rule, most), counts, logarithms=log)[-1]
         else:
-            shares = np.zeros((0, n_classes), rows.dtype)
-    return as_result(shares)
+            found = np.zeros((0, *shape), rows.dtype)
+    return as_result(found.reshape(len(found), *shape))
+
+
+def _blanked(values: ArrayLike | None, present: AnyArray) -> AnyArray:
+    """Put zeros in the rows that are not present. Other checks refuse any other shape."""
+    if values is None or np.shape(values)[:1] != present.shape:
+        return values
+    array = as_array(values, "Each array", True)
+    return namespace(array, present).where(present.reshape(-1, *[1] * (array.ndim - 1)), array, 0)
+
+
+def _among(k: int | None, n: AnyArray) -> AnyArray:
+    """Return the ``Settings.k`` of a vote among ``n`` rows, a number that may be traced."""
+    if not abstract(n):
+        check_count(1, "k", int(n), False)
+    xp = namespace(n)
+    wanted = xp.ceil(xp.sqrt(n.astype(np.float32))).astype(np.int32) if k is None else k
+    return xp.clip(n, 1, wanted)
+
+
+def _as_targets(
+    y: ArrayLike, rows: AnyArray, n_classes: int | None, log: bool
+) -> tuple[AnyArray, AnyArray | None, tuple[int, ...]]:
+    """Return codes and the classes' counts for ties, or values, and the shape of one result."""
+    targets = as_array(y, "y", needs_jax(rows))
+    if n_classes is not None or (targets.ndim == 1 and targets.dtype.kind in "biu"):
+        codes, n_classes = as_codes(targets, len(rows), n_classes, needs_jax(rows))
+        return codes, np.zeros(n_classes, np.int32), (n_classes,)
+    if targets.ndim > 2 or targets.shape[:1] != (len(rows),) or not targets.size:
+        raise ValueError(
+            f"y has shape {targets.shape} but X has {len(rows)} rows. Give a code, a value or a "
+            "vector for each."
+        )
+    values = as_finite(targets.reshape(len(rows), -1), rows.dtype, "y")
+    if log and not abstract(values) and values.min() < 0:
+        raise ValueError("log=True needs values of 0 or more in y. Leave it out.")
+    return values, None, targets.shape[1:]
+
+
+def leave_one_out_loss(
+    logits: ArrayLike,
+    y: ArrayLike,
+    *,
+    temperature: ArrayLike = 1.0,
+    where: ArrayLike | None = None,
+) -> Array:
+    """Return the mean cross-entropy of rows that were each predicted from the others.
+
+    A row that is alone in its class cannot be predicted so, and its loss would be infinite. It is
+    left out of the mean, and still serves as the other rows' neighbour. If no row has a classmate,
+    the loss is 0. It runs under ``jit``, ``vmap`` and ``grad``.
+
+    Parameters
+    ----------
+    logits : array of shape (n, classes)
+        With no queries, ``knn_vote(..., log=True)``, or minus :func:`class_scores`.
+    y : array of shape (n,)
+        Class codes.
+    temperature : float, default 1.0
+        Divides the logits. Dividing an infinite one yourself would give it a gradient of NaN.
+    where : bool array of shape (n,), optional
+        Which rows exist.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> X, y = [[0.0], [1.0], [2.0]], [0, 0, 1]
+    >>> logits = ihc.knn_vote(X, y, k=None, weights="exponential", bandwidth=1.0, log=True)
+    >>> round(float(ihc.leave_one_out_loss(logits, y)), 3)
+    0.503
+    """
+    values = as_array(logits, "logits")
+    if values.ndim != 2 or not jnp.issubdtype(values.dtype, jnp.floating):
+        raise ValueError(f"logits must be floats of shape (rows, classes), not {values.shape}.")
+    n, n_classes = values.shape
+    present = without_absent(np.zeros(n, np.int32), where, values) == 0
+    codes, _ = as_codes(_blanked(as_array(y, "y"), present), n, n_classes)
+    warmth = as_scalar(temperature, "temperature", values.dtype)
+    if not needs_jax(warmth) and warmth <= 0:
+        raise ValueError(f"temperature must be positive, but is {temperature!r}.")
+    with precision_of(values):
+        own = (codes[:, None] == jnp.arange(n_classes, dtype=np.int32)[None]) & present[:, None]
+        own &= own.sum(axis=0, keepdims=True) > 1
+        counted = own.any(axis=1, keepdims=True)
+        values = jnp.where(counted, values, 0)
+        possible = values != -np.inf
+        scaled = jnp.where(possible, jnp.where(possible, values, 0) / warmth, -np.inf)
+        total = jnp.where(own, -jax.nn.log_softmax(scaled), 0).sum()
+        return as_result(total / jnp.maximum(counted.sum(), 1).astype(total.dtype))

@@ -573,7 +573,9 @@ def class_scores(
     .. math:: -T \log \sum_{i : y_i = c} e^{-s_i / T}
 
     It runs under ``jit``, ``vmap`` and ``grad``, in linear memory both forwards and backwards. To
-    differentiate the radii too, call :func:`fit_spheres` inside the differentiated function.
+    differentiate through Eq. 1, call :func:`fit_spheres` inside the differentiated function. To
+    differentiate with respect to the spheres themselves, put your parameters in them there, as the
+    last example does. :func:`leave_one_out_loss` turns the stored rows' scores into a loss.
 
     Parameters
     ----------
@@ -599,6 +601,12 @@ def class_scores(
     [[1.0, -1.0]]
     >>> float(jax.grad(lambda g: ihc.class_scores(spheres, [[6]], gravity=g)[0, 0])(1.0))
     -5.0
+    >>> def lead(parameters):
+    ...     scores = ihc.class_scores(spheres._replace(**parameters), [[6]])
+    ...     return scores[0, 0] - scores[0, 1]
+    >>> slopes = jax.grad(lead)({"centers": spheres.centers, "radii": spheres.radii})
+    >>> slopes["centers"][:2, 0].tolist(), slopes["radii"][:2].tolist()
+    ([-1.0, -1.0], [-1.0, 1.0])
     """
     with _checked(spheres, queries) as (spheres, points):
         if len(points):

@@ -201,3 +201,73 @@ def test_the_backward_pass_takes_linear_memory(function):
     )
     compiled = jax.jit(jax.grad(lambda X, y: function(X, y)[:, 0].sum())).lower(*shapes).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 4e8
+
+
+def gaussian_logs(X, targets, weights, bandwidth):
+    """Return the logarithms of the other rows' weighted mean of ``targets``, for each row."""
+    logs = -((reference.distances(X, X, "euclidean") / bandwidth) ** 2) / 2 + np.log(weights)
+    np.fill_diagonal(logs, -np.inf)
+    with np.errstate(divide="ignore"):
+        parts = logsumexp(logs[..., None] + np.log(targets), axis=1)
+    return parts - logsumexp(logs, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("soft", [False, True])
+@pytest.mark.parametrize("traced", [False, True])
+def test_log_shares_do_not_underflow(rng, dtype, soft, traced):
+    X, y, _ = table(rng, dtype)
+    weights, hot = rng.uniform(0.1, 1, len(X)).astype(dtype), np.eye(4, dtype=dtype)[y]
+    options = {"k": None, "weights": "gaussian", "bandwidth": 0.02, "log": True}
+
+    def logs(X, y, weights):
+        return ihc.knn_vote(X, y, n_classes=None if soft else 4, sample_weight=weights, **options)
+
+    found = (jax.jit(logs) if traced else logs)(X, hot if soft else y, weights)
+    expected = gaussian_logs(X, hot, weights, 0.02)
+    assert expected[np.isfinite(expected)].min() < -1000
+    assert_allclose(found, expected, atol=2e5 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance", "tricube", "exponential"])
+def test_logarithms_values_and_weights_agree_with_the_estimators(rng, dtype, weights):
+    X, y, queries = table(rng, dtype)
+    own, values = rng.integers(0, 3, len(X)), rng.normal(size=(len(X), 2)).astype(dtype)
+    options = {"k": 6, "weights": weights, "sample_weight": own}
+    shares = ihc.KNNClassifier(6, weights=weights).fit(X, y, own).predict_proba(queries)
+    close(ihc.knn_vote(X, y, queries, **options), shares)
+    close(np.exp(ihc.knn_vote(X, y, queries, log=True, **options)), shares)
+    means = ihc.KNNRegressor(6, weights=weights).fit(X, values, own).predict(queries)
+    close(ihc.knn_vote(X, values, queries, **options), means)
+    close(ihc.knn_vote(X, values[:, 0], queries, **options), means[:, 0])
+
+
+@pytest.mark.parametrize("k", [None, 4, 25])
+def test_padding_changes_neither_the_loss_nor_its_gradient(rng, k):
+    X, y, _ = table(rng, np.float32, n=12)
+
+    def loss(X, y, where, k):
+        logs = ihc.knn_vote(X, y, k=k, n_classes=4, weights="gaussian", where=where, log=True)
+        return ihc.leave_one_out_loss(jnp.maximum(logs, -9), y, where=where)
+
+    padded = np.vstack([X, np.full((18, 3), np.nan, np.float32)]), np.r_[y, [-1] * 18].astype("i")
+    slope = jax.jit(jax.value_and_grad(loss), static_argnums=3)
+    value, gradient = slope(*padded, np.arange(30) < 12, k)
+    expected = slope(X, y, None, k and min(k, 11))
+    close(value, expected[0])
+    close(gradient, np.pad(expected[1], ((0, 18), (0, 0))))
+    close(loss(*padded, np.arange(30) < 12, k), expected[0])
+
+
+def test_a_row_that_is_alone_in_its_class_is_left_out_of_the_loss(rng):
+    X, y, _ = table(rng, np.float32)
+
+    def loss(X, temperature):
+        scores = ihc.class_scores(ihc.fit_spheres(X, y, n_classes=4), temperature=0.5)
+        return ihc.leave_one_out_loss(-scores, y, temperature=temperature), scores
+
+    (value, scores), slopes = jax.jit(jax.value_and_grad(loss, (0, 1), has_aux=True))(X, 0.7)
+    logits = -np.float64(scores) / 0.7
+    each = logsumexp(logits, axis=1) - logits[np.arange(len(y)), y]
+    assert each[0] == np.inf and all(np.isfinite(slope).all() and slope.any() for slope in slopes)
+    close(value, each[1:].mean())
+    assert ihc.leave_one_out_loss(scores[:3], [0, 1, 2]) == 0

@@ -13,8 +13,9 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ihc_jax as ihc
+from ihc_jax.learning._encoding import merge_copies
 from ihc_jax.learning._kernel_model import KINDS, Problem, Projection, RidgeVote, SphereVote
-from ihc_jax.learning._kernel_training import _shrunk, merge_copies
+from ihc_jax.learning._kernel_training import _shrunk
 
 KERNELS = {
     "manhattan": lambda a, b: 1 + np.exp(-cdist(a, b, "cityblock")),

@@ -32,8 +32,10 @@ _CHUNK = 8192
 #: The columns of ``explain`` that are written, under their names in the file.
 _EXPLAINED = {
     "row_name": "training_row",
+    "sphere": "sphere",
     "other_label": "other_class",
     "other_row_name": "other_training_row",
+    "other_sphere": "other_sphere",
 }
 
 
@@ -44,7 +46,8 @@ def _answers(model: BaseEstimator, X: ArrayLike, explain: bool) -> pd.DataFrame:
     if explain:
         is_kernel = isinstance(getattr(model, "classifier_", model), KernelClassifier)
         found = model.explain(X, details=True, **{"k": 1, "own_class": True} if is_kernel else {})
-        table[list(_EXPLAINED.values())] = found[list(_EXPLAINED)].astype(object).to_numpy()
+        found = found.filter(_EXPLAINED).rename(columns=_EXPLAINED)
+        table[list(found)] = found.astype(object).to_numpy()
     return table
 
 

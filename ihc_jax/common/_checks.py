@@ -290,6 +290,23 @@ def as_codes(
     return codes.astype(np.int32), n_classes
 
 
+def as_weights(values: ArrayLike | None, name: str, n: int) -> AnyArray:
+    """Return a weight for each row, with 1 as the largest, or ``None`` if none are given."""
+    if values is None:
+        return None
+    weights = as_array(values, name)
+    if weights.shape not in ((), (n,)):
+        raise ValueError(f"{name} has shape {weights.shape} but X has {n} rows. Give one for each.")
+    if needs_jax(weights):
+        return jnp.broadcast_to(weights / jax.lax.stop_gradient(weights.max()), n)
+    weights = weights.astype(np.float64)
+    if not np.all(np.isfinite(weights) & (weights >= 0)):
+        raise ValueError(f"{name} must be finite and not negative. Mend it, or drop those rows.")
+    if not weights.any():
+        raise ValueError(f"{name} is zero for every row. Give at least one a positive weight.")
+    return np.broadcast_to(weights / weights.max(), n)
+
+
 def check_classes(count: object, name: str) -> int:
     """Return a checked number of classes."""
     cure = "Number the classes from 0, with np.unique(y, return_inverse=True)."

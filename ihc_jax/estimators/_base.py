@@ -16,7 +16,7 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common._checks import as_array, as_labels, as_list
+from ihc_jax.common._checks import as_array, as_labels, as_list, as_weights
 from ihc_jax.common._runtime import write_files
 from ihc_jax.estimators._storage import content
 from ihc_jax.metrics._base import Metric
@@ -169,7 +169,29 @@ class Classifier(ClassifierMixin, Estimator):
         return float(accuracy_score(labels, predicted, sample_weight=sample_weight))
 
 
-Columns = dict[str, ndarray]
+class TakesTables(Estimator):
+    """An estimator that encodes a raw table for itself, whatever the order of its rows."""
+
+    dtype: DTypeLike | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _describe_table(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[ndarray, ndarray, ndarray]:
+        """Adopt the schema. Return the rows, their labels' codes, and their checked weights."""
+        schema, rows = Schema.fit(type(self).__name__, X, self.dtype, sort=True)
+        schema, codes = schema.label(y, len(rows))
+        adopt(self, schema)
+        given = 1 if sample_weight is None else sample_weight
+        relative = as_weights(given, "sample_weight", len(rows))
+        return rows, codes, (relative > 0) * as_array(given, "sample_weight").astype(float)
+
+
+Columns = dict[str, Any]
 
 
 def other_class(labels: ndarray, indices: ndarray, exists: ArrayLike, **more: Any) -> Columns:
@@ -196,24 +218,10 @@ def explanation(
     """Return the columns under the index of the queries ``X``, each of which has some ``lines``."""
     import pandas as pd
 
-    count = len(columns["index"]) // lines
+    count = len(columns["prediction"]) // lines
     index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(count)
     table = pd.DataFrame(columns, index=index.repeat(lines) if lines > 1 else index)
     return table if names is None else with_names(table, names)
-
-
-def as_weights(values: ArrayLike | None, name: str, n: int) -> Any:
-    """Return a weight for each row, with 1 as the largest, or ``None`` if none are given."""
-    if values is None:
-        return None
-    weights = as_array(values, name).astype(np.float64)
-    if weights.shape not in ((), (n,)):
-        raise ValueError(f"{name} has shape {weights.shape} but X has {n} rows. Give one for each.")
-    if not np.all(np.isfinite(weights) & (weights >= 0)):
-        raise ValueError(f"{name} must be finite and not negative. Mend it, or drop those rows.")
-    if not weights.any():
-        raise ValueError(f"{name} is zero for every row. Give at least one a positive weight.")
-    return np.broadcast_to(weights / weights.max(), n)
 
 
 def with_weight(weights: ndarray | None) -> ndarray | None:

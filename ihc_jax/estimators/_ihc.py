@@ -17,10 +17,12 @@ from sklearn.utils.validation import check_is_fitted
 from ihc_jax.common._arrays import precision, working_dtype
 from ihc_jax.common._checks import (
     as_finite,
+    as_labels,
     as_scalar,
     check_choice,
     check_integer,
     check_result,
+    listed,
     warn_ignored,
 )
 from ihc_jax.common._runtime import progress_bar
@@ -34,7 +36,7 @@ from ihc_jax.estimators._base import (
     other_class,
 )
 from ihc_jax.estimators._storage import require
-from ihc_jax.learning._calibration import Calibration, Outcomes, find_left_out
+from ihc_jax.learning._calibration import Calibration, Outcomes, find_left_out, finite_best
 from ihc_jax.learning._projections import spread_over
 from ihc_jax.metrics._base import Metric
 from ihc_jax.metrics._resolve import (
@@ -46,7 +48,16 @@ from ihc_jax.metrics._resolve import (
     takes_any_codes,
 )
 from ihc_jax.metrics._special import refusal
-from ihc_jax.schema import Memo, RowNames, adopt, read_only, reads, schema_for, updates
+from ihc_jax.schema import (
+    Memo,
+    RowNames,
+    adopt,
+    lock_attributes,
+    read_only,
+    reads,
+    schema_for,
+    updates,
+)
 from ihc_jax.search._reducers import EMPTY, TIE_RULES, Progress
 from ihc_jax.search._search import Index
 from ihc_jax.spheres import (
@@ -64,7 +75,9 @@ from ihc_jax.stream._editing import (
     radii_without,
     recode_spheres,
     renumbered,
+    trimmed,
     with_rows,
+    without_empty,
     without_positions,
 )
 from ihc_jax.stream._host import (
@@ -145,6 +158,8 @@ class IHCClassifier(Classifier):
     accuracies_ : ndarray of shape (stored,)
     indices_ : ndarray of shape (stored,)
         Each stored row's position among all rows seen, ascending.
+    spheres_ : Spheres
+        All that is stored, for the pure functions. Its labels are places in ``classes_``.
     metric_ : Metric
         The metric, fitted to the training rows.
     n_samples_seen_ : int
@@ -168,6 +183,8 @@ class IHCClassifier(Classifier):
     _row_names = RowNames()
     _record = Record()
     _memo: Memo
+    #: Whether ``from_spheres`` gave radii or accuracies that the rows themselves would not.
+    _given = False
     #: The positions of the rows that an unbounded memory was told to forget, ascending.
     _forgotten: ndarray = np.zeros(0, np.int64)
 
@@ -274,7 +291,7 @@ class IHCClassifier(Classifier):
         check_is_fitted(self, "_schema")
         if is_precomputed(self._learned.metric):
             raise refusal("a model that forgets rows")
-        self._check_unchanged()
+        self._check_can_learn()
         asked = as_positions(indices, self.n_samples_seen_)
         old, stored = self._by_arrival()
         leaving = np.isin(stored, asked)
@@ -310,30 +327,73 @@ class IHCClassifier(Classifier):
         self._memo = Memo()
         return self
 
-    def _stored(self, field: str) -> ndarray:
-        spheres, indices = self._by_arrival()
-        return read_only(np.asarray(getattr(spheres, field))[: len(indices)])
+    @classmethod
+    def from_spheres(
+        cls, spheres: Spheres, classes: ArrayLike | None = None, **parameters: Any
+    ) -> Self:
+        """Return a fitted model that holds a copy of these spheres, such as learned ones.
+
+        It predicts as :func:`ihc_jax.classify` does, and can explain and be saved. Unless the radii
+        are those of Eq. 1 and each accuracy is 1, it cannot learn or forget rows, and has none to
+        calibrate on: ``predict_proba`` then only ranks the queries by their margins.
+
+        Parameters
+        ----------
+        spheres : Spheres
+        classes : array of shape (classes,), optional
+            The label of each class code. By default it is the code.
+        **parameters
+            ``gravity`` or ``ties``.
+
+        Examples
+        --------
+        >>> import ihc_jax as ihc
+        >>> spheres = ihc.fit_spheres([[0], [10]], [0, 1])._replace(radii=[8.0, 1.0])
+        >>> ihc.IHCClassifier.from_spheres(spheres, ["a", "b"]).predict([[7]]).tolist()
+        ['a']
+        """
+        spheres = without_empty(spheres)
+        n_classes = len(spheres.class_counts)
+        names = as_labels(np.arange(n_classes) if classes is None else classes, "classes")
+        if names.shape != (n_classes,) or len(set(names.tolist())) < n_classes:
+            raise ValueError(f"classes must name each of the {n_classes} class codes once.")
+        if unknown := parameters.keys() - {"gravity", "ties"}:
+            raise ValueError(f"The spheres settle {listed(unknown)}. Give only gravity or ties.")
+        model = cls(spheres.metric, **parameters)
+        rows, codes, metric = model._begin(spheres.centers, names[spheres.labels], names)
+        with model._learning(rows, rows):
+            index = Index(metric._ready(rows.shape[1], rows.dtype), rows, codes, reused=True)
+            own = build_spheres(index, n_classes)
+        given = {name: getattr(spheres, name).astype(rows.dtype) for name in ("radii", "accuracy")}
+        model._given = not all(np.allclose(getattr(own, n), a, atol=0) for n, a in given.items())
+        counts = spheres.class_counts[names.argsort()].astype(np.int32)
+        model._learned = own._replace(class_counts=counts, **given)
+        model._index = index
+        lock_attributes(model)
+        return model
 
     @property
     @reads
+    def spheres_(self) -> Spheres:
+        padded, positions = self._by_arrival()
+        return read_only(trimmed(padded, len(positions), len(self.classes_)))
+
+    @property
     def centers_(self) -> ndarray:
-        return self._stored("centers")
+        return self.spheres_.centers
 
     @property
     @reads
     def labels_(self) -> ndarray:
-        codes = self._stored("labels")
-        return self.classes_[codes]
+        return self.classes_[self.spheres_.labels]
 
     @property
-    @reads
     def radii_(self) -> ndarray:
-        return self._stored("radii")
+        return self.spheres_.radii
 
     @property
-    @reads
     def accuracies_(self) -> ndarray:
-        return self._stored("accuracy")
+        return self.spheres_.accuracy
 
     @property
     @reads
@@ -376,7 +436,7 @@ class IHCClassifier(Classifier):
         get one value and the winner is raised by a rounding step, so it agrees with ``predict``.
         """
         winners, scores = self._class_scores(self._schema.read(X))
-        values = break_ties(-_finite_best(scores), winners.label)
+        values = break_ties(-finite_best(scores), winners.label)
         return values[:, 1] - values[:, 0] if values.shape[1] == 2 else values
 
     @reads
@@ -391,16 +451,17 @@ class IHCClassifier(Classifier):
         queries = self._schema.read(X)
         check_result(queries, len(self.classes_), _PROBABILITY_COPIES)
         winners, scores = self._class_scores(queries)
-        shares = relative_shares(self._learned.class_counts)[: len(self.classes_)]
-        chances = self._calibration().probabilities(_lead(scores), winners.label, shares)
+        counts = self._learned.class_counts
+        chances = self._calibration().probabilities(scores, winners.label, counts)
         return break_ties(chances.astype(scores.dtype), winners.label)
 
     def _calibration(self) -> Calibration:
         key = float(self.gravity), self.ties
         if key not in self._memo:
-            radii = self.radii_[np.isfinite(self.radii_) & (self.radii_ > 0)]
-            unit = float(np.quantile(radii, 0.5)) if len(radii) else 1.0
-            self._memo[key] = Calibration.fit(self._outcomes(), unit)
+            blank = Calibration.unfitted(self._by_arrival()[0])
+            self._memo[key] = (
+                blank if self._given else Calibration.fit(self._outcomes(), blank.unit)
+            )
         return self._memo[key]
 
     def _outcomes(self) -> Outcomes:
@@ -478,7 +539,7 @@ class IHCClassifier(Classifier):
         adopt(self, schema)
         self._begun_with = {name: getattr(self, name) for name in self._LASTING}
         self.n_samples_seen_ = 0
-        for name in "_row_names", "_forgotten", "_record":
+        for name in "_row_names", "_forgotten", "_record", "_given":
             self.__dict__.pop(name, None)
         return rows, codes, metric
 
@@ -537,7 +598,7 @@ class IHCClassifier(Classifier):
     ) -> tuple[ndarray, ndarray, Any]:
         """Read a later chunk. Return its rows and codes, and what was learned, in their terms."""
         self._check_settings()
-        self._check_unchanged()
+        self._check_can_learn()
         known = self._schema
         schema, rows = known.extend(X, may_widen=self.dtype is None)
         schema, codes = schema.label(y, len(rows), classes)
@@ -573,6 +634,14 @@ class IHCClassifier(Classifier):
             check_integer(self.capacity, "capacity")
             if is_precomputed(self.metric):
                 raise refusal("a stream, a sampler or a bounded memory")
+
+    def _check_can_learn(self) -> None:
+        self._check_unchanged()
+        if self._given:
+            raise ValueError(
+                "This model's spheres were given to from_spheres, and do not follow Eq. 1, so rows "
+                "cannot be added or forgotten. Make the spheres again, or call fit."
+            )
 
     def _check_unchanged(self) -> None:
         """Refuse parameters that no longer describe what was learned."""
@@ -756,14 +825,3 @@ def _sample(rows: ndarray, labels: ndarray) -> ndarray:
             np.arange(rows.shape[1]), dtype=rows.dtype
         )
     return np.lexsort((keys, labels))[spread_over(len(rows), _LEFT_OUT)]
-
-
-def _finite_best(scores: ndarray) -> ndarray:
-    """Put zeros in the rows of queries so far away that all their distances overflowed."""
-    return np.where(np.isfinite(scores.min(axis=1, keepdims=True)), scores, 0)
-
-
-def _lead(scores: ndarray) -> ndarray:
-    """Return how far each class lies behind the best."""
-    scores = _finite_best(scores)
-    return scores - scores.min(axis=1, keepdims=True)

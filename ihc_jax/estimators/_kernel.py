@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
-from sklearn.utils import Tags
 
 from ihc_jax.common._arrays import precision
-from ihc_jax.common._checks import as_array, check_integer, check_result
+from ihc_jax.common._checks import as_weights, check_integer, check_result
 from ihc_jax.estimators._base import (
     Classifier,
-    as_weights,
+    TakesTables,
     class_weights,
     explanation,
     other_class,
@@ -22,14 +21,14 @@ from ihc_jax.estimators._base import (
 )
 from ihc_jax.learning._kernel_model import KernelModel
 from ihc_jax.learning._kernel_training import fit_kernel_model
-from ihc_jax.schema import RowNames, Schema, adopt, reads, updates
+from ihc_jax.schema import RowNames, reads, updates
 from ihc_jax.search._reducers import slack
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class KernelClassifier(Classifier):
+class KernelClassifier(Classifier, TakesTables):
     r"""The library's most accurate classifier. It takes a raw table, and needs no tuning.
 
     Each stored row :math:`x_i` has a learned vote :math:`\alpha_{ic}` for each class, which fades
@@ -106,11 +105,6 @@ class KernelClassifier(Classifier):
         self.class_weight = class_weight
         self.dtype = dtype
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
     @updates
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the metrics, the votes and the probabilities.
@@ -118,12 +112,9 @@ class KernelClassifier(Classifier):
         A row whose ``sample_weight`` is 0 is absent. Whole numbers count as so many copies.
         """
         most = check_integer(self.max_centers, "max_centers")
-        schema, rows = Schema.fit(type(self).__name__, X, self.dtype, sort=True)
-        schema, codes = schema.label(y, len(rows))
-        adopt(self, schema)
-        given = 1 if sample_weight is None else sample_weight
-        relative = as_weights(given, "sample_weight", len(rows))
-        weights = np.broadcast_to(as_array(given, "sample_weight"), len(rows)).astype(float)
+        rows, codes, weights = self._describe_table(X, y, sample_weight)
+        schema = self._schema
+        relative = weights / weights.max()
         #: Each class's total weight.
         self._class_totals = np.bincount(codes, relative)
         factors = class_weights(self.class_weight, self.classes_, self._class_totals)

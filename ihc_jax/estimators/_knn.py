@@ -12,10 +12,9 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from ihc_jax.common._arrays import precision, working_dtype
-from ihc_jax.common._checks import as_array, as_finite, check_choice
+from ihc_jax.common._checks import as_array, as_finite, as_weights, check_choice
 from ihc_jax.estimators._base import (
     Classifier,
-    as_weights,
     break_ties,
     class_weights,
     explanation,
@@ -96,7 +95,7 @@ class NeighborsBase(Searcher):
             self._choices()
         check_bandwidth(self.weights, self.bandwidth)
 
-    def _choices(self, leave_out: bool = False) -> tuple[Settings, VoteRule]:
+    def _choices(self, leave_out: bool = False) -> tuple[Settings, VoteRule, int]:
         """Check the parameters that may change after a fit."""
         check_choice(self.ties, "ties", TIE_RULES)
         k = self.n_neighbors

@@ -10,6 +10,7 @@ from ihc_jax.estimators._kernel import KernelClassifier
 from ihc_jax.estimators._knn import KNNClassifier, KNNRegressor
 from ihc_jax.estimators._neighbors import NearestNeighbors
 from ihc_jax.estimators._prepared import PreparedClassifier, Preparer
+from ihc_jax.estimators._prototype import PrototypeClassifier
 from ihc_jax.estimators._sampler import IHCSampler
 from ihc_jax.estimators._storage import restore
 from ihc_jax.estimators._weighter import FeatureWeighter
@@ -26,6 +27,7 @@ ESTIMATORS = (
     NearestNeighbors,
     PreparedClassifier,
     Preparer,
+    PrototypeClassifier,
 )
 
 

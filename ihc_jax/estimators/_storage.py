@@ -23,14 +23,9 @@ from ihc_jax import __version__, metrics
 from ihc_jax.common._arrays import PyTree, precision
 from ihc_jax.common._runtime import Content, check_memory
 from ihc_jax.estimators._migration import Arrays, Header, upgraded
-from ihc_jax.learning._kernel_model import (
-    Encoding,
-    KernelModel,
-    Link,
-    Projection,
-    RidgeVote,
-    SphereVote,
-)
+from ihc_jax.learning._calibration import Calibration
+from ihc_jax.learning._encoding import Encoding
+from ihc_jax.learning._kernel_model import KernelModel, Link, Projection, RidgeVote, SphereVote
 from ihc_jax.learning._members import Member
 from ihc_jax.learning._preparation import Preparation, Scaling
 from ihc_jax.learning._projections import LinearMap, RankMap
@@ -147,6 +142,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "State": (State, "memory policy class_counts seen metric gravity ties fixed_dtype"),
     "Utility": (Utility, "utilities surprises gap trust drift lead attendance"),
     "Window": (Window, ""),
+    "Calibration": (Calibration, "unit coefficients"),
     "Encoding": (Encoding, "sources fills scaling knots ranks indicated signed"),
     "Index": (Index, "metric points labels reused"),
     "KernelModel": (KernelModel, "encoding fits link indices labels"),
@@ -172,10 +168,13 @@ RECORDS: dict[str, tuple[Any, str]] = {
 #: The private attributes that estimators learn, by their names in the file. A public attribute
 #: cannot be renamed, and is saved under its own name.
 ATTRIBUTES = {
+    "calibration": "_calibration",
     "class_counts": "_class_counts",
     "class_totals": "_class_totals",
     "codes": "_codes",
+    "encoding": "_encoding",
     "forgotten": "_forgotten",
+    "given": "_given",
     "index": "_index",
     "learned": "_learned",
     "record": "_record",

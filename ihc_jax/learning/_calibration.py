@@ -26,6 +26,7 @@ from ihc_jax.spheres import (
     nearest_enemies,
     pruning_bound,
 )
+from ihc_jax.stream._memory import relative_shares
 
 #: The coefficients before any evidence, and how firmly each is held: the intercept, the slopes of
 #: the margin and of the class's share, and the log odds of a winner that a tie rule chose.
@@ -46,6 +47,7 @@ class Outcomes(NamedTuple):
     margins: AnyArray  #: By how much the winner's score beat the best of any other class.
     shares: AnyArray  #: See ``relative_shares``, for the winner's class.
     right: AnyArray
+    weights: AnyArray = 1  #: Of which 1 is the evidence of one row.
 
 
 def _inputs(leads: ndarray, shares: ndarray) -> ndarray:
@@ -63,6 +65,11 @@ def _leads(margins: ndarray, unit: float) -> ndarray:
         return np.log1p(np.minimum(margins.astype(float) / unit, _WIDEST))
 
 
+def finite_best(scores: ndarray) -> ndarray:
+    """Put zeros in the rows of queries so far away that all their distances overflowed."""
+    return np.where(np.isfinite(scores.min(axis=1, keepdims=True)), scores, 0)
+
+
 class Calibration(NamedTuple):
     """The typical margin, and the coefficients of the regression."""
 
@@ -72,15 +79,18 @@ class Calibration(NamedTuple):
     @classmethod
     def fit(cls, outcomes: Outcomes, default_unit: float) -> Self:
         """Find the likeliest coefficients. ``default_unit`` serves if no margin is above 0."""
-        margins, shares, right = (array[np.isfinite(outcomes.margins)] for array in outcomes)
+        finite = np.isfinite(outcomes.margins)
+        margins, shares, right, weights = (a[finite] for a in np.broadcast_arrays(*outcomes))
         unit = float(np.quantile(margins[margins > 0], 0.5)) if margins.any() else default_unit
         inputs = _inputs(_leads(margins, unit), shares.astype(float))
-        targets = (right * len(right) + 0.5) / (len(right) + 1)  # No few rows prove a certainty.
+        targets = (right * weights.sum() + 0.5) / (
+            weights.sum() + 1
+        )  # No few rows prove a certainty.
         coefficients = np.zeros_like(_PRIOR)
         for _ in range(_NEWTON_STEPS):
             chances = _logistic(inputs @ coefficients)
-            slope = inputs.T @ (chances - targets) + _FIRMNESS * (coefficients - _PRIOR)
-            curvature = (inputs.T * chances * (1 - chances)) @ inputs + np.diag(_FIRMNESS)
+            slope = inputs.T @ (weights * (chances - targets)) + _FIRMNESS * (coefficients - _PRIOR)
+            curvature = (inputs.T * weights * chances * (1 - chances)) @ inputs + np.diag(_FIRMNESS)
             step = np.linalg.solve(curvature, slope)
             coefficients -= step / max(1, np.abs(step).max())
             if np.abs(step).max() < 1e-9:
@@ -89,11 +99,17 @@ class Calibration(NamedTuple):
         coefficients[1] = max(coefficients[1], _LEAST_SLOPE)
         return cls(unit, coefficients)
 
-    def probabilities(self, behind: ndarray, winners: ndarray, shares: ndarray) -> ndarray:
-        """Turn how far each class lies ``behind`` the winner into probabilities.
+    @classmethod
+    def unfitted(cls, spheres: Spheres) -> Self:
+        """Return the coefficients before any evidence, with a typical radius as the unit."""
+        radii = spheres.radii[np.isfinite(spheres.radii) & (spheres.radii > 0)]
+        return cls(float(np.quantile(radii, 0.5)) if len(radii) else 1.0, _PRIOR)
 
-        ``shares`` are the classes' ``relative_shares``. A class with no sphere is infinitely far.
-        """
+    def probabilities(self, scores: ndarray, winners: ndarray, class_counts: ndarray) -> ndarray:
+        """Turn the classes' best scores into probabilities. One with no sphere scores infinity."""
+        scores = finite_best(scores)
+        behind = scores - scores.min(axis=1, keepdims=True)
+        shares = relative_shares(class_counts)[: scores.shape[1]]
         winner = np.arange(len(behind)), winners
         leads = np.where(np.isfinite(behind), _leads(behind, self.unit), np.inf)
         leads[winner] = np.inf

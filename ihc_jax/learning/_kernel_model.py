@@ -15,117 +15,14 @@ from scipy.linalg import blas, cho_solve, lapack
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from ihc_jax.common._arrays import aligned, round_up, scramble
+from ihc_jax.common._arrays import aligned, round_up
 from ihc_jax.common._callables import jit
-from ihc_jax.learning._preparation import Scaling
+from ihc_jax.learning._encoding import Cases, Encoding
 from ihc_jax.metrics._base import Metric
 from ihc_jax.metrics._paper import Euclidean, Manhattan
 from ihc_jax.search._neighbours import all_distances
 from ihc_jax.search._search import Index
 from ihc_jax.spheres import finite_pull, nearest_enemies
-
-#: The most categories of a column that get an indicator, and the most values that map its ranks.
-MOST_CATEGORIES = 64
-_KNOTS = 256
-#: The size at which a z-score is clipped.
-_EDGE = 4
-#: The inputs that a column's other categories share, and their size. Two categories differ in
-#: about half of them, and are then about as far apart as two indicators.
-_SIGNS = 24
-_SIGN_SIZE = 0.15
-
-
-class Cases(NamedTuple):
-    """The tests of leave-one-out: one for each label of each distinct row."""
-
-    row: ndarray
-    label: ndarray
-    weight: ndarray
-    #: The part of the row's weight that is left out, and that part's targets.
-    part: ndarray
-    targets: ndarray
-
-
-class Encoding(NamedTuple):
-    """Turns numbers, category codes and NaN into inputs: numbers, indicators, and then signs."""
-
-    #: The column that each input comes from.
-    sources: ndarray
-    #: For each number: what fills its gaps, its z-score, and some halved values with their ranks.
-    fills: ndarray
-    scaling: Scaling
-    knots: ndarray
-    ranks: ndarray
-    #: For each indicator, the code that sets it, or infinity if a gap does.
-    indicated: ndarray
-    #: For each column that has signs, the codes that they stand for.
-    signed: tuple[ndarray, ...] = ()
-
-    @classmethod
-    def fit(cls, rows: ndarray, weights: ndarray, coded: list[int]) -> Self:
-        """Learn from distinct rows. A constant column gives no input."""
-        numbers = list[int]()
-        fills = list[float]()
-        knots = list[Any]()
-        ranks = list[Any]()
-        flags = list[int]()
-        indicated = list[float]()
-        crowded = list[int]()
-        signed = list[ndarray]()
-        for place, column in enumerate(rows.T):
-            values, which = np.unique(_gaps_last(column), return_inverse=True)
-            if len(values) == 1:
-                continue
-            if place in coded:
-                kept = values[np.argsort(-np.bincount(which, weights), stable=True)]
-                if len(kept) > MOST_CATEGORIES:
-                    crowded.append(place)
-                    signed.append(np.sort(kept[MOST_CATEGORIES:]))
-            else:
-                kept = values[values == np.inf]
-                known = np.sort(column[~np.isnan(column)] / 2)
-                some = known[np.linspace(0, len(known) - 1, _KNOTS).round().astype(int)]
-                below, through = (np.searchsorted(known, some, side) for side in ("left", "right"))
-                numbers.append(place)
-                fills.append(float(known[(len(known) - 1) // 2] + known[len(known) // 2]))
-                knots.append(some)
-                ranks.append(np.sqrt(3) * ((below + through) / len(known) - 1))
-            indicated += kept[:MOST_CATEGORIES].tolist()
-            flags += [place] * len(kept[:MOST_CATEGORIES])
-        if not numbers + flags:  # An input that is always 0 spares later steps a special case.
-            flags = [0]
-            indicated = [-np.inf]
-        filled = np.where(np.isnan(rows[:, numbers]), fills, rows[:, numbers])
-        return cls(
-            np.array(numbers + flags + np.repeat(crowded, _SIGNS).tolist()),
-            np.array(fills),
-            Scaling.for_learning(filled)._replace(edge=_EDGE),
-            np.array(knots, float),
-            np.array(ranks),
-            np.array(indicated),
-            tuple(signed),
-        )
-
-    def __call__(self, rows: ndarray, ranked: float) -> ndarray:
-        """Return the inputs. A number is a mix of its z-score and, to this share, of its rank."""
-        ends = np.cumsum([len(self.fills), len(self.indicated)])
-        numbers, flags, crowded = np.split(rows[:, self.sources].astype(float), ends, axis=1)
-        numbers = np.where(np.isnan(numbers), self.fills, numbers)
-        mixed = (1 - ranked) * self.scaling(numbers)
-        for place, (knots, ranks) in enumerate(zip(self.knots, self.ranks, strict=True)):
-            mixed[:, place] += ranked * np.interp(numbers[:, place] / 2, knots, ranks)
-        signs = map(_signs, _gaps_last(crowded[:, ::_SIGNS]).T, self.signed)
-        return np.hstack([mixed, _gaps_last(flags) == self.indicated, *signs])
-
-
-def _signs(codes: ndarray, signed: ndarray) -> ndarray:
-    """Return the bits of a hash of each code's place among the ``signed`` ones, or else zeros."""
-    bits = scramble(np.searchsorted(signed, codes))[:, None] >> np.arange(_SIGNS, dtype=np.uint64)
-    return np.where(bits & np.uint64(1), _SIGN_SIZE, -_SIGN_SIZE) * np.isin(codes, signed)[:, None]
-
-
-def _gaps_last(values: ndarray) -> ndarray:
-    return np.where(np.isnan(values), np.inf, values)
 
 
 class Projection(NamedTuple):

@@ -24,10 +24,9 @@ from scipy.special import exprel
 from threadpoolctl import ThreadpoolController
 
 from ihc_jax.common._runtime import check_memory, in_threads
+from ihc_jax.learning._encoding import Distinct, Encoding, merge_copies
 from ihc_jax.learning._kernel_model import (
     KINDS,
-    Cases,
-    Encoding,
     KernelModel,
     Kind,
     Link,
@@ -37,73 +36,8 @@ from ihc_jax.learning._kernel_model import (
     SphereVote,
     inverse,
 )
-from ihc_jax.learning._projections import column_ranks, shuffled_order, spread_over
+from ihc_jax.learning._projections import spread_over
 from ihc_jax.search._devices import usable_threads
-
-#: A row is left out with all its copies, unless they are over this share of the table. So many
-#: are no accident: new data will have that row too, and one copy is then the fair test.
-_COMMON = 0.01
-#: So it is for every row of a table that has this share of all the rows that its columns allow.
-_COVERED = 0.25
-#: A column of more numbers than this is a measurement, which allows any other number too.
-_MEASURED = 64
-
-
-class Distinct(NamedTuple):
-    """Distinct rows, class by class, and shuffled within a class in a way that they decide."""
-
-    rows: ndarray
-    #: Each row's shares of the classes, less an even share.
-    targets: ndarray
-    #: They add up to Kish's effective number of rows, whatever the scale of those given.
-    weights: ndarray
-    #: For each, the first training row that is a copy of it and has its commonest label.
-    first: ndarray
-    cases: Cases
-    #: The case of each training row.
-    case_of: ndarray
-
-
-def _repeats_by_chance(ranks: ndarray, coded: list[int]) -> bool:
-    """Tell whether new rows are bound to repeat these distinct ones, as so few others can exist."""
-    values = ranks.max(axis=0) + 1
-    is_coarse = (np.delete(values, coded) <= _MEASURED).all()
-    return bool(is_coarse and np.log(values).sum() <= np.log(len(ranks) / _COVERED))
-
-
-def merge_copies(
-    rows: ndarray, coded: list[int], codes: ndarray, weights: ndarray, n_classes: int
-) -> Distinct:
-    """Merge equal rows. A whole number as a weight, which is positive, counts as so many copies."""
-    ranks, places = np.unique(column_ranks(rows), axis=0, return_inverse=True)
-    countable = (weights % 1 == 0).all() and weights.max() < 2**53
-    copies = weights if countable else np.ones(len(rows))
-    weights = weights / weights.max()
-    mass, counts = np.zeros((2, len(ranks), n_classes))
-    np.add.at(mass, (places, codes), copies if countable else weights)
-    np.add.at(counts, (places, codes), copies)
-    order = shuffled_order(ranks, mass.argmax(axis=1))
-    mass = mass[order]
-    counts = counts[order]
-    places = order.argsort()[places]
-
-    pairs, first, case_of = np.unique(
-        places * n_classes + codes, return_index=True, return_inverse=True
-    )
-    row, label = np.divmod(pairs, n_classes)
-    totals = mass.sum(axis=1)
-    weight = mass[row, label]
-    shares = mass / totals[:, None]
-    most = 1 if _repeats_by_chance(ranks, coded) else max(1, _COMMON * counts.sum())
-    common = (counts.sum(axis=1) > most)[row]
-    left_out = np.where(common, weight / counts[row, label], totals[row])
-    scale = weight.sum() / (weight @ left_out)
-    own = np.where(common[:, None], label[:, None] == np.arange(n_classes), shares[row])
-    cases = Cases(row, label, weight * scale, left_out / totals[row], own - 1 / n_classes)
-    first = first[label == shares.argmax(axis=1)[row]]
-    weights = np.maximum(totals * scale, 1e-6)
-    return Distinct(rows[first], shares - 1 / n_classes, weights, first, cases, case_of)
-
 
 #: The likelihood is a sum over blocks of at most so many rows, so that its cost is linear.
 _BLOCK = 768

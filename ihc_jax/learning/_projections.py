@@ -14,6 +14,7 @@ from ihc_jax.learning._preparation import Scaling
 from ihc_jax.metrics._base import Metric
 from ihc_jax.metrics._pairs import Pairs, Tile
 from ihc_jax.metrics._paper import Euclidean, Manhattan
+from ihc_jax.metrics._resolve import Projected
 from ihc_jax.search._compiled import sweep
 from ihc_jax.search._devices import Tiling, bucket, dispatch
 from ihc_jax.search._reducers import EMPTY, Rows
@@ -65,10 +66,6 @@ def _lifted(x: Array, q: Array) -> tuple[Array, Array]:
     return jnp.hstack([x, xx, jnp.ones_like(xx)]), jnp.hstack([-2 * q, jnp.ones_like(qq), qq])
 
 
-def _project(points: Array, axes: Array) -> Array:
-    return points * axes[None] if axes.ndim == 1 else points @ axes
-
-
 def _gradients(shared: tuple[Array, Rows], blocks: Rows, tiling: Tiling) -> Any:
     """Kernel: the loss of each block of queries, and its gradient with respect to the axes.
 
@@ -79,7 +76,7 @@ def _gradients(shared: tuple[Array, Rows], blocks: Rows, tiling: Tiling) -> Any:
 
     def one_block(block: Rows) -> tuple[Array, Array]:
         (x, q), back = jax.vjp(
-            lambda a: (_project(rows.points, a), _project(block.points, a)), axes
+            lambda a: (Projected.apply(a, rows.points), Projected.apply(a, block.points)), axes
         )
         known, asked = (
             Rows(a, r.groups) for a, r in zip(_lifted(x, q), (rows, block), strict=True)

@@ -14,7 +14,7 @@ from ihc_jax.metrics._others import (
     SqEuclidean,
 )
 from ihc_jax.metrics._paper import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
-from ihc_jax.metrics._resolve import NAMES, MetricLike, WeightedSum, resolve
+from ihc_jax.metrics._resolve import NAMES, MetricLike, Projected, WeightedSum, resolve
 from ihc_jax.metrics._special import Precomputed
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "MetricLike",
     "Minkowski",
     "Precomputed",
+    "Projected",
     "SEuclidean",
     "Spearman",
     "SqEuclidean",

@@ -16,8 +16,9 @@ from jax.typing import ArrayLike
 from numpy.typing import DTypeLike
 
 from ihc_jax.common._arrays import AnyArray, namespace, needs_jax, parts_of
-from ihc_jax.common._checks import warn_ignored
+from ihc_jax.common._checks import as_array, warn_ignored
 from ihc_jax.metrics._base import Function, LowerBound, Metric, Weighted, is_builtin
+from ihc_jax.metrics._bounds import differ, mapped
 from ihc_jax.metrics._fitted import (
     HEOM,
     HVDM,
@@ -161,6 +162,62 @@ class WeightedSum(Weighted):
     def _bound(self, bounds: list[Partial], units: list[Array], first: Any, second: Any) -> Array:
         parts = zip(bounds, units, first, second, strict=True)
         return self._total([jnp.fmax(f(a, b), 0).astype(u.dtype) * u for f, u, a, b in parts])
+
+
+class Projected(Metric):
+    r"""Another metric after a linear map, :math:`d((x - o) A, (y - o) A)`.
+
+    :func:`ihc_jax.learn_spheres` learns one. A search under it measures every pair.
+
+    Parameters
+    ----------
+    matrix : array of shape (features, outputs), or (features,) to scale each column
+        The :math:`A` above.
+    metric : str, Metric or callable, default "euclidean"
+        One that needs no statistics.
+    origin : array of shape (features,), optional
+        The :math:`o` above. One near the rows keeps their digits, if they are far from 0.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> float(ihc.metrics.Projected([[1], [1]])([0, 0], [3, 4]))
+    7.0
+    """
+
+    matrix: AnyArray
+    metric: Any = "euclidean"
+    origin: AnyArray = None
+
+    def __post_init__(self) -> None:
+        vars(self).update(matrix=as_array(self.matrix, "matrix"), metric=resolve(self.metric))
+        if self.origin is not None:
+            vars(self)["origin"] = as_array(self.origin, "origin")
+
+    @staticmethod
+    def apply(matrix: Array, rows: Array) -> Array:
+        """Multiply rows by a matrix, or each column by a factor."""
+        return (
+            rows * matrix[None] if matrix.ndim == 1 else jnp.dot(rows, matrix, precision="highest")
+        )
+
+    def _ready(self, n_features: int, dtype: DTypeLike) -> Any:
+        origin = np.zeros(n_features) if self.origin is None else self.origin
+        shape = self.matrix.shape
+        if len(shape) > 2 or not shape[:1] == origin.shape == (n_features,):
+            raise ValueError(
+                f"matrix has shape {shape} and origin {origin.shape}, but the rows have "
+                f"{n_features} features. Give each a row for each feature."
+            )
+        inner = self.metric._ready(shape[-1], dtype)
+        return Projected(self.matrix.astype(dtype), inner, origin.astype(dtype))
+
+    def _measure(self, pairs: Pairs) -> Array:
+        images = mapped(pairs, lambda rows: self.apply(self.matrix, rows - self.origin[None]))
+        return jnp.where(differ(pairs), self.metric._measure(images), 0)
+
+    def _lower_bound(self, sample: AnyArray) -> None:
+        """Give no bounds: the map rounds a row differently in each kernel."""
 
 
 MetricLike = str | Metric | Callable[[Array, Array], Array]

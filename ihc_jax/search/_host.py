@@ -46,7 +46,7 @@ from ihc_jax.search._scan import (
 from ihc_jax.search._tree import WALK
 
 #: At the level DEBUG it names the way in which each search is answered.
-log = logging.getLogger("ihc_jax.search")
+logger = logging.getLogger("ihc_jax.search")
 
 #: The most pairs, or numbers in results, that one thread holds.
 _MOST_PAIRS = 2**20
@@ -260,7 +260,7 @@ def run_on_host(
     left = np.arange(m)
 
     def against_all(which: ndarray) -> None:
-        log.debug("all rows")
+        logger.debug("all rows")
         asked = _pick(queries, which)
         if len(which) * held > max(_FEW_PAIRS, n):
             return results.put(which, compiled(asked, progress))

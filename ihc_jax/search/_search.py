@@ -24,7 +24,7 @@ from ihc_jax.metrics._pairs import UNROLLED
 from ihc_jax.metrics._special import Precomputed, check_precomputed
 from ihc_jax.search._compiled import run_compiled
 from ihc_jax.search._devices import Shares, destination, place, row_numbers
-from ihc_jax.search._host import log, run_on_host
+from ihc_jax.search._host import logger, run_on_host
 from ihc_jax.search._reducers import EMPTY, NO_GROUP, Job, Progress, PruningBound, Reducer, Rows
 from ihc_jax.search._scan import CELL, Filter, ScanFilter, Slabs, cell_size
 from ihc_jax.search._tree import FANOUT, WALK, ScipyFilter, Tree, TreeFilter, TreesFilter, kd_order
@@ -176,17 +176,17 @@ class Index:
         order = None
         if self._tree_pays(queries, pruning):
             if not by_radius and (source := self._scipy_filter(groups, queries, pruning)):
-                log.debug("SciPy's tree")
+                logger.debug("SciPy's tree")
                 return source, self._near_together(queries, source.tree.indices), 2 * pruning.k
             trees, nodes = self._own_trees(groups, queries, pruning)
             if trees:
-                log.debug("tree")
+                logger.debug("tree")
                 order = self._near_together(queries, None if pruning.by_class else self._tree.rows)
                 return TreesFilter(trees), order, 4 * nodes + 4 * pruning.k
         if self.classes and m > 256:  # In the order of their groups, queries skip their own tiles.
             order = np.argsort(queries.groups, stable=True)
         scan = self._scan(groups, queries, pruning)
-        log.debug("exact scan" if scan.exact else "bounded scan")
+        logger.debug("exact scan" if scan.exact else "bounded scan")
         cells = scan.slabs.n_classes if pruning.by_class else pruning.k
         return scan, order, 2 * cells * scan.slabs.cells.shape[1]
 

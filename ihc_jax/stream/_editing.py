@@ -12,7 +12,7 @@ from numpy import ndarray
 from ihc_jax import spheres as paper
 from ihc_jax.common._arrays import on_host
 from ihc_jax.common._callables import jit
-from ihc_jax.common._checks import check_defined
+from ihc_jax.common._checks import as_codes, check_defined
 from ihc_jax.common._runtime import on_cpu
 from ihc_jax.metrics._base import Metric, is_builtin
 from ihc_jax.search._reducers import EMPTY, Progress
@@ -68,11 +68,41 @@ def as_window(old: Spheres | None, rows: ndarray, n_classes: int, metric: Metric
     return state
 
 
+def trimmed(spheres: Spheres, n: int, n_classes: int) -> Spheres:
+    """Return the first ``n`` spheres, without the room for more rows and classes."""
+    per_row = (np.asarray(array)[:n] for array in spheres[:5])
+    return Spheres._make([*per_row, spheres.class_counts[:n_classes], spheres.metric])
+
+
 def from_window(state: State, n_classes: int) -> Spheres:
     """Undo ``as_window``, leaving out its empty slots."""
     padded, positions = by_arrival(state)
-    per_row = (array[: len(positions)].copy() for array in padded[:5])
-    return Spheres._make([*per_row, padded.class_counts[:n_classes], padded.metric])
+    return trimmed(padded, len(positions), n_classes)
+
+
+def without_empty(spheres: Spheres) -> Spheres:
+    """Return a checked copy of a user's spheres, in their order and with no empty slot."""
+    if not isinstance(spheres, Spheres):
+        raise ValueError(f"spheres is a {type(spheres).__name__}. Make it with fit_spheres(X, y).")
+    centers, labels, radii, accuracy, order, counts = map(np.asarray, spheres[:6])
+    if not (
+        labels.ndim == 1
+        and centers.shape[:1] == labels.shape == radii.shape == accuracy.shape == order.shape
+    ):
+        raise ValueError(
+            "spheres must have one label, radius, accuracy and order for each centre. If they come "
+            "from vmap, take one model with jax.tree.map(lambda a: a[0], spheres)."
+        )
+    kept = np.argsort(order, stable=True)
+    kept = kept[labels[kept] != EMPTY]
+    as_codes(labels[kept], len(kept), len(counts))
+    if not ((radii >= 0) & (accuracy >= 0) & (accuracy <= 1))[kept].all():
+        raise ValueError(
+            "Each radius must be 0 or more, and each accuracy from 0 to 1. Adding one number to "
+            "all the radii changes no prediction."
+        )
+    per_row = (array[kept] for array in (centers, labels, radii, accuracy, order))
+    return Spheres._make([*per_row, counts, jax.tree.map(np.array, spheres.metric)])
 
 
 def radii_without(old: Spheres, leaving: ndarray) -> ndarray:
