@@ -9,7 +9,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 RESOLUTION ?= highest
-BENCHMARKS ?= jobs large neighbours study streams search accuracy reading shares
+BENCHMARKS ?= jobs large neighbours study streams search accuracy prototypes reading shares
 # A folder with electricity.csv.gz and weather.csv.gz, which are not bundled.
 export STREAMS
 
