@@ -16,7 +16,7 @@ parts:
     chapters:
       - {file: notebooks/07-fixed-memory, title: 7. Fixed memory}
       - {file: notebooks/08-drift, title: 8. Drift}
-      - {file: notebooks/09-selection, title: 9. Selecting rows}
+      - {file: notebooks/09-selection, title: 9. Learned spheres}
       - {file: notebooks/10-noise-and-k, title: 10. Noise and k}
       - {file: notebooks/11-features, title: 11. Useless features}
       - {file: notebooks/12-choosing, title: 12. Choosing a metric}

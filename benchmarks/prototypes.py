@@ -133,7 +133,7 @@ def main() -> None:
     means = means.drop(columns="fold").round(5).reset_index()
     print(means.to_string())
     if not names:
-        save("prototypes", {"scores": json.loads(means.to_json(orient="records"))})
+        save("prototypes", scores=json.loads(means.to_json(orient="records")))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Streams: accuracy and speed beside river, cost over a long run, and instance selection.
+"""Streams: accuracy and speed beside river, and cost over a long run.
 
 Usage: python -m benchmarks.streams [FOLDER]
 
@@ -21,10 +21,7 @@ from river import neighbors
 from river.datasets import synth
 from sklearn.datasets import load_digits
 from sklearn.metrics import accuracy_score, f1_score
-from sklearn.model_selection import StratifiedKFold, train_test_split
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import minmax_scale, scale
-from sklearn.svm import SVC
+from sklearn.preprocessing import scale
 
 import ihc_jax as ihc
 from benchmarks import harness
@@ -180,28 +177,6 @@ def long_run(n_rows: int, capacity: int = 32) -> Records:
         }
 
 
-def selection() -> Records:
-    """Keep a tenth of each training fold, and give the held-out macro F1 of two classifiers."""
-    for name in ihc.datasets.STUDY:
-        X, y = ihc.datasets.load(name)
-        X, scores = minmax_scale(X, (-1, 1)), []
-        common = np.isin(y, [c for c in np.unique(y) if (y == c).sum() >= 5])
-        X, y, size = X[common], y[common], round(0.08 * common.sum())
-        folds = StratifiedKFold(5, shuffle=True, random_state=0).split(X, y)
-        for seed, (train, test) in enumerate(folds):
-            chosen = ihc.IHCSampler(size, random_state=seed).fit(X[train], y[train]).sample_indices_
-            drawn, _ = train_test_split(
-                train, train_size=size, stratify=y[train], random_state=seed
-            )
-            ways, found = {"selected": train[chosen], "random": drawn, "all": train}, {}
-            for learner, model in ("1-NN", KNeighborsClassifier(1)), ("SVM", SVC(C=10)):
-                for way, rows in ways.items():
-                    answers = model.fit(X[rows], y[rows]).predict(X[test])
-                    found[f"{learner}, {way}"] = macro_f1(y[test], answers)
-            scores.append(found)
-        yield {"dataset": name, **(100 * pd.DataFrame(scores).mean())}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=os.environ.get("STREAMS") or None)
@@ -214,7 +189,6 @@ def main() -> None:
         "untried": untried(),
         "speed": speed(timed, *streams[timed]),
         "long_run": long_run(arguments.long_run),
-        "selection": selection(),
     }
     for title, records in tables.items():
         tables[title] = list(records)

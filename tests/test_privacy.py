@@ -105,7 +105,12 @@ def test_a_common_category_keeps_its_profile_while_it_has_no_row():
 
 @pytest.mark.parametrize(
     "model",
-    [ihc.KNNClassifier(metric="gower"), ihc.KNNRegressor(metric="hvdm"), ihc.KernelClassifier()],
+    [
+        ihc.KNNClassifier(metric="gower"),
+        ihc.KNNRegressor(metric="hvdm"),
+        ihc.KernelClassifier(),
+        ihc.PrototypeClassifier(4),
+    ],
     ids=str,
 )
 def test_a_row_of_no_weight_is_not_there(model, saved):
@@ -114,7 +119,10 @@ def test_a_row_of_no_weight_is_not_there(model, saved):
     weights = np.arange(30) % 3
     model = clone(model).fit(X, y, sample_weight=weights)
     for content in saved(model), pickle.dumps(model):
-        assert held(X["email"], content) == np.flatnonzero(weights).tolist()
+        stored = np.flatnonzero(weights)
+        if isinstance(model, ihc.PrototypeClassifier):  # It holds those that its centres show.
+            stored = stored[X["email"].iloc[stored].isin(model.centers_["email"])]
+        assert held(X["email"], content) == stored.tolist()
         for values in X["salary"], X.index, *([y] if y.dtype == float else []):
             assert weights[held(values, content)].all()
 

@@ -29,6 +29,7 @@ MINKOWSKI = ihc.metrics.Minkowski(p=3, weights=[1, 0.5])
 CASES = {
     "cv": (ihc.IHCClassifierCV(["manhattan", MINKOWSKI], [0, 1], cv=3), NUMBERS),
     "ensemble": (ihc.MetricEnsembleClassifier(["canberra", MINKOWSKI]), NUMBERS),
+    "prototypes": (ihc.PrototypeClassifier(6), MIXED),
     "kernel": (ihc.KernelClassifier(class_weight={"oak": 2}), MIXED),
     "knn": (ihc.KNNClassifier(3, metric="hvdm", class_weight="balanced"), MIXED),
     "neighbors": (ihc.NearestNeighbors(2, metric="gower"), MIXED),
@@ -104,7 +105,7 @@ def test_a_loaded_model_is_the_saved_one(name, dtype, tmp_path, monkeypatch):
         clone(loaded).save(tmp_path / "model")
 
 
-@pytest.mark.parametrize("name", [*CASES, "forgotten"])
+@pytest.mark.parametrize("name", [*sorted(CASES.keys() - {"prototypes"}), "forgotten"])
 def test_format_2_files_still_give_their_answers(name):
     recorded = json.loads((FIXTURES / "format-2-answers.json").read_text("utf-8"))[name]
     X = CASES[name][1] if name in CASES else MIXED
