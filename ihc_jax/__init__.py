@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from ihc_jax.estimators._ihc import IHCClassifier
     from ihc_jax.estimators._ihc_cv import IHCClassifierCV
     from ihc_jax.estimators._kernel import KernelClassifier
+    from ihc_jax.estimators._kernel_regressor import KernelRegressor
     from ihc_jax.estimators._knn import KNNClassifier, KNNRegressor
     from ihc_jax.estimators._load import load
     from ihc_jax.estimators._neighbors import NearestNeighbors
-    from ihc_jax.estimators._prepared import PreparedClassifier
+    from ihc_jax.estimators._prepared import PreparedClassifier, PreparedRegressor
     from ihc_jax.estimators._sampler import IHCSampler
     from ihc_jax.estimators._weighter import FeatureWeighter
     from ihc_jax.knn import knn_vote
@@ -35,9 +36,11 @@ __all__ = [
     "KNNClassifier",
     "KNNRegressor",
     "KernelClassifier",
+    "KernelRegressor",
     "MetricEnsembleClassifier",
     "NearestNeighbors",
     "PreparedClassifier",
+    "PreparedRegressor",
     "PrototypeClassifier",
     "Spheres",
     "class_scores",
@@ -70,9 +73,11 @@ _LAZY_NAMES = {
     "KNNClassifier": "estimators._knn",
     "KNNRegressor": "estimators._knn",
     "KernelClassifier": "estimators._kernel",
+    "KernelRegressor": "estimators._kernel_regressor",
     "MetricEnsembleClassifier": "estimators._ensemble",
     "NearestNeighbors": "estimators._neighbors",
     "PreparedClassifier": "estimators._prepared",
+    "PreparedRegressor": "estimators._prepared",
     "Spheres": "spheres",
     "class_scores": "spheres",
     "classify": "spheres",

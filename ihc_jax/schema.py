@@ -7,11 +7,12 @@ import contextlib
 import dataclasses
 import datetime
 import functools
+import json
 import numbers
 import threading
 import unicodedata
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import jax
@@ -35,10 +36,9 @@ from ihc_jax.common._checks import (
     is_missing,
     warn,
 )
+from ihc_jax.dates import TYPES, Dates, are_dates, as_seconds
 from ihc_jax.learning._folds import Split
 from ihc_jax.metrics._base import Metric, fitted
-
-_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 class Column(NamedTuple):
@@ -83,7 +83,7 @@ def _column(name: Any, values: ndarray) -> Column:
     types = set(map(type, values := np.asarray(values, object)))
     if any(issubclass(kind, str | bytes) for kind in types):
         return Column(name, values, "category")
-    if any(issubclass(kind, _TIMES) for kind in types):
+    if any(issubclass(kind, TYPES) for kind in types):
         return Column(name, values, "time")
     return Column(
         name, values, "flag" if types & {bool, np.bool} and int not in types else "number"
@@ -223,7 +223,8 @@ def _distinct(values: ndarray) -> tuple[ndarray, list[Any]]:
         places, distinct = values.factorize()
         return places, list(distinct)
     seen: dict[Any, int] = {}
-    keys = values.astype("M8[us]").tolist() if values.dtype.kind == "M" else values.tolist()
+    is_time = values.dtype.kind in "mM"
+    keys = (values.astype(f"{values.dtype.kind}8[us]") if is_time else values).tolist()
     keys = [key if getattr(key, "__hash__", None) else str(key) for key in keys]
     places = [-1 if is_missing(key) else seen.setdefault(key, len(seen)) for key in keys]
     return np.array(places), list(seen)
@@ -252,7 +253,7 @@ def as_numbers(column: Column) -> ndarray:
     if column.kind == "time":
         raise ValueError(
             f"X has dates or times {where}. Convert the column to numbers, such as days since a "
-            "start, or drop it."
+            "start, or use a model for raw tables, such as KernelClassifier."
         )
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
         return np.asarray(values)
@@ -393,6 +394,32 @@ _COMMON = 3
 READING = "ihc_jax.reading"
 
 
+def dates_as_read(name: object, reading: str | None) -> Dates | None:
+    """Return what ``read_table`` knew of any dates in a column, or ``None`` if it is to be text."""
+    order = json.loads(reading or "{}").get("dates", {}).get(name)
+    return None if order == "text" else Dates(order)
+
+
+def _dated(
+    table: Table, known: Mapping[int, Dates], unknown: Collection[int], reading: str | None
+) -> tuple[Table, Mapping[int, Dates]]:
+    """Turn into seconds the ``known`` columns of dates, and any ``unknown`` that hold dates."""
+    if not (known or (unknown and table.listed)):
+        return table, known
+    columns = list(table.columns)
+    dates = dict(known)
+    for place in {*known, *(p for p in unknown if columns[p].kind in ("time", "category"))}:
+        name, values, kind, _ = columns[place]
+        places, distinct = _distinct(values)
+        is_dates = place in known or kind == "time" or are_dates(distinct)
+        if is_dates and (before := known.get(place) or dates_as_read(name, reading)):
+            seconds, found = as_seconds(distinct, name, before, learn=place not in known)
+            columns[place] = Column(name, np.append(seconds, np.nan)[places], "number")
+            if distinct:
+                dates[place] = found
+    return table._replace(matrix=None, listed=columns), dates
+
+
 def _own_dtype(table: Table) -> np.dtype:
     """Return the type that holds all of a table's numeric columns."""
     if table.matrix is not None:
@@ -431,6 +458,8 @@ class Schema:
     pinned: tuple[ndarray, ...] = ()
     #: How the training file was read, if the table says, for ``ihc-jax predict`` to do the same.
     reading: str | None = None
+    #: The numeric columns that hold dates or times, as seconds.
+    dates: Mapping[int, Dates] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def fit(
@@ -448,6 +477,9 @@ class Schema:
         Codes go in order of arrival, which suits a stream, unless it is to ``sort`` the categories.
         """
         table = as_table(X)
+        reading = X.attrs.get(READING) if hasattr(X, "iloc") else None
+        unknown = range(table.width) if takes_categories else ()
+        table, dates = _dated(table, {}, unknown, reading)
         columns = table.listed or []
         if not takes_categories and (text := [c.name for c in columns if c.kind == "category"]):
             raise ValueError(
@@ -465,7 +497,8 @@ class Schema:
             takes_categories,
             allows_nan,
             declared=tuple(column.declared for column in columns),
-            reading=X.attrs.get(READING) if hasattr(X, "iloc") else None,
+            reading=reading,
+            dates=dates,
         )
         schema, rows = blank._encode(table, learn=True, sort=sort)
         if takes_categories and allows_nan:
@@ -492,21 +525,22 @@ class Schema:
 
     def read(self, X: ArrayLike) -> ndarray:
         """Return the rows of a table of queries."""
-        return self._encode(self._matching(X), learn=False)[1]
+        table = _dated(self._matching(X), self.dates, self.undecided, self.reading)[0]
+        return self._encode(table, learn=False)[1]
 
     def extend(self, X: ArrayLike, may_widen: bool) -> tuple[Self, ndarray]:
         """Return the schema with any new categories in more training rows, and those rows.
 
         If it ``may_widen``, its precision becomes float64 rather than round one of them.
         """
-        table = self._matching(X)
-        schema = self
+        table, dates = _dated(self._matching(X), self.dates, self.undecided, self.reading)
+        schema = self if dates == self.dates else dataclasses.replace(self, dates=dates)
         if may_widen and working_dtype(_own_dtype(table), None).itemsize > self.dtype.itemsize:
-            wide = dataclasses.replace(self, dtype=np.dtype(np.float64))
+            wide = dataclasses.replace(schema, dtype=np.dtype(np.float64))
             exact = wide._encode(table, learn=True)[1]
             with np.errstate(over="ignore"):
                 fits = np.array_equal(exact.astype(self.dtype), exact, equal_nan=True)
-            schema = self if fits else wide
+            schema = schema if fits else wide
         schema, rows = schema._encode(table, learn=True)
         if filled := {place for place in self.undecided if not np.isnan(rows[:, place]).all()}:
             schema = dataclasses.replace(schema, undecided=self.undecided - filled)
@@ -553,7 +587,7 @@ class Schema:
 
     def as_given(self, rows: ndarray) -> Any:
         """Return a table that would be read as these rows."""
-        if not (self.names or self.coded):
+        if not (self.names or self.coded or self.dates):
             return rows
         import pandas as pd
 
@@ -563,6 +597,8 @@ class Schema:
             values = np.array([*(self.categories[place] or ()), None], object)
             codes = np.nan_to_num(rows[:, place], nan=-1).astype(np.intp)
             table.isetitem(place, pd.Categorical(values[codes]))
+        for place, dates in self.dates.items():
+            table.isetitem(place, dates.shown(rows[:, place]))
         return table
 
     def tell(self, metric: Metric) -> Metric:

@@ -15,6 +15,7 @@ import ihc_jax as ihc
 from ihc_jax.common import _arrays, _runtime
 from ihc_jax.common._arrays import binade, divide
 from ihc_jax.common._runtime import tracing_for_accelerator
+from ihc_jax.learning import _kernels
 from ihc_jax.search import _compiled, _devices, _search
 from ihc_jax.stream import _host
 
@@ -52,6 +53,25 @@ def test_each_of_the_papers_metrics_lowers(platform):
         return [ihc.pairwise(X, metric=metric) for metric in ihc.study.METRICS]
 
     assert "tensor<9000x9000xf32>" in export(matrices, platform, (9000, 3))
+
+
+@pytest.mark.parametrize("kernel", [_kernels.LAPLACE, _kernels.MATERN])
+def test_the_kernel_models_equations_lower_for_a_gpu_with_no_option_of_a_cpu(monkeypatch, kernel):
+    monkeypatch.setattr(_kernels, "platform", lambda: "gpu")
+
+    def work(columns, targets, noise):
+        matrix, distances = _kernels._tile(kernel, columns, columns)
+        precision, root = _kernels._inverse(matrix, noise)
+        slopes = _kernels._slopes(
+            kernel, columns, distances, _kernels._evidence(precision, targets, noise)[2]
+        )
+        twice = jnp.vstack([targets] * 2), jnp.hstack([noise] * 2)
+        cell = _kernels._eliminate([[matrix] * 2] * 2, [[matrix] * 2], root, *twice, True)
+        return slopes, _kernels._substitute(cell, precision, cell.right, root)
+
+    with jax.enable_x64(True):
+        module = export(work, "cuda", (8, 256), (256, 8), (256,), dtype=np.float64)
+    assert "tensor<512x512xf64>" in module and "lapack" not in module
 
 
 def test_a_tpu_is_not_asked_for_the_bits_of_a_float64():

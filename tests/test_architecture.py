@@ -15,7 +15,18 @@ import ihc_jax
 PACKAGE = Path(ihc_jax.__file__).parent
 CORE = ["common", "metrics", "search", "spheres", "knn", "stream", "learning"]
 CORE_NEEDS = ["jax", "joblib", "numpy", "optax", "scipy", "threadpoolctl", "tqdm"]
-LAYERS = [*CORE, "schema", "estimators", "datasets", "tables", "plots", "study", "cli", "__main__"]
+LAYERS = [
+    *CORE,
+    "dates",
+    "schema",
+    "estimators",
+    "datasets",
+    "tables",
+    "plots",
+    "study",
+    "cli",
+    "__main__",
+]
 MODULES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
 
 

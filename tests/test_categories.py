@@ -128,7 +128,7 @@ def test_bad_tables_are_refused(table):
     with pytest.raises(ValueError, match="text or categories in column 'count'"):
         model.predict(table.assign(count="many"))
     with pytest.raises(ValueError, match="dates or times in column 'count'"):
-        model.fit(table.assign(count=pd.Timestamp(0)), y)
+        model.predict(table.assign(count=pd.Timestamp(0)))
     with pytest.raises(ValueError, match="no label at row 1"):
         model.fit(table, pd.array(["a", None, "b", "b"], "string"))
     with pytest.raises(ValueError, match=r"NaN at row 1, column 2 \('ripe'\)"):

@@ -15,7 +15,7 @@ import pytest
 from reference_tables import mixed_table
 
 import ihc_jax as ihc
-from ihc_jax.cli import _compare, _options, _output, _study, main
+from ihc_jax.cli import _compare, _options, _output, _study, _table, main
 
 X, Y = mixed_table()
 TARGET, LABEL = r"<b>kind</b> & 5%_$\x", "=<script>1</script>"
@@ -28,9 +28,9 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X.assign(id=range(60), **{TARGET: Y.replace("elm", LABEL)}).to_csv("odd.csv", sep=";")
     extra = {"plot": np.arange(60) // 4, "day": DAYS.strftime("%d/%m/%Y"), "one": 1}
-    X.assign(kind=Y, **extra, month=[f"{i % 12 + 1}/{i % 5 + 1}/2024" for i in range(60)]).to_csv(
-        "trees.csv", index=False
-    )
+    X.assign(kind=Y, **extra).to_csv("trees.csv", index=False)
+    months = [f"{i % 12 + 1}/{i % 5 + 1}/2024" for i in range(60)]
+    X.assign(kind=Y, month=months).to_csv("months.csv", index=False)
 
 
 def test_compare_answers_and_writes_a_report(capsys):
@@ -56,10 +56,10 @@ def test_compare_answers_and_writes_a_report(capsys):
 @pytest.mark.parametrize(
     ("options", "folds", "inputs"),
     [
-        ("--groups plot", "by group", "size age soil shade"),
+        ("--groups plot", "by group", "size age soil shade day"),
         ("--time day --drop plot,1", "in time order", "age soil shade"),
-        ("--file-order --drop 3 4 --keep one", "in time order", "size age plot one"),
-        ("--categorical plot --drop Soil", "stratified", "size age shade plot"),
+        ("--file-order --drop 3 4 --keep one", "in time order", "size age plot day one"),
+        ("--categorical plot --drop Soil", "stratified", "size age shade plot day"),
     ],
 )
 def test_options_choose_the_columns_and_the_folds(monkeypatch, capsys, options, folds, inputs):
@@ -67,7 +67,7 @@ def test_options_choose_the_columns_and_the_folds(monkeypatch, capsys, options, 
         raise KeyboardInterrupt
 
     arguments = f"compare trees.csv --target kind --out out {options}".split()
-    found, _, times, code, *_ = _compare._load(_options.parser().parse_args(arguments))
+    found, _, times, code, *_ = _table.load_table(_options.parser().parse_args(arguments), False)
     assert list(found.X) == inputs.split()
     assert times is None or pd.Series(times).is_monotonic_increasing
     exec(code, scope := {})
@@ -86,18 +86,24 @@ def test_options_choose_the_columns_and_the_folds(monkeypatch, capsys, options, 
         ("compare tree.csv --target kind", "Did you mean 'trees.csv'"),
         ("compare . --target kind", "folder"),
         ("compare trees.csv --target knid", "Did you mean 'kind'"),
-        ("compare trees.csv --target 0", "from 1 to 9"),
+        ("compare trees.csv --target 0", "from 1 to 8"),
         ("compare trees.csv --target one", "one class"),
-        ("compare trees.csv --target age", "continuous"),
+        ("compare trees.csv --target age", "use ihc-jax fit"),
         ("compare trees.csv --target day", "like an ID"),
         ("compare trees.csv --target kind --drop kind", "cannot be dropped"),
-        ("compare trees.csv --target kind --drop 1,2,3,4,6,9", "No input column"),
+        ("compare trees.csv --target kind --drop 1,2,3,4,6,7", "No input column"),
         ("compare trees.csv --target kind --repeats 0", "at least 1"),
         ("compare trees.csv --target kind --seed -1", "seed"),
         ("compare trees.csv --target kind --metrics manhatan", "manhattan"),
         ("compare trees.csv --target kind --gravities nan", "finite"),
         ("compare trees.csv --target kind --groups soil", "missing in"),
-        ("compare trees.csv --target kind --time month", "day first or month first"),
+        ("compare months.csv --target kind --time month", "day first or month first"),
+        ("compare months.csv --target kind", "--dayfirst"),
+        ("fit months.csv --target kind", "--dayfirst"),
+        ("fit trees.csv --target age --model prototype", "predicts classes"),
+        ("fit trees.csv --target kind --numeric", "number"),
+        ("fit trees.csv --target kind --model tree", "invalid choice"),
+        ("fit trees.csv --target kind --save odd.csv", "--overwrite"),
         ("compare trees.csv --target kind --time shade", "not all dates"),
         ("compare trees.csv --target kind --out odd.csv/results", "not a folder"),
         ("study --datasets irs", "iris"),
@@ -222,7 +228,7 @@ def test_the_manuals_samples_are_what_the_command_prints(capsys):
     table.to_csv("iris.csv", index=False)
     table.iloc[::70].to_csv("new.csv", index=False)
     samples = re.findall(r"```console\n\$ ihc-jax (.*?)\n(.*?)```", MANUAL, re.DOTALL)
-    assert len(samples) == 3
+    assert len(samples) == 4
     for command, shown in samples:
         assert main([*command.split(), "--no-progress"]) == 0
         printed = "".join(capsys.readouterr())

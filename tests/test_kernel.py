@@ -2,6 +2,7 @@
 
 import pickle
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,9 +14,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ihc_jax as ihc
-from ihc_jax.learning._encoding import merge_copies
+from ihc_jax.learning._cells import Cells
+from ihc_jax.learning._encoding import class_targets, merge_copies
 from ihc_jax.learning._kernel_model import KINDS, Problem, Projection, RidgeVote, SphereVote
-from ihc_jax.learning._kernel_training import _shrunk
+from ihc_jax.learning._kernel_tuning import _shrunk
+from ihc_jax.learning._kernels import JITTER, evidence
 
 KERNELS = {
     "manhattan": lambda a, b: 1 + np.exp(-cdist(a, b, "cityblock")),
@@ -54,11 +57,17 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-def problem(rng, dtype, step):
-    """Return 120 rows, of which one is common enough to be left out a copy at a time."""
-    X, y = rng.normal(size=(120, 3)).astype(dtype), rng.integers(0, 3, 120)
-    X[:9] = X[0]
-    data = merge_copies(X, [], y, np.ones(120), 3)
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+def problem(rng, dtype, step, n=120):
+    """Return rows of which one is common enough to be left out a copy at a time."""
+    X, y = rng.normal(size=(n, 3)).astype(dtype), rng.integers(0, 3, n)
+    X[: n // 13] = X[0]
+    data = merge_copies(X, [], y, np.ones(n), class_targets(y, 3))
     assert 0 < (data.cases.part < 1).sum() < 4
     centers = np.arange(0, len(data.rows), step)
     return Problem(None, data.rows, data.targets, data.weights, centers, data.cases)
@@ -75,9 +84,9 @@ def without_each(given):
 
 @pytest.mark.parametrize("step", [1, 3], ids=["exact", "centres"])
 @pytest.mark.parametrize("name", KERNELS)
-def test_leave_one_out_equals_fitting_again(rng, dtype, name, step):
-    given = problem(rng, dtype, step)
-    vote, found = RidgeVote.fit(KINDS[name], given, 0.3)
+def test_leave_one_out_equals_fitting_again(rng, dtype, name, step, x64):
+    given, kernel = problem(rng, dtype, step), KINDS[name].kernel
+    vote, found = RidgeVote.fit(kernel, given, 0.3)
     design = KERNELS[name](given.points, given.points[given.centers])
 
     def solve(weights, sums):
@@ -85,19 +94,53 @@ def test_leave_one_out_equals_fitting_again(rng, dtype, name, step):
         return design @ np.linalg.solve(normal, design.T @ sums)
 
     expected = [solve(weights, sums)[row] for row, weights, sums in without_each(given)]
-    tolerance = 1e-4 if dtype == np.float32 else 1e-7
-    assert_allclose(found, expected, atol=tolerance)
+    assert_allclose(found, expected, atol=1e-5)  # The plain formula has no jitter.
     whole = solve(given.weights, given.weights[:, None] * given.targets)
-    assert_allclose(vote.scores(KINDS[name], given.points), whole, atol=tolerance)
+    assert_allclose(vote.scores(kernel, given.points, 0), whole, atol=1e-5)
     if step == 1:
-        weights = vote.weigher(KINDS[name])(given.points)
-        assert_allclose(weights @ given.targets, whole, atol=tolerance)
+        assert_allclose(vote.weigher(kernel, 0)(given.points) @ given.targets, whole, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_cells_solve_the_kernel_that_is_exact_within_them(rng, dtype, name, x64):
+    given, kernel = problem(rng, dtype, 1, n=1300), KINDS[name].kernel
+    vote, found = RidgeVote.fit(kernel, given, 0.3)
+    points, shared, cell_of = given.points, given.points[vote.shared], vote.cells.of_center
+    between = KERNELS[name](shared, shared) + JITTER * np.eye(len(shared))
+    loadings = np.linalg.solve(between, KERNELS[name](shared, points))
+
+    def covariance(queries, cells):
+        through = KERNELS[name](queries, shared) @ loadings
+        return np.where(cells[:, None] == cell_of, KERNELS[name](queries, points), through)
+
+    system = covariance(points, cell_of) + np.diag(0.3 / given.weights + JITTER)
+    votes = np.linalg.solve(system, given.targets)
+    queries = rng.normal(size=(50, 3))
+    routes = list(vote.cells.route(queries))
+    assert len(routes) == 3
+    for cell, some in routes:
+        expected = covariance(queries[some], np.full(len(some), cell)) @ votes
+        assert_allclose(vote.scores(kernel, queries[some], cell), expected, atol=1e-7)
+    for case in np.flatnonzero(given.cases.part == 1)[::400]:
+        row = given.cases.row[case]
+        rest = np.arange(len(points)) != row
+        again = np.linalg.solve(system[np.ix_(rest, rest)], given.targets[rest])
+        assert_allclose(found[case], system[row, rest] @ again, atol=1e-7)
+
+
+@pytest.mark.parametrize("grid", [False, True])
+def test_a_row_is_routed_to_its_own_cell_whatever_the_order_of_columns(rng, dtype, grid):
+    points = np.indices((12, 12, 12)).reshape(3, -1).T if grid else rng.normal(size=(1728, 3))
+    cells = Cells.fit(points := points.astype(dtype), 100)
+    assert set(np.bincount(cells.of_center)) == {96}
+    assert all((cells.of_center[some] == cell).all() for cell, some in cells.route(points))
+    assert_array_equal(Cells.fit(points[:, ::-1], 100).of_center, cells.of_center)
 
 
 @pytest.mark.parametrize("step", [1, 3], ids=["exact", "centres"])
-def test_the_spheres_leave_one_out_equals_fitting_again(rng, dtype, step):
+def test_the_spheres_leave_one_out_equals_fitting_again(rng, dtype, step, x64):
     given = problem(rng, dtype, step)
-    vote, found = SphereVote.fit(KINDS["spheres"], given)
+    vote, found = SphereVote.fit(given)
     distances, labels = cdist(given.points, given.points), given.targets.argmax(axis=1)
 
     def scores(row, weights, sums):
@@ -108,17 +151,26 @@ def test_the_spheres_leave_one_out_equals_fitting_again(rng, dtype, step):
 
     assert_allclose(found, [scores(*case) for case in without_each(given)], atol=1e-5)
     whole = scores(5, given.weights, given.weights[:, None] * given.targets)
-    assert_allclose(vote.scores(KINDS["spheres"], given.points[5:6])[0], whole, atol=1e-5)
+    assert_allclose(vote.scores(KINDS["spheres"].kernel, given.points[5:6], 0)[0], whole, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_the_slopes_are_those_of_the_kernel(rng, dtype, name):
-    points, weights = rng.normal(size=(30, 9)).astype(dtype), rng.normal(size=(30, 30))
-    weights, kind, move = weights + weights.T, KINDS[name], rng.normal(size=(30, 9)) * 1e-7
-    decay = kind.profile(kind.distances(points, points))[1]
-    ends = [np.vdot(weights, KERNELS[name](*[points + s * move] * 2)) for s in (1, -1)]
-    slope = np.vdot(kind.slopes(points, weights * decay), move)
-    assert_allclose(4 * slope, ends[0] - ends[1], rtol=1e-3)
+def test_the_slopes_are_those_of_the_marginal_likelihood(rng, dtype, name, x64):
+    points, targets = rng.normal(size=(30, 9)).astype(dtype) / 4, rng.normal(size=(30, 2))
+    noise, move = rng.uniform(0.1, 1, 30), rng.normal(size=(30, 9)) * 1e-6
+
+    def terms(points, noise):
+        system = KERNELS[name](points, points) + np.diag(noise)
+        return np.r_[
+            -np.vdot(targets, np.linalg.solve(system, targets)), np.linalg.slogdet(system)[1]
+        ]
+
+    size, of_noise, of_points = evidence(KINDS[name].kernel, points, targets, noise)
+    assert_allclose(-size, terms(points, noise)[0], rtol=1e-5)
+    change = terms(points + move, noise) - terms(points - move, noise)
+    assert_allclose(4 * np.einsum("tji,ij->t", of_points, move), change, rtol=1e-3)
+    change = terms(points, noise * (1 + 1e-6)) - terms(points, noise)
+    assert_allclose(1e-6 * of_noise, change, rtol=1e-3)
 
 
 def test_shrinking_gives_the_posterior_mean(rng):
@@ -155,7 +207,7 @@ def test_pure_noise_gets_no_confidence(rng):
 
 
 @pytest.mark.parametrize("name", ["wine", "breast_cancer"])
-@pytest.mark.parametrize("most", [3000, 100])
+@pytest.mark.parametrize("most", [None, 100])
 def test_flipped_labels_have_the_lowest_leave_one_out_probability(rng, name, most):
     X, y = ihc.datasets.load(name)
     classes, codes = np.unique(y, return_inverse=True)
@@ -209,7 +261,7 @@ def test_a_few_rows_that_recur_are_learned_from_their_copies(rng):
     assert_allclose(found, [0.2, 0.8, 0.8, 0.2], atol=0.05)
 
 
-@pytest.mark.parametrize("most", [3000, 40])
+@pytest.mark.parametrize("most", [None, 40])
 def test_near_copies_constants_and_outliers_cause_no_failure(rng, dtype, most):
     X, y = np.tile(rng.normal(size=(40, 3)), (4, 1)).astype(dtype), np.tile(np.arange(40) % 2, 4)
     X[:, 0] += 8 * y

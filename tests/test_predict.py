@@ -201,8 +201,8 @@ def test_any_saved_classifier_serves(predict):
     assert "accuracy 50.0%" in predict("--target", "y", model="m")[1]
     Path("new").write_text("a,b\n1,\n8,8\n")
     assert "'b' has no value on row 2" in predict(model="m", status=2)[1]
-    ihc.KNNRegressor(1).fit([[0, 0]], [1]).save("m")
-    assert "does not classify" in predict(model="m", status=2)[1]
+    ihc.NearestNeighbors(1).fit([[0, 0]]).save("m")
+    assert "does not predict" in predict(model="m", status=2)[1]
     assert "not a model" in predict(model="new", status=2)[1]
 
 

@@ -31,6 +31,8 @@ CASES = {
     "ensemble": (ihc.MetricEnsembleClassifier(["canberra", MINKOWSKI]), NUMBERS),
     "prototypes": (ihc.PrototypeClassifier(6), MIXED),
     "kernel": (ihc.KernelClassifier(class_weight={"oak": 2}), MIXED),
+    "kernel_regressor": (ihc.KernelRegressor(), MIXED),
+    "prepared_regressor": (ihc.PreparedRegressor(ihc.KNNRegressor(), Preparer()), MIXED),
     "knn": (ihc.KNNClassifier(3, metric="hvdm", class_weight="balanced"), MIXED),
     "neighbors": (ihc.NearestNeighbors(2, metric="gower"), MIXED),
     "prepared": (ihc.PreparedClassifier(None, Preparer(), columns=["soil", "size"]), MIXED),
@@ -41,6 +43,7 @@ CASES = {
 }
 
 
+NEWER = {"prototypes", "kernel_regressor", "prepared_regressor"}
 #: More fixtures, with the table that each was fitted to.
 RELEASED = {
     "ignored-p": NUMBERS,
@@ -53,7 +56,7 @@ RELEASED = {
 def fitted(name, dtype=np.float64):
     model, X = CASES[name]
     X = X.astype({"size": dtype, "age": dtype})
-    return clone(model).fit(X, MIXED["age"] if name == "regressor" else Y), X
+    return clone(model).fit(X, MIXED["age"] if "regressor" in name else Y), X
 
 
 def answers(model, X):
@@ -105,7 +108,7 @@ def test_a_loaded_model_is_the_saved_one(name, dtype, tmp_path, monkeypatch):
         clone(loaded).save(tmp_path / "model")
 
 
-@pytest.mark.parametrize("name", [*sorted(CASES.keys() - {"prototypes"}), "forgotten"])
+@pytest.mark.parametrize("name", [*sorted(CASES.keys() - NEWER), "forgotten"])
 def test_format_2_files_still_give_their_answers(name):
     recorded = json.loads((FIXTURES / "format-2-answers.json").read_text("utf-8"))[name]
     X = CASES[name][1] if name in CASES else MIXED

@@ -83,9 +83,11 @@ def test_numbers_are_numbers_however_the_query_was_typed(frame):
 
 
 @pytest.mark.parametrize("name", ["pandas", "objects", "arrow-backed", "polars", "arrow"])
-def test_dates_are_refused_by_name(name):
+def test_dates_need_a_metric_for_mixed_columns(name):
+    days = FRAMES[name](DAYS)
+    assert ihc.IHCClassifier("gower").fit(days, [0, 1]).predict(days).tolist() == [0, 1]
     with pytest.raises(ValueError, match="dates or times in column 'u'"):
-        ihc.IHCClassifier("gower").fit(FRAMES[name](DAYS), [0, 1])
+        ihc.IHCClassifier().fit(days, [0, 1])
 
 
 def test_other_forms_are_refused_by_name():

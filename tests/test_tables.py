@@ -246,7 +246,7 @@ def test_the_account_drops_only_what_cannot_help(rng):
             np.arange(700, 500, -1),
             np.delete(range(205), range(5, 200, 40)),
         ],
-        "differs in nearly every row": [rng.permutation(200).astype(str), days, days.astype(str)],
+        "differs in nearly every row": [rng.permutation(200).astype(str)],
     }
     useful = {
         "": [
@@ -256,6 +256,8 @@ def test_the_account_drops_only_what_cannot_help(rng):
             np.arange(200) % 24,
             rng.choice(["ticked", None], 200),
             rng.choice(days[:9], 200),
+            rng.permutation(days),
+            rng.permutation(days.astype(str)),
         ],
         "gives the class away": [code + rng.random(200), y + rng.choice(["1", "2"], 200)],
         "has many categories": [(rng.permutation(200) % 120).astype(str)],

@@ -9,21 +9,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from numpy import ndarray
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import get_tags
 
-from ihc_jax.cli._options import reading_options
+from ihc_jax.cli._options import COVERAGE, reading_options
 from ihc_jax.cli._output import as_csv, check_file, publish
+from ihc_jax.cli._scores import class_scores, covered, number_scores
 from ihc_jax.common._checks import counted, listed, quoted
 from ihc_jax.common._runtime import progress_bar
-from ihc_jax.estimators._kernel import KernelClassifier
+from ihc_jax.estimators._base import numbered
+from ihc_jax.estimators._kernel import KernelClassifier, KernelEstimator
 from ihc_jax.estimators._load import load
-from ihc_jax.estimators._prepared import expectations
-from ihc_jax.study._engine import score
+from ihc_jax.estimators._prepared import Prepared, expectations
 from ihc_jax.tables._queries import read_queries
 from ihc_jax.tables._source import Dialect, Typed
 
@@ -39,13 +39,27 @@ _EXPLAINED = {
 }
 
 
-def _answers(model: BaseEstimator, X: ArrayLike, explain: bool) -> pd.DataFrame:
-    shares = model.predict_proba(X)  # In all our classifiers, its largest entry is the prediction.
-    table = pd.DataFrame(shares, columns=[f"probability_{label}" for label in model.classes_])
-    table.insert(0, "prediction", model.classes_[shares.argmax(axis=1)])
+def _inner(model: BaseEstimator) -> BaseEstimator:
+    return model._fitted if isinstance(model, Prepared) else model
+
+
+def answers_of(model: Any, X: ArrayLike, coverage: float, explain: bool = False) -> pd.DataFrame:
+    """Return each row's prediction, with its probabilities or any interval."""
+    if is_classifier(model):
+        shares = model.predict_proba(X)  # In all our classifiers, the largest is the prediction's.
+        table = pd.DataFrame(shares, columns=[f"probability_{label}" for label in model.classes_])
+        table.insert(0, "prediction", model.classes_[shares.argmax(axis=1)])
+    else:
+        columns = numbered("prediction", model.predict(X))
+        if hasattr(model, "predict_interval"):
+            lower, upper = model.predict_interval(X, coverage)
+            columns |= numbered("lower", lower) | numbered("upper", upper)
+        table = pd.DataFrame(columns)
     if explain:
-        is_kernel = isinstance(getattr(model, "classifier_", model), KernelClassifier)
-        found = model.explain(X, details=True, **{"k": 1, "own_class": True} if is_kernel else {})
+        inner = _inner(model)
+        options = {"k": 1} if isinstance(inner, KernelEstimator) else {}
+        options |= {"own_class": True} if isinstance(inner, KernelClassifier) else {}
+        found = model.explain(X, details=True, **options)
         found = found.filter(_EXPLAINED).rename(columns=_EXPLAINED)
         table[list(found)] = found.astype(object).to_numpy()
     return table
@@ -64,34 +78,36 @@ def _oddities(X: pd.DataFrame, ranges: ndarray) -> Iterator[str]:
             )
 
 
-def _verdict(y: pd.Series, predicted: pd.Series) -> str:
+def _verdict(y: pd.Series, answers: pd.DataFrame, numeric: bool, coverage: float) -> str:
     """Score the predictions for the rows that have a label."""
-    known = y.notna().to_numpy()
-    codes, classes = pd.factorize(np.concatenate([y[known], predicted[known].astype(object)]))
-    truth, found = np.split(codes, 2)
-    f_score, macro_f1, accuracy = 100 * score(truth, found, len(classes))
+    answers = answers[y.notna()]
+    y = y.dropna()
+    scores = (number_scores if numeric else class_scores)(y, answers["prediction"])
     return (
-        f"Score on the {counted(known.sum(), 'row')} with a label in {quoted(y.name)}: accuracy "
-        f"{accuracy:.1f}%, F-score {f_score:.1f}%, macro F1 {macro_f1:.1f}%."
+        f"Score on the {counted(len(y), 'row')} with a label in {quoted(y.name)}: {scores}."
+        + covered(y, answers, coverage)
     )
 
 
-def _open_model(path: Path, explain: bool) -> Any:
+def _open_model(path: Path, explain: bool, coverage: float | None) -> Any:
     if not path.is_file():
-        raise ValueError(f"There is no model file {str(path)!r}. Make one with compare --save.")
+        raise ValueError(f"There is no model file {str(path)!r}. Make one with ihc-jax fit.")
     model = load(path)
-    kind = type(getattr(model, "classifier_", model)).__name__
-    if not is_classifier(model) or get_tags(model).input_tags.pairwise:
-        raise ValueError(f"This {kind} does not classify rows of features. Use it from Python.")
+    kind = type(_inner(model)).__name__
+    if not (is_classifier(model) or is_regressor(model)) or get_tags(model).input_tags.pairwise:
+        raise ValueError(f"This {kind} does not predict from rows of features. Use it from Python.")
     if explain and not hasattr(model, "explain"):
         raise ValueError(f"No single row explains a prediction of a {kind}. Leave out --explain.")
+    if coverage is not None and not hasattr(model, "predict_interval"):
+        raise ValueError(f"A {kind} gives no intervals. Leave out --coverage.")
     return model
 
 
 def run(options: argparse.Namespace) -> None:
     if options.out:
         check_file(options.out, options.overwrite, "--out", [options.file, options.model])
-    model = _open_model(options.model, options.explain)
+    model = _open_model(options.model, options.explain, options.coverage)
+    coverage = COVERAGE if options.coverage is None else options.coverage
     expected = expectations(model)
     X, y, carried, notes = read_queries(
         options.file,
@@ -106,7 +122,7 @@ def run(options: argparse.Namespace) -> None:
         name = gaps.any().idxmax()
         raise ValueError(
             f"Column {quoted(name)} has no value on row {gaps[name].idxmax()}, and this model does "
-            "not fill gaps. Fill it in, or use a model from compare --save."
+            "not fill gaps. Fill it in, or use a model from ihc-jax fit."
         )
 
     parts = []
@@ -115,9 +131,8 @@ def run(options: argparse.Namespace) -> None:
         warnings.filterwarnings("ignore", "No value in column")  # The notes have counted them.
         for start in range(0, len(X), _CHUNK):
             rows = X.iloc[start : start + _CHUNK]
-            parts.append(
-                _answers(model, rows if expected.names else rows.to_numpy(), options.explain)
-            )
+            given = rows if expected.names else rows.set_axis(range(X.shape[1]), axis=1)
+            parts.append(answers_of(model, given, coverage, options.explain))
             if bar:
                 bar(len(rows))
     answers = pd.concat(parts).set_axis(X.index)
@@ -130,5 +145,6 @@ def run(options: argparse.Namespace) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         sys.stdout.write(content.decode())
-    if y is not None and y.notna().any():
-        print(_verdict(y, answers["prediction"]), file=sys.stdout if options.out else sys.stderr)
+    if y is not None and y.notna().any() and "prediction" in answers:
+        verdict = _verdict(y, answers, is_regressor(model), coverage)
+        print(verdict, file=sys.stdout if options.out else sys.stderr)

@@ -16,7 +16,8 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common._checks import as_array, as_labels, as_list, as_weights
+from ihc_jax.common._arrays import working_dtype
+from ihc_jax.common._checks import as_array, as_finite, as_labels, as_list, as_weights
 from ihc_jax.common._runtime import write_files
 from ihc_jax.estimators._storage import content
 from ihc_jax.metrics._base import Metric
@@ -27,6 +28,7 @@ from ihc_jax.schema import (
     RowNames,
     Schema,
     adopt,
+    check_targets,
     finder,
     lock_attributes,
     reads,
@@ -186,12 +188,36 @@ class TakesTables(Estimator):
         schema, rows = Schema.fit(type(self).__name__, X, self.dtype, sort=True)
         schema, codes = schema.label(y, len(rows))
         adopt(self, schema)
-        given = 1 if sample_weight is None else sample_weight
-        relative = as_weights(given, "sample_weight", len(rows))
-        return rows, codes, (relative > 0) * as_array(given, "sample_weight").astype(float)
+        return rows, codes, row_weights(sample_weight, len(rows))
+
+
+def row_weights(sample_weight: ArrayLike | None, n: int) -> ndarray:
+    """Return checked weights at their own scale, on which whole numbers count copies."""
+    given = 1 if sample_weight is None else sample_weight
+    relative = as_weights(given, "sample_weight", n)
+    return (relative > 0) * as_array(given, "sample_weight").astype(float)
+
+
+def read_values(owner: str, y: ArrayLike | None, rows: ndarray) -> tuple[ndarray, tuple[int, ...]]:
+    """Return a regressor's targets as columns, and the shape of one row's.
+
+    They are float32 only if both they and the rows are.
+    """
+    given: Any = None if y is None else as_array(y, "y")
+    check_targets(owner, given, len(rows))
+    if given.ndim > 2 or given.size == 0:
+        raise ValueError(f"y has shape {given.shape}. Give a vector, or a column for each output.")
+    dtype = np.result_type(rows.dtype, working_dtype(given.dtype, None))
+    return as_finite(given.reshape(len(rows), -1), dtype, "y").copy(), given.shape[1:]
 
 
 Columns = dict[str, Any]
+
+
+def numbered(name: str, values: ndarray) -> Columns:
+    """Return a column for each target. If there are several, their names are numbered."""
+    each = values.reshape(len(values), -1).T
+    return {f"{name}_{place}" if len(each) > 1 else name: one for place, one in enumerate(each)}
 
 
 def other_class(labels: ndarray, indices: ndarray, exists: ArrayLike, **more: Any) -> Columns:
@@ -205,11 +231,13 @@ def other_class(labels: ndarray, indices: ndarray, exists: ArrayLike, **more: An
 
 def with_names(table: pd.DataFrame, names: RowNames) -> pd.DataFrame:
     """Add the names of the training rows whose positions the table has."""
-    others = table["other_index"].to_numpy()
-    table = table.assign(
-        row_name=names.of(table["index"].to_numpy()), other_row_name=names.of(others)
+    table = table.assign(row_name=names.of(table["index"].to_numpy()))
+    if "other_index" not in table:
+        return table
+    table = table.assign(other_row_name=names.of(table["other_index"].to_numpy()))
+    return table.assign(
+        other_row_name=table["other_row_name"].where(table["other_index"].array >= 0)
     )
-    return table.assign(other_row_name=table["other_row_name"].where(others >= 0))
 
 
 def explanation(
@@ -218,7 +246,7 @@ def explanation(
     """Return the columns under the index of the queries ``X``, each of which has some ``lines``."""
     import pandas as pd
 
-    count = len(columns["prediction"]) // lines
+    count = len(next(iter(columns.values()))) // lines
     index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(count)
     table = pd.DataFrame(columns, index=index.repeat(lines) if lines > 1 else index)
     return table if names is None else with_names(table, names)

@@ -20,7 +20,13 @@ from ihc_jax.estimators._base import (
     pooled_proba,
 )
 from ihc_jax.learning._kernel_model import KernelModel
-from ihc_jax.learning._kernel_training import fit_kernel_model
+from ihc_jax.learning._kernel_training import (
+    Table,
+    Task,
+    Training,
+    classification,
+    fit_kernel_model,
+)
 from ihc_jax.schema import RowNames, reads, updates
 from ihc_jax.search._reducers import slack
 
@@ -28,7 +34,32 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class KernelClassifier(Classifier, TakesTables):
+class KernelEstimator(TakesTables):
+    """What the kernel classifier and the kernel regressor share."""
+
+    max_centers: int | None
+    _model: KernelModel
+
+    def _train(self, X: ArrayLike, table: Table, task: Task, used: ndarray) -> Training:
+        """Fit to a ``table`` of the ``used`` rows of ``X``, and keep what any kernel model has."""
+        most = None if self.max_centers is None else check_integer(self.max_centers, "max_centers")
+        training = fit_kernel_model(table, task, most)
+        centers = training.model.indices
+        self._model = training.model._replace(indices=used[centers])
+        self.feature_weights_ = training.column_weights.astype(table.rows.dtype)
+        self.center_indices_ = np.sort(self._model.indices)
+        self._schema, _ = self._schema.pinning(table.rows).pruned(table.rows[centers])
+        self._row_names = RowNames().extend(X).only(self.center_indices_)
+        return training
+
+
+def heaviest(ranks: ndarray, k: int) -> ndarray:
+    """Return the places of the ``k`` highest ranks in each row, highest first."""
+    some = np.argpartition(-ranks, k - 1, axis=1)[:, :k]
+    return np.take_along_axis(some, np.argsort(-np.take_along_axis(ranks, some, 1), axis=1), 1)
+
+
+class KernelClassifier(Classifier, KernelEstimator):
     r"""The library's most accurate classifier. It takes a raw table, and needs no tuning.
 
     Each stored row :math:`x_i` has a learned vote :math:`\alpha_{ic}` for each class, which fades
@@ -44,22 +75,26 @@ class KernelClassifier(Classifier, TakesTables):
     calibration.
 
     A number enters as a mix of its clipped z-score and its rank. A gap becomes the median, and sets
-    an indicator. Text is taken as categories: the 64 commonest of a column get an indicator each,
-    and each of the others its own pattern of signs in 24 more inputs. Nothing is random, and the
-    order of the rows decides nothing.
+    an indicator. A date or a time enters as the time elapsed, and as its place in the day, the week
+    and the year. Other text is taken as categories: the 64 commonest of a column get an indicator
+    each, and each of the others its own pattern of signs in 24 more inputs. Nothing is random, and
+    the order of the rows decides nothing.
+
+    Time and memory are linear in the rows. They are cut into cells of at most 512 near rows, within
+    which the kernel is exact. Between cells it passes through 256 rows that all of them share.
 
     Parameters
     ----------
-    max_centers : int, default 3000
-        The most rows that vote. With more distinct rows than this, a sample of them votes, and its
-        votes are fitted to all rows. Memory is then linear in the rows. More centres are more
-        accurate, and the time grows with their square.
+    max_centers : int, optional
+        The most rows that vote, which bounds the model's size. By default all do. If only a sample
+        does, the other rows still inform the votes of the shared ones.
     class_weight : dict or "balanced", optional
         Multiplies each class's probability, before they are made to add up to 1 again.
         ``"balanced"`` is inverse to the class's total weight in the training rows.
     dtype : {"float32", "float64"}, optional
-        The precision of the distances and of the results. By default float32 for float32 data and
-        on a TPU, and float64 otherwise. The equations are always solved in float64, on the CPU.
+        The precision of the stored rows and of the results. By default float32 for float32 data
+        and on a TPU, and float64 otherwise. The equations always need float64: they run on JAX's
+        default device, or on the CPU if that is a TPU.
 
     Attributes
     ----------
@@ -78,8 +113,8 @@ class KernelClassifier(Classifier, TakesTables):
     References
     ----------
     The closed form of leave-one-out is in Rifkin and Lippert (2007), the weights follow MacKay
-    (1992), the pooling Wolpert (1992), and the centres Williams and Seeger (2001). Learning the
-    metric of a kernel machine for tables follows Radhakrishnan and others (2024).
+    (1992), the pooling Wolpert (1992), and the cells Snelson and Ghahramani (2007). Learning
+    the metric of a kernel machine for tables follows Radhakrishnan and others (2024).
 
     Examples
     --------
@@ -92,12 +127,10 @@ class KernelClassifier(Classifier, TakesTables):
     True
     """
 
-    _model: KernelModel
-
     def __init__(
         self,
         *,
-        max_centers: int = 3000,
+        max_centers: int | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
@@ -111,7 +144,6 @@ class KernelClassifier(Classifier, TakesTables):
 
         A row whose ``sample_weight`` is 0 is absent. Whole numbers count as so many copies.
         """
-        most = check_integer(self.max_centers, "max_centers")
         rows, codes, weights = self._describe_table(X, y, sample_weight)
         schema = self._schema
         relative = weights / weights.max()
@@ -123,27 +155,23 @@ class KernelClassifier(Classifier, TakesTables):
 
         used = np.flatnonzero(relative)
         present, labels = np.unique(codes[used], return_inverse=True)
-        with precision(rows.dtype):
-            model, logs, shares = fit_kernel_model(
-                rows[used], schema.coded, labels, weights[used], most
-            )
-            left_out = np.zeros((len(rows), len(self.classes_)))
-            left_out[np.ix_(used, present)] = np.exp(logs)
-            left_out[np.ix_(relative == 0, present)] = np.exp(model.log_proba(rows[relative == 0]))
-        self._model = model._replace(indices=used[model.indices], labels=present[model.labels])
-        self.feature_weights_ = shares.astype(rows.dtype)
+        table = Table(rows[used], weights[used], schema.coded, schema.dates)
+        task = classification(labels)
+        left_out = np.zeros((len(rows), len(self.classes_)))
+        with precision(np.float64):
+            training = self._train(X, table, task, used)
+            left_out[np.ix_(used, present)] = np.exp(training.left_out)
+            left_out[np.ix_(relative == 0, present)] = np.exp(self._model(rows[relative == 0]))
+        self._model = self._model._replace(labels=present[self._model.labels])
         self.loo_proba_ = left_out.astype(rows.dtype)
         self.loo_label_proba_ = self.loo_proba_[np.arange(len(rows)), codes]
-        self.center_indices_ = np.sort(self._model.indices)
-        self._schema, _ = schema.pinning(rows[used]).pruned(rows[self.center_indices_])
-        self._row_names = RowNames().extend(X).only(self.center_indices_)
         return self
 
     def _proba(self, rows: ndarray) -> ndarray:
         check_result(rows, len(self.classes_), copies=8)
-        with precision(rows.dtype), np.errstate(divide="ignore"):
+        with precision(np.float64), np.errstate(divide="ignore"):
             pooled = np.tile(np.log(self._priors), (len(rows), 1))
-            pooled[:, self._class_totals > 0] += self._model.log_proba(rows)
+            pooled[:, self._class_totals > 0] += self._model(rows)
         # The votes are large and cancel, so the band is wider than that of the distances.
         band = max(16 * slack(rows.dtype), 1e-8)
         return pooled_proba(pooled, self._class_totals, band, rows.dtype)
@@ -166,7 +194,7 @@ class KernelClassifier(Classifier, TakesTables):
         """Name the ``k`` training rows that weigh most in each prediction.
 
         A score is also a weighted mean of the training labels, whose weights add up to about 1.
-        With more rows than ``max_centers``, the weights are those of a fit to the centres alone.
+        With several cells, the weights are those of a fit to the query's own cell alone.
         Each call solves the equations again, so ask about many rows at once.
 
         Parameters
@@ -196,13 +224,11 @@ class KernelClassifier(Classifier, TakesTables):
         weights = np.empty((len(rows), k), rows.dtype)
         others = np.empty_like(places[:, 0])
         other_weights = np.empty_like(weights[:, 0])
-        with precision(rows.dtype):
+        with precision(np.float64):
             for block, influences in model.influences(rows):
                 is_own = model.labels == shares[block].argmax(axis=1)[:, None]
-                ranks = -influences + (own_class * (1 + np.ptp(influences))) * ~is_own
-                some = np.argpartition(ranks, k - 1, axis=1)[:, :k]
-                order = np.argsort(np.take_along_axis(ranks, some, 1), axis=1)
-                places[block] = np.take_along_axis(some, order, 1)
+                handicap = own_class * (1 + np.ptp(influences))
+                places[block] = heaviest(influences - handicap * ~is_own, k)
                 weights[block] = np.take_along_axis(influences, places[block], 1)
                 rivals = np.where(is_own, -1, shares[block][:, model.labels])
                 influences[is_own | (rivals < rivals.max(axis=1, keepdims=True))] = -np.inf

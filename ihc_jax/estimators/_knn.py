@@ -11,14 +11,15 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common._arrays import precision, working_dtype
-from ihc_jax.common._checks import as_array, as_finite, as_weights, check_choice
+from ihc_jax.common._arrays import precision
+from ihc_jax.common._checks import as_weights, check_choice
 from ihc_jax.estimators._base import (
     Classifier,
     break_ties,
     class_weights,
     explanation,
     other_class,
+    read_values,
     with_weight,
 )
 from ihc_jax.estimators._neighbors import Searcher
@@ -35,7 +36,7 @@ from ihc_jax.knn import (
 from ihc_jax.metrics._base import Metric
 from ihc_jax.metrics._resolve import MetricLike, resolve_one
 from ihc_jax.metrics._special import Precomputed
-from ihc_jax.schema import RowNames, adopt, check_targets, reads, schema_for, updates
+from ihc_jax.schema import RowNames, adopt, reads, schema_for, updates
 from ihc_jax.search._neighbours import find_nearest
 from ihc_jax.search._reducers import EMPTY, TIE_RULES
 from ihc_jax.search._search import Index
@@ -326,21 +327,13 @@ class KNNRegressor(RegressorMixin, NeighborsBase):
         name = type(self).__name__
         schema, rows = schema_for(name, X, self.dtype, [metric])
         adopt(self, schema)
-        given: Any = None if y is None else as_array(y, "y")
-        check_targets(name, given, len(rows))
-        if given.ndim > 2 or given.size == 0:
-            raise ValueError(
-                f"y has shape {given.shape}. Give a vector, or a column for each output."
-            )
-        dtype = np.result_type(rows.dtype, working_dtype(given.dtype, None))
-        values = as_finite(given.reshape(len(rows), -1), dtype, "y").copy()
+        values, self._output_shape = read_values(name, y, rows)
         weights = as_weights(sample_weight, "sample_weight", len(rows))
         first = values[:, 0]
         present = with_weight(weights)
         known = first if present is None else first[present]
         cuts = np.quantile(known, [0.2, 0.4, 0.6, 0.8], method="lower")
         self._store(metric, rows, values, np.searchsorted(cuts, first), weights, present)
-        self._output_shape = given.shape[1:]
         return self
 
     @reads

@@ -7,9 +7,10 @@ from ihc_jax.estimators._ensemble import MetricEnsembleClassifier
 from ihc_jax.estimators._ihc import IHCClassifier
 from ihc_jax.estimators._ihc_cv import IHCClassifierCV
 from ihc_jax.estimators._kernel import KernelClassifier
+from ihc_jax.estimators._kernel_regressor import KernelRegressor
 from ihc_jax.estimators._knn import KNNClassifier, KNNRegressor
 from ihc_jax.estimators._neighbors import NearestNeighbors
-from ihc_jax.estimators._prepared import PreparedClassifier, Preparer
+from ihc_jax.estimators._prepared import PreparedClassifier, PreparedRegressor, Preparer
 from ihc_jax.estimators._prototype import PrototypeClassifier
 from ihc_jax.estimators._sampler import IHCSampler
 from ihc_jax.estimators._storage import restore
@@ -21,11 +22,13 @@ ESTIMATORS = (
     IHCClassifierCV,
     IHCSampler,
     KernelClassifier,
+    KernelRegressor,
     KNNClassifier,
     KNNRegressor,
     MetricEnsembleClassifier,
     NearestNeighbors,
     PreparedClassifier,
+    PreparedRegressor,
     Preparer,
     PrototypeClassifier,
 )

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin, clone
 from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ihc_jax.common._checks import check_choice
+from ihc_jax.dates import Dates
 from ihc_jax.estimators._base import Classifier, Estimator, as_positions, narrowed, with_names
 from ihc_jax.estimators._ihc import IHCClassifier
+from ihc_jax.estimators._kernel_regressor import KernelRegressor
 from ihc_jax.learning._preparation import SCALINGS, Preparation, check_encodable
 from ihc_jax.schema import UNSEEN, RowNames, Schema, adopt, reads, updates
 
@@ -26,11 +28,11 @@ if TYPE_CHECKING:
 class Preparer(TransformerMixin, Estimator):
     """Make a table numeric, complete and scaled, exactly as the study does in each fold.
 
-    A missing number becomes the training median, and a missing category the commonest. A column
-    of one or two categories becomes one indicator, and any other an indicator for each, as in the
-    paper. Categories go in sorted order, so the order of the rows decides nothing. One that the
-    training rows lack is as far from each as from the others: it sets no indicator, or sets a lone
-    one halfway.
+    A date becomes the time elapsed. A missing number becomes the training median, and a missing
+    category the commonest. A column of one or two categories becomes one indicator, and any other
+    an indicator for each, as in the paper. Categories go in sorted order, so the order of the rows
+    decides nothing. One that the training rows lack is as far from each as from the others: it sets
+    no indicator, or sets a lone one halfway.
 
     Parameters
     ----------
@@ -81,15 +83,101 @@ def _column_names(X: ArrayLike) -> list[Any] | None:
     return None if names is None else list(names)
 
 
-def _classifier_has(method: str) -> Callable[[Method], Method]:
+def _model_has(method: str) -> Callable[[Method], Method]:
     return available_if(lambda self: hasattr(self._unfitted(), method))
 
 
-class PreparedClassifier(Classifier):
+class Prepared(Estimator):
+    """A model with the columns that it uses and their preparation."""
+
+    preparer: BaseEstimator | None
+    columns: Sequence[str] | None
+    #: The position of each row that the model was fitted to.
+    _positions: ndarray | None = None
+
+    def _unfitted(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def _fitted(self) -> Any:
+        return vars(self).get("classifier_") or vars(self)["regressor_"]
+
+    def _learn(self, X: ArrayLike, y: ArrayLike, positions: ndarray | None) -> None:
+        """Fit everything to the chosen columns of rows that have these positions, or their own."""
+        raise NotImplementedError
+
+    def _fit_parts(self, X: ArrayLike, y: ArrayLike) -> Any:
+        """Fit the preparer, and return a fitted copy of the model."""
+        self.preparer_ = None if self.preparer is None else clone(self.preparer).fit(X, y)
+        inputs = self._inputs(X)
+        if hasattr(inputs, "iloc"):  # The names are kept here, and once.
+            inputs = inputs.reset_index(drop=True)
+        return clone(self._unfitted()).fit(inputs, y)
+
+    def _measure_ranges(self, rows: ndarray) -> None:
+        self.ranges_ = np.stack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
+        self.ranges_[:, [*self._schema.coded, *self._schema.dates]] = np.nan
+
+    @staticmethod
+    def _select(X: ArrayLike, wanted: Sequence[str] | None) -> Any:
+        if wanted is None or (names := _column_names(X)) is None or names == list(wanted):
+            return X
+        if lacking := sorted({*wanted} - {*names}, key=list(wanted).index):
+            raise ValueError(
+                f"X lacks {len(lacking)} of the columns that the model uses: "
+                f"{', '.join(map(repr, lacking[:10]))}. Add them, or check their names."
+            )
+        return _safe_indexing(X, list(wanted), axis=1)
+
+    @updates
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit copies of the preparer and the model to the chosen columns of ``X``."""
+        names = _column_names(X)
+        if self.columns is not None and (names is None or isinstance(self.columns, str)):
+            raise ValueError("columns must be a list of names, and X a DataFrame that has them.")
+        used = self._select(X, self.columns)
+        kept = {*(_column_names(used) or ())}
+        self.dropped_columns_ = [name for name in names or () if name not in kept]
+        self.target_name_ = name if isinstance(name := getattr(y, "name", None), str) else None
+        self._row_names = RowNames().extend(X)
+        self._learn(used, y, None)
+        return self
+
+    def _inputs(self, X: ArrayLike) -> Any:
+        used = self._select(X, self._schema.names)
+        return used if self.preparer_ is None else self.preparer_.transform(used)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        first = self._unfitted() if self.preparer is None else self.preparer
+        tags.input_tags.allow_nan = get_tags(first).input_tags.allow_nan
+        tags.input_tags.pairwise = get_tags(first).input_tags.pairwise
+        return tags
+
+    @reads
+    def predict(self, X: ArrayLike) -> ndarray:
+        """Return the model's prediction for each row of ``X``."""
+        return np.asarray(self._fitted.predict(self._inputs(X)))
+
+    @_model_has("explain")
+    @reads
+    def explain(self, X: Any, **options: Any) -> pd.DataFrame:
+        """Return the model's ``explain``, with its options. Distances are of prepared rows."""
+        inputs = self._inputs(X)
+        table = self._fitted.explain(inputs, **options)
+        if hasattr(X, "iloc"):
+            table.index = X.index.repeat(len(table) // len(inputs))
+        if self._positions is not None:
+            for name in {"index", "other_index"} & {*table}:
+                table[name] = np.append(self._positions, -1)[table[name]]
+        return with_names(table, self._row_names) if "row_name" in table else table
+
+
+class PreparedClassifier(Classifier, Prepared):
     """A classifier with the columns that it uses and their preparation, as one model to save.
 
     It finds a DataFrame's columns by name, in any order, and ignores those that it does not use.
-    ``ihc-jax compare --save`` writes one, and ``study.Recommendation.model`` is one.
+    ``ihc-jax fit`` and ``compare`` save one, and ``study.Recommendation.model`` is one.
 
     Parameters
     ----------
@@ -127,9 +215,7 @@ class PreparedClassifier(Classifier):
     (['oak'], ['id'])
     """
 
-    #: The position of each row that the classifier was fitted to.
-    _positions: ndarray | None = None
-    #: Those that it uses, before preparation, and their classes.
+    #: The rows that the classifier uses, before preparation, and their classes.
     _rows: ndarray | None = None
     _codes: ndarray | None = None
 
@@ -149,53 +235,15 @@ class PreparedClassifier(Classifier):
     def _unfitted(self) -> Any:
         return IHCClassifier() if self.classifier is None else self.classifier
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        first = self._unfitted() if self.preparer is None else self.preparer
-        tags.input_tags.allow_nan = get_tags(first).input_tags.allow_nan
-        tags.input_tags.pairwise = get_tags(first).input_tags.pairwise
-        return tags
-
-    @staticmethod
-    def _select(X: ArrayLike, wanted: Sequence[str] | None) -> Any:
-        if wanted is None or (names := _column_names(X)) is None or names == list(wanted):
-            return X
-        if lacking := sorted({*wanted} - {*names}, key=list(wanted).index):
-            raise ValueError(
-                f"X lacks {len(lacking)} of the columns that the model uses: "
-                f"{', '.join(map(repr, lacking[:10]))}. Add them, or check their names."
-            )
-        return _safe_indexing(X, list(wanted), axis=1)
-
-    @updates
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit copies of the preparer and the classifier to the chosen columns of ``X``."""
-        names = _column_names(X)
-        if self.columns is not None and (names is None or isinstance(self.columns, str)):
-            raise ValueError("columns must be a list of names, and X a DataFrame that has them.")
-        used = self._select(X, self.columns)
-        kept = {*(_column_names(used) or ())}
-        self.dropped_columns_ = [name for name in names or () if name not in kept]
-        self.target_name_ = name if isinstance(name := getattr(y, "name", None), str) else None
-        self._row_names = RowNames().extend(X)
-        self._learn(used, y, None)
-        return self
-
     def _learn(self, X: ArrayLike, y: ArrayLike, positions: ndarray | None) -> None:
-        """Fit everything to the chosen columns of rows that have these positions, or their own."""
         schema, rows = Schema.fit(type(self).__name__, X, sort=True)
         schema, codes = schema.label(y, len(rows))
         adopt(self, schema)
-        self.preparer_ = None if self.preparer is None else clone(self.preparer).fit(X, y)
-        inputs = self._inputs(X)
-        if hasattr(inputs, "iloc"):  # The names are kept here, and once.
-            inputs = inputs.reset_index(drop=True)
-        self.classifier_ = clone(self._unfitted()).fit(inputs, y)
+        self.classifier_ = self._fit_parts(X, y)
         held = getattr(self.classifier_, "indices_", np.arange(len(rows)))
         if len(held) < len(rows):
             self._schema, rows = schema.pruned(rows[held])
-        self.ranges_ = np.stack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
-        self.ranges_[:, schema.coded] = np.nan
+        self._measure_ranges(rows)
         if positions is None:
             positions = np.arange(len(codes))
             self.n_samples_seen_ = len(codes)
@@ -236,48 +284,81 @@ class PreparedClassifier(Classifier):
             self._learn(self._schema.as_given(self._rows[stays]), labels, held[stays])
         return self
 
-    def _inputs(self, X: ArrayLike) -> Any:
-        used = self._select(X, self._schema.names)
-        return used if self.preparer_ is None else self.preparer_.transform(used)
-
-    @reads
-    def predict(self, X: ArrayLike) -> ndarray:
-        """Return the classifier's label for each row of ``X``, of shape (n,)."""
-        return np.asarray(self.classifier_.predict(self._inputs(X)))
-
-    @_classifier_has("predict_proba")
+    @_model_has("predict_proba")
     @reads
     def predict_proba(self, X: ArrayLike) -> ndarray:
         """Return the classifier's probabilities for the rows of ``X``, of shape (n, classes)."""
         return np.asarray(self.classifier_.predict_proba(self._inputs(X)))
 
-    @_classifier_has("decision_function")
+    @_model_has("decision_function")
     @reads
     def decision_function(self, X: ArrayLike) -> ndarray:
         """Return the classifier's ``decision_function`` for the rows of ``X``."""
         return np.asarray(self.classifier_.decision_function(self._inputs(X)))
 
-    @_classifier_has("explain")
+
+class PreparedRegressor(RegressorMixin, Prepared):
+    """A regressor with the columns that it uses and their preparation, as one model to save.
+
+    It is :class:`PreparedClassifier` for numbers, with ``regressor_`` for ``classifier_``, and it
+    cannot ``forget``. ``ihc-jax fit`` saves one.
+
+    Parameters
+    ----------
+    regressor : estimator, default ``KernelRegressor()``
+    preparer : Preparer, optional
+    columns : list of str, optional
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc, pandas as pd
+    >>> X = pd.DataFrame({"id": [7, 8, 9], "size": [1, None, 5]})
+    >>> model = ihc.PreparedRegressor(ihc.KNNRegressor(1), ihc.study.Preparer(), columns=["size"])
+    >>> model.fit(X, [10, 30, 50]).predict(X).tolist()
+    [10.0, 30.0, 50.0]
+    """
+
+    def __init__(
+        self,
+        regressor: BaseEstimator | None = None,
+        preparer: BaseEstimator | None = None,
+        *,
+        columns: Sequence[str] | None = None,
+    ) -> None:
+        self.regressor = regressor
+        self.preparer = preparer
+        self.columns = columns
+
+    def _unfitted(self) -> Any:
+        return KernelRegressor() if self.regressor is None else self.regressor
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = get_tags(self._unfitted()).target_tags.multi_output
+        return tags
+
+    def _learn(self, X: ArrayLike, y: ArrayLike, positions: ndarray | None) -> None:
+        schema, rows = Schema.fit(type(self).__name__, X, sort=True)
+        adopt(self, schema)
+        self.regressor_ = self._fit_parts(X, y)
+        self._measure_ranges(rows)
+
+    @_model_has("predict_interval")
     @reads
-    def explain(self, X: Any, **options: Any) -> pd.DataFrame:
-        """Return the classifier's ``explain``, with its options. Distances are of prepared rows."""
-        inputs = self._inputs(X)
-        table = self.classifier_.explain(inputs, **options)
-        if hasattr(X, "iloc"):
-            table.index = X.index.repeat(len(table) // len(inputs))
-        if self._positions is not None:
-            for name in {"index", "other_index"} & {*table}:
-                table[name] = np.append(self._positions, -1)[table[name]]
-        return with_names(table, self._row_names) if "row_name" in table else table
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[ndarray, ndarray]:
+        """Return the regressor's lower and upper ends for the rows of ``X``."""
+        return self.regressor_.predict_interval(self._inputs(X), coverage)
 
 
 class Expectations(NamedTuple):
-    """What a fitted classifier knows of the table that it is to be given."""
+    """What a fitted model knows of the table that it is to be given."""
 
     names: tuple[str, ...] | None
-    #: For each column, its categories, or ``None`` if it holds numbers.
+    #: For each column, its categories, or ``None`` if it holds numbers or dates.
     categories: tuple[Sequence[Any] | None, ...]
-    classes: list[Any]
+    dates: Mapping[int, Dates]
+    #: ``None`` for a regressor.
+    classes: list[Any] | None
     reading: str | None
     #: For each column, its least and greatest training value, or NaN if they are not known.
     ranges: ndarray
@@ -286,11 +367,13 @@ class Expectations(NamedTuple):
     missing: Sequence[str] = ()
 
 
-def expectations(model: Classifier) -> Expectations:
-    """Describe the input of a fitted classifier."""
+def expectations(model: Estimator) -> Expectations:
+    """Describe the input of a fitted classifier or regressor."""
     schema = model._schema
-    columns = schema.names, schema.categories, model.classes_.tolist(), schema.reading
-    if not isinstance(model, PreparedClassifier):
+    classes = model.classes_.tolist() if isinstance(model, Classifier) else None
+    columns = schema.names, schema.categories, schema.dates, classes, schema.reading
+    if not isinstance(model, Prepared):
         return Expectations(*columns, np.full((schema.width, 2), np.nan))
     known = model.ranges_.T, model.target_name_, model.dropped_columns_
-    return Expectations(*columns, *known, np.array(model.missing or [], str, ndmin=1).tolist())
+    missing = np.array(vars(model).get("missing") or [], str, ndmin=1)
+    return Expectations(*columns, *known, missing.tolist())

@@ -20,7 +20,7 @@ from ihc_jax.estimators._base import (
     explanation,
 )
 from ihc_jax.learning._calibration import Calibration
-from ihc_jax.learning._encoding import Encoding, merge_copies
+from ihc_jax.learning._encoding import Encoding, class_targets, merge_copies
 from ihc_jax.learning._prototype_selection import select
 from ihc_jax.learning._prototypes import check_budget
 from ihc_jax.schema import read_only, reads, updates
@@ -122,8 +122,10 @@ class PrototypeClassifier(Classifier, TakesTables):
             check_budget(budget, len(np.unique(codes[used])))
 
         coded = self._schema.coded
-        data = merge_copies(rows[used], coded, codes[used], weights[used], n_classes)
-        self._encoding = Encoding.fit(data.rows, data.weights, coded)
+        data = merge_copies(
+            rows[used], coded, codes[used], weights[used], class_targets(codes[used], n_classes)
+        )
+        self._encoding = Encoding.fit(data.rows, data.weights, coded, self._schema.dates)
         inputs = self._encoding(data.rows, _RANKED).astype(rows.dtype)
         weighted = data.cases.weight * factors[data.cases.label]
         cases = data.cases._replace(weight=weighted * (data.cases.weight.sum() / weighted.sum()))

@@ -22,10 +22,14 @@ from sklearn.base import BaseEstimator, clone
 from ihc_jax import __version__, metrics
 from ihc_jax.common._arrays import PyTree, precision
 from ihc_jax.common._runtime import Content, check_memory
+from ihc_jax.dates import Dates
 from ihc_jax.estimators._migration import Arrays, Header, upgraded
 from ihc_jax.learning._calibration import Calibration
+from ihc_jax.learning._cells import Cells
 from ihc_jax.learning._encoding import Encoding
-from ihc_jax.learning._kernel_model import KernelModel, Link, Projection, RidgeVote, SphereVote
+from ihc_jax.learning._intervals import Intervals
+from ihc_jax.learning._kernel_links import Blend, Link, Scales
+from ihc_jax.learning._kernel_model import KernelModel, Projection, RidgeVote, SphereVote
 from ihc_jax.learning._members import Member
 from ihc_jax.learning._preparation import Preparation, Scaling
 from ihc_jax.learning._projections import LinearMap, RankMap
@@ -142,9 +146,13 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "State": (State, "memory policy class_counts seen metric gravity ties fixed_dtype"),
     "Utility": (Utility, "utilities surprises gap trust drift lead attendance"),
     "Window": (Window, ""),
+    "Blend": (Blend, "scales slopes offsets"),
     "Calibration": (Calibration, "unit coefficients"),
-    "Encoding": (Encoding, "sources fills scaling knots ranks indicated signed"),
+    "Cells": (Cells, "normals cuts of_center"),
+    "Dates": (Dates, "dayfirst zone spans"),
+    "Encoding": (Encoding, "sources fills scaling knots ranks indicated signed cycles"),
     "Index": (Index, "metric points labels reused"),
+    "Intervals": (Intervals, "sizes unit ratios weights floors"),
     "KernelModel": (KernelModel, "encoding fits link indices labels"),
     "LinearMap": (LinearMap, "standardise matrix"),
     "Link": (Link, "slopes offsets"),
@@ -153,15 +161,16 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "Preparation": (Preparation, "fills sources indicated coded scaling"),
     "Projection": (Projection, "axes edges weights"),
     "RankMap": (RankMap, "columns weights"),
-    "RidgeVote": (RidgeVote, "projection centers noise votes"),
+    "RidgeVote": (RidgeVote, "projection centers noise votes cells shared shared_votes"),
     "RowNames": (RowNames, "positions plain_names"),
+    "Scales": (Scales, "scaling origins means spreads tops"),
     "Scaling": (Scaling, "low span centre spread edge"),
     "Schema": (
         Schema,
         "owner names categories dtype takes_categories allows_nan undecided declared classes"
-        " pinned reading",
+        " pinned reading dates",
     ),
-    "SphereVote": (SphereVote, "projection centers offsets temperature votes"),
+    "SphereVote": (SphereVote, "projection centers offsets temperature votes cells"),
     "Spheres": (Spheres, "centers labels radii accuracy order class_counts metric"),
 }
 
@@ -176,6 +185,7 @@ ATTRIBUTES = {
     "forgotten": "_forgotten",
     "given": "_given",
     "index": "_index",
+    "intervals": "_intervals",
     "learned": "_learned",
     "record": "_record",
     "members": "_members",

@@ -1,5 +1,6 @@
 """A raw table as a model learns from it: numbers on one scale, and each distinct row once."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,12 +19,15 @@ _EDGE = 4
 #: about half of them, and are then about as far apart as two indicators.
 _SIGNS = 24
 _SIGN_SIZE = 0.15
+#: A day, a week and a year, in seconds. One is used if the dates cover so much of its turn.
+_PERIODS = (86_400.0, 7 * 86_400.0, 365.2425 * 86_400)
+_TURNS = 0.75
 
 
 class Encoding(NamedTuple):
     """Turns numbers, category codes and NaN into inputs: numbers, indicators, and then signs."""
 
-    #: The column that each input comes from.
+    #: The column or the wave that each input comes from.
     sources: ndarray
     #: For each number: what fills its gaps, its z-score, and some halved values with their ranks.
     fills: ndarray
@@ -34,10 +38,22 @@ class Encoding(NamedTuple):
     indicated: ndarray
     #: For each column that has signs, the codes that they stand for.
     signed: tuple[ndarray, ...] = ()
+    #: A column of dates and a period in seconds, for each pair of waves that follows the columns.
+    cycles: tuple[tuple[int, float], ...] = ()
 
     @classmethod
-    def fit(cls, rows: ndarray, weights: ndarray, coded: list[int]) -> Self:
+    def fit(
+        cls, rows: ndarray, weights: ndarray, coded: list[int], dated: Iterable[int] = ()
+    ) -> Self:
         """Learn from distinct rows. A constant column gives no input."""
+        spans = np.fmax.reduce(rows) / 2 - np.fmin.reduce(rows) / 2
+        cycles = tuple(
+            (place, period)
+            for place in sorted(dated)
+            for period in _PERIODS
+            if 2 * spans[place] > _TURNS * period
+        )
+        rows = _with_waves(rows, cycles)
         numbers = list[int]()
         fills = list[float]()
         knots = list[Any]()
@@ -78,10 +94,12 @@ class Encoding(NamedTuple):
             np.array(ranks),
             np.array(indicated),
             tuple(signed),
+            cycles,
         )
 
     def __call__(self, rows: ndarray, ranked: float) -> ndarray:
         """Return the inputs. A number is a mix of its z-score and, to this share, of its rank."""
+        rows = _with_waves(rows, self.cycles)
         ends = np.cumsum([len(self.fills), len(self.indicated)])
         numbers, flags, crowded = np.split(rows[:, self.sources].astype(float), ends, axis=1)
         numbers = np.where(np.isnan(numbers), self.fills, numbers)
@@ -90,6 +108,11 @@ class Encoding(NamedTuple):
             mixed[:, place] += ranked * np.interp(numbers[:, place] / 2, knots, ranks)
         signs = map(_signs, _gaps_last(crowded[:, ::_SIGNS]).T, self.signed)
         return np.hstack([mixed, _gaps_last(flags) == self.indicated, *signs])
+
+    def by_column(self, values: ndarray, width: int) -> ndarray:
+        """Add up a value for each input into one for each of the table's columns."""
+        columns = np.array([*range(width), *np.repeat([place for place, _ in self.cycles], 2)], int)
+        return np.bincount(columns[self.sources], values, width)
 
     def nearest_values(self, points: ndarray, rows: ndarray, inputs: ndarray) -> ndarray:
         """Write points as rows, by the nearest value in each column. ``rows`` gave ``inputs``."""
@@ -101,6 +124,15 @@ class Encoding(NamedTuple):
             squares = (known**2).sum(axis=1) - 2 * points[:, self.sources == place] @ known.T
             found[:, place] = column[some[squares.argmin(axis=1)]]
         return found
+
+
+def _with_waves(rows: ndarray, cycles: Iterable[tuple[int, float]]) -> ndarray:
+    """Add a sine and a cosine for each cycle, so that its end meets its start."""
+    angles = [
+        rows[:, place].astype(float) % period / period * 2 * np.pi for place, period in cycles
+    ]
+    waves = [wave(angle).round(12) for angle in angles for wave in (np.sin, np.cos)]
+    return np.column_stack([rows, *waves]) if waves else rows
 
 
 def _signs(codes: ndarray, signed: ndarray) -> ndarray:
@@ -134,10 +166,10 @@ class Cases(NamedTuple):
 
 
 class Distinct(NamedTuple):
-    """Distinct rows, class by class, and shuffled within a class in a way that they decide."""
+    """Distinct rows, label by label, and shuffled within a label in a way that they decide."""
 
     rows: ndarray
-    #: Each row's shares of the classes, less an even share.
+    #: The mean of the targets of each row's copies.
     targets: ndarray
     #: They add up to Kish's effective number of rows, whatever the scale of those given.
     weights: ndarray
@@ -155,35 +187,43 @@ def _repeats_by_chance(ranks: ndarray, coded: list[int]) -> bool:
     return bool(is_coarse and np.log(values).sum() <= np.log(len(ranks) / _COVERED))
 
 
+def class_targets(codes: ndarray, n_classes: int) -> ndarray:
+    """Return each label's share of each class, less an even share."""
+    return (codes[:, None] == np.arange(n_classes)) - 1 / n_classes
+
+
 def merge_copies(
-    rows: ndarray, coded: list[int], codes: ndarray, weights: ndarray, n_classes: int
+    rows: ndarray, coded: list[int], codes: ndarray, weights: ndarray, targets: ndarray
 ) -> Distinct:
-    """Merge equal rows. A whole number as a weight, which is positive, counts as so many copies."""
+    """Merge equal rows. A whole number as a weight, which is positive, counts as so many copies.
+
+    ``codes`` number the distinct labels, and ``targets`` are each row's label as numbers to fit.
+    """
     ranks, places = np.unique(column_ranks(rows), axis=0, return_inverse=True)
     countable = (weights % 1 == 0).all() and weights.max() < 2**53
     copies = weights if countable else np.ones(len(rows))
-    weights = weights / weights.max()
-    mass, counts = np.zeros((2, len(ranks), n_classes))
-    np.add.at(mass, (places, codes), copies if countable else weights)
-    np.add.at(counts, (places, codes), copies)
-    order = shuffled_order(ranks, mass.argmax(axis=1))
-    mass = mass[order]
-    counts = counts[order]
-    places = order.argsort()[places]
+    masses = copies if countable else weights / weights.max()
+    n_labels = int(codes.max()) + 1
 
-    pairs, first, case_of = np.unique(
-        places * n_classes + codes, return_index=True, return_inverse=True
-    )
-    row, label = np.divmod(pairs, n_classes)
-    totals = mass.sum(axis=1)
-    weight = mass[row, label]
-    shares = mass / totals[:, None]
+    def as_cases(places: ndarray) -> tuple[ndarray, ...]:
+        keys = places * n_labels + codes
+        _, first, case_of = np.unique(keys, return_index=True, return_inverse=True)
+        weight = np.bincount(case_of, masses)
+        row = places[first]
+        heaviest = np.lexsort((-weight, row))[np.unique(row, return_index=True)[1]]
+        return first, case_of, row, weight, first[heaviest]
+
+    order = shuffled_order(ranks, codes[as_cases(places)[-1]])
+    first, case_of, row, weight, leaders = as_cases(order.argsort()[places])
+    counts = np.bincount(case_of, copies)
+    totals = np.bincount(row, weight)
+    means = np.zeros((len(ranks), targets.shape[1]))
+    np.add.at(means, row, targets[first] * (weight / totals[row])[:, None])
     most = 1 if _repeats_by_chance(ranks, coded) else max(1, _COMMON * counts.sum())
-    common = (counts.sum(axis=1) > most)[row]
-    left_out = np.where(common, weight / counts[row, label], totals[row])
+    common = (np.bincount(row, counts) > most)[row]
+    left_out = np.where(common, weight / counts, totals[row])
     scale = weight.sum() / (weight @ left_out)
-    own = np.where(common[:, None], label[:, None] == np.arange(n_classes), shares[row])
-    cases = Cases(row, label, weight * scale, left_out / totals[row], own - 1 / n_classes)
-    first = first[label == shares.argmax(axis=1)[row]]
+    own = np.where(common[:, None], targets[first], means[row])
+    cases = Cases(row, codes[first], weight * scale, left_out / totals[row], own)
     weights = np.maximum(totals * scale, 1e-6)
-    return Distinct(rows[first], shares - 1 / n_classes, weights, first, cases, case_of)
+    return Distinct(rows[leaders], means, weights, leaders, cases, case_of)

@@ -1,28 +1,35 @@
 """A fitted sum of kernels, its parts, and what it can be asked.
 
-Centres vote in two ways: with learned votes, and as spheres with their own labels. Either way a
-query's scores are a weighted sum of the centres' labels. ``weigher`` gives those weights.
+The rows are cut into cells of near ones, and a query hears the rows of its own cell. They vote in
+two ways: with learned votes, and as spheres with their own labels. Either way a query's scores are
+a weighted sum of the rows' targets. ``weigher`` gives those weights.
 """
 
+import functools
+import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 from numpy import ndarray
-from scipy.linalg import blas, cho_solve, lapack
-from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
-from ihc_jax.common._arrays import aligned, round_up
-from ihc_jax.common._callables import jit
+from ihc_jax.learning._cells import Cells
 from ihc_jax.learning._encoding import Cases, Encoding
-from ihc_jax.metrics._base import Metric
-from ihc_jax.metrics._paper import Euclidean, Manhattan
-from ihc_jax.search._neighbours import all_distances
-from ihc_jax.search._search import Index
-from ihc_jax.spheres import finite_pull, nearest_enemies
+from ihc_jax.learning._kernel_links import Blend, Link
+from ihc_jax.learning._kernels import (
+    BLOCK,
+    JITTER,
+    LAPLACE,
+    MATERN,
+    Kernel,
+    blocks,
+    smoother,
+    solve,
+    values,
+)
+from ihc_jax.learning._projections import spread_over
+from ihc_jax.spheres import Enemies, radius
 
 
 class Projection(NamedTuple):
@@ -39,56 +46,10 @@ class Projection(NamedTuple):
         return np.asarray(sum(inputs.clip(low, high) * weight for low, high, weight in pieces))
 
 
-@jit
-def _signed_sums(columns: Array, weights: Array) -> Array:
-    def add(row: Array, sums: Array) -> Array:
-        value = columns[:, row, None]
-        weight = weights[row]
-        return sums + jnp.where(value > columns, weight, jnp.where(value < columns, -weight, 0))
-
-    return lax.fori_loop(0, len(weights), add, jnp.zeros_like(columns))
-
-
-def _manhattan_slopes(points: ndarray, weights: ndarray) -> ndarray:
-    n, width = points.shape
-    size = round_up(n, 256)  # Like sizes share compiled code.
-    columns = np.pad(points.T, ((0, -width % 8), (0, size - n))).reshape(-1, 8, size)
-    padded = aligned((size, size), points.dtype)
-    padded[:n, :n] = weights
-    padded[n:] = 0
-    padded[:, n:] = 0
-    return np.concatenate([_signed_sums(some, padded) for some in columns])[:width, :n].T
-
-
-def _euclidean_slopes(points: ndarray, weights: ndarray) -> ndarray:
-    return weights @ points - weights.sum(axis=1, keepdims=True) * points
-
-
-def _laplace(distances: ndarray) -> tuple[ndarray, ndarray]:
-    decay = np.exp(np.negative(distances, out=distances), out=distances)
-    return decay + 1, decay
-
-
-def _matern(distances: ndarray) -> tuple[ndarray, ndarray]:
-    """Return the Matérn kernel of smoothness 3/2."""
-    decay = np.exp(np.negative(distances))
-    distances += 1
-    distances *= decay
-    distances += 1
-    return distances, decay
-
-
 class Kind(NamedTuple):
     """A kernel, and how its metric is learned."""
 
-    metric: Metric
-    #: The power to which the metric raises a weight.
-    power: int
-    #: It overwrites distances, and returns the kernel and a factor of its gradient. The kernel has
-    #: 1 added, which gives the fit an intercept.
-    profile: Callable[[ndarray], tuple[ndarray, ndarray]]
-    #: For weights times that factor, the gradient of each row's weighted sum of the kernel.
-    slopes: Callable[[ndarray, ndarray], ndarray]
+    kernel: Kernel
     #: The rank's share in a number.
     ranked: float
     #: The pieces of an input's range, each with a weight, and whether the inputs are turned first.
@@ -100,116 +61,20 @@ class Kind(NamedTuple):
     #: The prior variances of the log weights: common to all, to a column, and of a piece alone.
     variances: tuple[float, float, float]
 
-    def distances(self, queries: ndarray, points: ndarray) -> ndarray:
-        """Return the distances in float64, however precisely they were measured."""
-        metric = self.metric._one_pass(queries, points) or self.metric
-        return np.require(all_distances(metric, queries, points), float, "W")
 
-    def __call__(self, queries: ndarray, points: ndarray) -> ndarray:
-        return self.profile(self.distances(queries, points))[0]
+_SMOOTH = Kind(MATERN, 0.5, 1, False, 2 / 3, 6, (0.5, 2, 0.25))
 
-
-_SMOOTH = Kind(Euclidean(), 2, _matern, _euclidean_slopes, 0.5, 1, False, 2 / 3, 5, (0.5, 2, 0.25))
-
-#: Their names are in saved files, whose predictions rest on each one's metric, profile and rank.
+#: Their names are in saved files, whose predictions rest on each one's kernel and rank.
 KINDS = {
     # A product of one kernel for each input, with learned steps in it, as trees have.
-    "manhattan": Kind(
-        Manhattan(), 1, _laplace, _manhattan_slopes, 0.75, 8, False, 1 / 4, 5, (0.01, 2, 1.25)
-    ),
+    "manhattan": Kind(LAPLACE, 0.75, 8, False, 1 / 4, 7, (0.01, 2, 1.25)),
     # For smooth borders.
     "euclidean": _SMOOTH,
-    # For borders that cut across correlated columns.
+    # For borders and trends that cut across correlated columns.
     "discriminant": _SMOOTH._replace(ranked=0.25, turned=True, steps=3),
     # The vote of the spheres, which borrows the metric that "euclidean" learned.
     "spheres": _SMOOTH,
 }
-
-
-#: The kernel's values that are held at one time, beside its square matrices.
-_HELD = 2**22
-
-
-class Solution(NamedTuple):
-    """Each centre's votes, and each row's fitted values and its own weight in them."""
-
-    votes: ndarray
-    fitted: ndarray
-    leverages: ndarray
-
-
-def blocks(n: int, width: int) -> Iterator[slice]:
-    """Cut ``n`` rows into blocks that may each hold ``width`` values to a row."""
-    size = max(256, _HELD // width // 256 * 256)
-    return (slice(start, start + size) for start in range(0, n, size))
-
-
-def factor(matrix: ndarray, diagonal: ndarray) -> ndarray:
-    """Return the lower Cholesky factor of a symmetric matrix plus a positive diagonal.
-
-    Where rounding has left the sum short of positive definite, the diagonal is raised.
-    """
-    for raised in 10.0 ** np.arange(20):
-        total = np.array(matrix, order="C")
-        total.flat[:: len(total) + 1] += raised * diagonal
-        lower, failed = lapack.dpotrf(total.T, lower=True, overwrite_a=True)
-        if not failed:
-            return lower
-    raise FloatingPointError("The kernel has values that are not numbers.")
-
-
-def _inverted(lower: ndarray) -> ndarray:
-    """Invert a factor in place."""
-    return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
-
-
-def inverse(matrix: ndarray, diagonal: ndarray) -> ndarray:
-    """Return the inverse of a symmetric matrix plus a positive diagonal."""
-    root = _inverted(factor(matrix, diagonal))
-    return root.T @ root
-
-
-def solve_exactly(kind: Kind, points: ndarray, targets: ndarray, noise: ndarray) -> Solution:
-    """Fit with every row as a centre. ``noise`` is the ridge over each row's weight."""
-    lower = factor(kind(points, points), noise)
-    votes = cho_solve((lower, True), targets, check_finite=False)
-    root = _inverted(lower)
-    leverages = 1 - noise * np.einsum("ij,ij->j", root, root)
-    return Solution(votes, targets - noise[:, None] * votes, leverages)
-
-
-def solve_on_centers(
-    kind: Kind,
-    points: ndarray,
-    targets: ndarray,
-    noise: ndarray,
-    centers: ndarray,
-) -> Solution:
-    """Fit all rows with the votes of some, in linear memory (Williams and Seeger, 2001)."""
-    m = len(centers)
-    scales = 1 / np.sqrt(noise)[:, None]
-
-    def scaled() -> Iterator[tuple[slice, ndarray]]:
-        for block in blocks(len(points), m):
-            values = kind(points[block], centers)
-            values *= scales[block]
-            yield block, values.T
-
-    normal = kind(centers, centers).T
-    right = np.zeros((m, targets.shape[1]))
-    for block, values in scaled():
-        normal = blas.dsyrk(1, values, 1, normal, lower=True, overwrite_c=True)
-        right += values @ (targets[block] * scales[block])
-    lower = factor(normal.T, 1e-13 * normal.diagonal())
-    votes = cho_solve((lower, True), right, check_finite=False)
-    root = _inverted(lower)
-    fitted = np.empty_like(targets)
-    leverages = np.empty(len(points))
-    for block, values in scaled():
-        fitted[block] = values.T @ votes / scales[block]
-        values = blas.dtrmm(1, root, values, lower=True, overwrite_b=True)
-        leverages[block] = np.einsum("ij,ij->j", values, values)
-    return Solution(votes, fitted, leverages)
 
 
 Weigher = Callable[[ndarray], ndarray]
@@ -233,26 +98,44 @@ class RidgeVote(NamedTuple):
     centers: ndarray
     noise: ndarray
     votes: ndarray
+    cells: Cells = Cells()
+    #: The centres that every cell hears, and their votes, as (cells, shared, targets).
+    shared: ndarray = np.zeros(0, int)
+    shared_votes: ndarray | None = None
 
     @classmethod
-    def fit(cls, kind: Kind, problem: Problem, ridge: float) -> tuple[Self, ndarray]:
+    def fit(cls, kernel: Kernel, problem: Problem, ridge: float) -> tuple[Self, ndarray]:
         """Return the fit, and the leave-one-out scores of the cases."""
         projection, points, targets, weights, centers, cases = problem
         noise = ridge / weights
-        if len(centers) == len(points):
-            solved = solve_exactly(kind, points, targets, noise)
-        else:
-            solved = solve_on_centers(kind, points, targets, noise, points[centers])
-        own = np.minimum(solved.leverages[cases.row] * cases.part, 1 - 1e-9)[:, None]
-        without = (solved.fitted[cases.row] - own * cases.targets) / (1 - own)
-        return cls(projection, points[centers], noise[centers], solved.votes), without
+        stored = points[centers]
+        cells = Cells.fit(stored)
+        members = cells.all_members()
+        shared = np.concatenate(members)[spread_over(len(centers), BLOCK)]
+        groups = [centers[own] for own in members]
+        votes, through, leverages = solve(kernel, points, targets, noise, groups, centers[shared])
+        fit = cls(projection, stored, noise[centers], votes[centers], cells, shared, through)
+        fitted = targets - (noise[:, None] + JITTER) * votes
+        own = np.minimum(leverages[cases.row] * cases.part, 1 - 1e-9)[:, None]
+        without = (fitted[cases.row] - own * cases.targets) / (1 - own)
+        # A row that is no centre was fitted by the shared ones. As a query it hears its cell too.
+        loose = np.flatnonzero(~np.isin(cases.row, centers))
+        for cell, some in cells.route(points[cases.row[loose]]):
+            rows = cases.row[loose[some]]
+            heard = fit.scores(kernel, points[rows], cell)
+            without[loose[some]] += heard - fitted[rows]
+        return fit, without
 
-    def scores(self, kind: Kind, points: ndarray) -> ndarray:
-        return kind(points, self.centers) @ self.votes
+    def scores(self, kernel: Kernel, points: ndarray, cell: int) -> ndarray:
+        own = self.cells.members(cell)
+        scores = values(kernel, points, self.centers[own]) @ self.votes[own]
+        if self.shared_votes is None:
+            return scores
+        return scores + values(kernel, points, self.centers[self.shared]) @ self.shared_votes[cell]
 
-    def weigher(self, kind: Kind) -> Weigher:
-        lower = factor(kind(self.centers, self.centers), self.noise), True
-        return lambda points: cho_solve(lower, kind(points, self.centers).T, check_finite=False).T
+    def weigher(self, kernel: Kernel, cell: int) -> Weigher:
+        own = self.cells.members(cell)
+        return smoother(kernel, self.centers[own], self.noise[own])
 
 
 class SphereVote(NamedTuple):
@@ -264,139 +147,129 @@ class SphereVote(NamedTuple):
     offsets: ndarray
     temperature: float
     votes: ndarray
+    cells: Cells = Cells()
 
     @classmethod
-    def fit(cls, kind: Kind, problem: Problem) -> tuple[Self, ndarray]:
+    def fit(cls, problem: Problem) -> tuple[Self, ndarray]:
         """Return the fit, and the leave-one-out scores of the cases."""
         projection, points, targets, weights, centers, cases = problem
         stored = points[centers]
         votes = targets[centers]
         logs = np.log(weights[centers])
-        enemies = nearest_enemies(Index(kind.metric, stored, votes.argmax(1).astype(np.int32)))
-        radii = finite_pull(1, 1, enemies.value).astype(float)
-        temperature = float(np.median(radii)) / 3 + 1e-4
-        places = np.full(len(points), len(centers))
+        cells = Cells.fit(stored)
+        enemies = [_enemies(stored[own], votes[own].argmax(axis=1)) for own in cells.all_members()]
+        radii = np.empty(len(centers))
+        for cell, found in enumerate(enemies):
+            radii[cells.members(cell)] = found.value
+        temperature = float(np.median(radii[radii > 0] if radii.any() else 0)) / 3 + 1e-4
         without = np.empty_like(cases.targets)
-        places[centers] = np.arange(len(centers))
-        for block in blocks(len(without), len(centers)):
+        for cell, block in cells.route(points[cases.row]):
+            own = cells.members(cell)
             row = cases.row[block]
             part = cases.part[block, None]
-            own = places[row, None]
+            is_own = row[:, None] == centers[own]
             stays = np.maximum(1 - part, 0)
             # A row that is wholly left out also stops limiting the others' radii.
-            pulls = finite_pull(1, 1, enemies.without(np.where(stays > 0, len(centers), own)))
-            logits = (pulls - kind.distances(points[row], stored)) / temperature + logs
-            is_own = own == np.arange(len(centers))
+            gone = is_own.any(axis=1, keepdims=True) & (stays == 0)
+            pulls = enemies[cell].without(np.where(gone, is_own.argmax(axis=1)[:, None], -1))
+            distances = values(MATERN, points[row], stored[own], distances=True)
+            logits = (pulls - distances) / temperature + logs[own]
             left = np.where(stays, stays, 1)
             shares = softmax(logits + is_own * np.where(stays, np.log(left), -1e300), axis=1)
             removed = (shares * is_own).sum(axis=1, keepdims=True) * part / left
-            without[block] = shares @ votes + removed * (targets[row] - cases.targets[block])
-        return cls(projection, stored, radii / temperature + logs, temperature, votes), without
+            without[block] = shares @ votes[own] + removed * (targets[row] - cases.targets[block])
+        offsets = radii / temperature + logs
+        return cls(projection, stored, offsets, temperature, votes, cells), without
 
-    def scores(self, kind: Kind, points: ndarray) -> ndarray:
-        return self.weigher(kind)(points) @ self.votes
+    def scores(self, kernel: Kernel, points: ndarray, cell: int) -> ndarray:
+        return self.weigher(kernel, cell)(points) @ self.votes[self.cells.members(cell)]
 
-    def weigher(self, kind: Kind) -> Weigher:
-        return lambda points: softmax(
-            self.offsets - kind.distances(points, self.centers) / self.temperature, axis=1
-        )
+    def weigher(self, kernel: Kernel, cell: int) -> Weigher:
+        own = self.cells.members(cell)
 
+        def weigh(points: ndarray) -> ndarray:
+            distances = values(kernel, points, self.centers[own], distances=True)
+            return softmax(self.offsets[own] - distances / self.temperature, axis=1)
 
-#: The score below which the logarithm is rounded off, since a score may be negative.
-_SOFTNESS = 0.03
-#: What pulls the slopes towards each other, and the offsets towards 0.
-_PENALTIES = 0.3, 0.5
-
-
-def _terms(scores: ndarray) -> ndarray:
-    """Return the scores and their logarithms, which tell the unlikely classes apart."""
-    shares = _SOFTNESS * np.logaddexp(0, (scores + 1 / scores.shape[-1]) / _SOFTNESS)
-    return np.stack([scores, np.log(shares + 1e-3) / 3])
+        return weigh
 
 
-class Link(NamedTuple):
-    """A softmax of each kernel's score and of its logarithm, with an offset for each class."""
+def _enemies(points: ndarray, labels: ndarray) -> Enemies:
+    """Return the radii within one cell, with 0 for an infinite one."""
+    gaps = np.where(
+        labels[:, None] == labels, np.inf, values(MATERN, points, points, distances=True)
+    )
+    nearest = gaps.argmin(axis=1)
+    first = gaps.min(axis=1)
+    gaps[np.arange(len(gaps)), nearest] = np.inf
+    return Enemies(radius(first), nearest, radius(gaps.min(axis=1))).pulls(1, 1)
 
-    #: As (2, kernels). None is negative.
-    slopes: ndarray
-    offsets: ndarray
 
-    @classmethod
-    def fit(cls, scores: ndarray, labels: ndarray, weights: ndarray) -> Self:
-        """Minimise the log loss of (kernels, rows, classes) scores."""
-        kinds, n, classes = scores.shape
-        total = weights.sum()
-        terms = _terms(scores).reshape(2 * kinds, -1)
-        count = 2 * kinds
-        # As in Platt's scaling, the labels are softened, so that no slope grows without end.
-        targets = np.full((n, classes), 1 / classes / (total + 2))
-        targets[np.arange(n), labels] += 1 - 1 / (total + 2)
-        targets *= weights[:, None]
-        penalties = np.repeat(_PENALTIES, [count, classes])
-
-        def loss(values: ndarray) -> tuple[float, ndarray]:
-            slopes, offsets = np.split(values, [count])
-            logs = log_softmax((slopes @ terms).reshape(n, classes) + offsets, axis=1)
-            errors = np.exp(logs) * weights[:, None] - targets
-            strays = np.concatenate([slopes - slopes.mean(), offsets])
-            gradient = np.concatenate([terms @ errors.ravel(), errors.sum(axis=0)])
-            value = penalties @ strays**2 - np.vdot(targets, logs)
-            return value / total, (gradient + 2 * penalties * strays) / total
-
-        start = np.repeat([3 / count, 0], [count, classes])
-        bounds = [(0, None)] * count + [(None, None)] * classes
-        options = {"ftol": 1e-14, "gtol": 1e-8, "maxcor": 30}
-        found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-        slopes, offsets = np.split(found.x, [count])
-        # If no kernel has shown any skill, they still decide between classes of one size.
-        return cls((slopes if slopes.sum() > 0.01 else start[:count] / 100).reshape(2, -1), offsets)
-
-    def __call__(self, scores: ndarray) -> ndarray:
-        """Return the log probabilities, as (rows, classes)."""
-        pooled = np.tensordot(self.slopes, _terms(scores), 2) + self.offsets
-        return log_softmax(pooled, axis=1)
+Vote = RidgeVote | SphereVote
+#: The numbers that are held at one time for a block of queries.
+_HELD = 2**23
+#: The cells whose inverse is kept while queries are explained.
+_KEPT = 128
+#: The share of the answer below which a kind is dropped.
+_NO_SAY = 1e-8
 
 
 class KernelModel(NamedTuple):
     """For each kind of kernel, fits whose scores are averaged. The link pools the kinds."""
 
     encoding: Encoding
-    fits: dict[str, tuple[RidgeVote | SphereVote, ...]]
-    link: Link
-    #: Each centre's place among the training rows, and its commonest label.
+    fits: dict[str, tuple[Vote, ...]]
+    link: Link | Blend
+    #: Each centre's place among the training rows, and its commonest label or target.
     indices: ndarray
     labels: ndarray
 
-    def _mapped(self, name: str, rows: ndarray) -> Iterator[ndarray]:
-        inputs = self.encoding(rows, KINDS[name].ranked)
-        return (fit.projection(inputs).astype(rows.dtype) for fit in self.fits[name])
+    def pruned(self) -> Self:
+        """Return the model without the kinds that have no say."""
+        used = self.link.shares > _NO_SAY
+        fits = dict(itertools.compress(self.fits.items(), used))
+        return self._replace(fits=fits, link=self.link._replace(slopes=self.link.slopes[:, used]))
 
-    def _blocks(self, rows: ndarray) -> Iterator[slice]:
-        return blocks(len(rows), max(len(self.indices), len(self.encoding.sources)))
+    def _mapped(self, rows: ndarray) -> Iterator[tuple[int, Kernel, Vote, ndarray]]:
+        """Yield each fit with its kind's place and kernel, and the rows as it measures them."""
+        for place, (name, fits) in enumerate(self.fits.items()):
+            inputs = self.encoding(rows, KINDS[name].ranked)
+            for fit in fits:
+                yield place, KINDS[name].kernel, fit, fit.projection(inputs).astype(rows.dtype)
 
-    def log_proba(self, rows: ndarray) -> ndarray:
-        """Return the log probabilities, as (rows, classes)."""
-
-        def scores(name: str, some: ndarray) -> Any:
-            pairs = zip(self.fits[name], self._mapped(name, some), strict=True)
-            return np.mean([fit.scores(KINDS[name], points) for fit, points in pairs], axis=0)
-
+    def __call__(self, rows: ndarray) -> ndarray:
+        """Return the link's answer for each row: log probabilities, or numbers."""
+        some = next(iter(self.fits.values()))
+        outputs = some[0].votes.shape[1]
         found = np.empty((len(rows), len(self.link.offsets)))
-        for block in self._blocks(rows):
-            found[block] = self.link(np.stack([scores(name, rows[block]) for name in self.fits]))
+        for block in blocks(len(rows), _HELD // (4 * outputs + len(self.encoding.sources)) + 1):
+            scores = np.zeros((len(self.fits), len(rows[block]), outputs))
+            for place, kernel, fit, points in self._mapped(rows[block]):
+                for cell, asked in fit.cells.route(points):
+                    scores[place, asked] += fit.scores(kernel, points[asked], cell) / len(some)
+            found[block] = self.link(scores)
         return found
 
-    def influences(self, rows: ndarray) -> Iterator[tuple[slice, ndarray]]:
-        """Yield blocks of rows, with the weight of each centre's label in their scores.
+    def influences(self, rows: ndarray) -> Iterator[tuple[ndarray, ndarray]]:
+        """Yield the places of some rows, with the weight of each centre's target in their scores.
 
-        The kinds count by their slopes in the link.
+        The kinds count by their slopes in the link. Near rows come together, to share their cells.
         """
-        shares = dict(zip(self.fits, self.link.slopes.sum(0) / self.link.slopes.sum(), strict=True))
-        weighers = {name: [fit.weigher(KINDS[name]) for fit in self.fits[name]] for name in shares}
-        for block in self._blocks(rows):
-            parts = (
-                shares[name] / len(some) * weigh(points)
-                for name, some in weighers.items()
-                for weigh, points in zip(some, self._mapped(name, rows[block]), strict=True)
-            )
-            yield block, np.asarray(sum(parts))
+        votes = [(KINDS[name].kernel, fit) for name, fits in self.fits.items() for fit in fits]
+        shares = self.link.shares * len(self.fits) / len(votes)
+        centers = np.arange(len(self.indices))
+
+        @functools.lru_cache(_KEPT)
+        def weigher(number: int, cell: int) -> Weigher:
+            kernel, fit = votes[number]
+            return fit.weigher(kernel, cell)
+
+        _, _, first, points = next(self._mapped(rows))
+        order = np.concatenate([some for _, some in first.cells.route(points)])
+        for block in blocks(len(rows), _HELD // (len(centers) + len(self.encoding.sources)) + 1):
+            found = np.zeros((len(order[block]), len(centers)))
+            for number, (place, _, fit, points) in enumerate(self._mapped(rows[order[block]])):
+                for cell, asked in fit.cells.route(points):
+                    own = np.ix_(asked, centers[fit.cells.members(cell)])
+                    found[own] += shares[place] * weigher(number, cell)(points[asked])
+            yield order[block], found

@@ -55,6 +55,9 @@ class Scaling(NamedTuple):
             scaled if self.edge is None else scaled.clip(-self.edge, self.edge).astype(rows.dtype)
         )
 
+    def undo(self, scaled: ndarray) -> ndarray:
+        return 2 * ((scaled * self.spread + self.centre) * self.span + self.low)
+
 
 def count_inputs(levels: Sequence[int]) -> int:
     """Return the width of a table once it is encoded."""

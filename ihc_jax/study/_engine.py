@@ -15,6 +15,7 @@ from sklearn.base import clone, is_regressor
 from ihc_jax.common._arrays import precision, scramble
 from ihc_jax.common._checks import as_finite, as_labels, check_choice, check_integer, warn_ignored
 from ihc_jax.common._runtime import check_memory, progress_bar
+from ihc_jax.dates import Dates
 from ihc_jax.learning._folds import Split, as_gravities, predict_folds
 from ihc_jax.learning._preparation import SCALINGS, Preparation, check_encodable
 from ihc_jax.metrics._base import Metric, is_builtin
@@ -202,6 +203,7 @@ class Data(NamedTuple):
     levels: list[int]
     metrics: dict[str, Metric]
     classes: ndarray
+    dates: Mapping[int, Dates]
 
 
 def _is_frame(X: ArrayLike) -> bool:
@@ -228,7 +230,7 @@ def checked_data(
     if not all(metric._takes_categories for metric in metrics.values()):
         check_encodable(len(rows), schema.levels)
     schema, codes = schema.label(y, len(rows))
-    return Data(rows, codes, schema.levels, told, schema.classes)
+    return Data(rows, codes, schema.levels, told, schema.classes, schema.dates)
 
 
 def _preparing(data: Data, scale: str | None) -> Callable[[Split], tuple[Any, Any]]:
@@ -257,7 +259,7 @@ def score_folds(
     """Score checked data. Metrics that take categories get the rows as they are."""
     check_choice(scale, "scale", SCALINGS)
     check_choice(ties, "ties", TIE_RULES)
-    rows, codes, _, metrics, classes = data
+    rows, codes, _, metrics, classes, _ = data
     if not codes.any():
         raise ValueError(
             "y has only one class, so every setting is always right. Give two or more."
@@ -303,9 +305,11 @@ def score_baselines(
 ) -> pd.DataFrame:
     """Score other classifiers. Those named ``unprepared`` get a table with categories and gaps."""
     prepared = _preparing(data, scale)
-    rows, codes, levels, _, classes = data
+    rows, codes, levels, _, classes, dates = data
     found = []
     table = pd.DataFrame(rows).astype(dict.fromkeys(np.flatnonzero(levels).tolist(), "category"))
+    for place, spelling in dates.items():
+        table[place] = spelling.shown(rows[:, place])
     for (name, model), (fold, split) in itertools.product(baselines.items(), enumerate(splits)):
         train, test = (
             [table.iloc[part] for part in split] if name in unprepared else prepared(split)

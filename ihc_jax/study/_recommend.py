@@ -10,10 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 from numpy.typing import ArrayLike
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from ihc_jax.common._arrays import scramble
 from ihc_jax.common._checks import check_choice, check_integer, counted
 from ihc_jax.common._runtime import progress_bar
 from ihc_jax.learning._folds import Split
@@ -28,74 +25,12 @@ from ihc_jax.study._engine import (
     checked_data,
     default_metrics,
     distinct_gravities,
-    folds,
-    forward_folds,
-    number_values,
     score_baselines,
     score_folds,
 )
 from ihc_jax.study._recommendation import FOREST, KERNEL, KNN, Recommendation, forest, own_baselines
 from ihc_jax.study._statistics import DECIMALS, corrected_t, rank
-
-#: Among few values, a row that makes up more than this share of a table is no accident:
-#: new data will have it too.
-_COMMON = 0.05
-#: In a small table, this few copies are such a share.
-_FEW = 3
-#: Repeats are taken for copies if their odds are so many times those that chance gives.
-_EXCESS = 2.5
-#: A column of numbers is a measurement if it alone tells this share of the distinct rows apart.
-_MEASURED = 0.9
-_FEWEST_MEASURED = 8
-
-
-def _number(*parts: ndarray) -> ndarray:
-    """Number the distinct rows of these columns, in order of appearance."""
-    table = np.column_stack(parts).astype(float) + 0.0  # So that -0.0 is 0.0
-    table[np.isnan(table)] = np.nan  # One pattern of bits
-    return pd.factorize(np.array([row.tobytes() for row in table], object))[0]
-
-
-def _measurements(rows: ndarray, levels: list[int]) -> int:
-    """Count the columns of numbers that alone tell nearly all the distinct rows apart."""
-    enough = _MEASURED * max(_number(rows).max() + 1, _FEWEST_MEASURED)
-    return sum(len(np.unique(column)) >= enough for column in rows.T[np.equal(levels, 0)])
-
-
-def _beyond_chance(rows: ndarray) -> bool:
-    """Tell whether rows recur much more than they would if their two halves were paired anew."""
-    left, right = (_number(half) for half in np.array_split(rows, 2, axis=1))
-    shuffle = np.argsort(scramble(np.arange(len(rows))))
-    distinct, by_chance = (_number(left, other).max() + 1 for other in (right, right[shuffle]))
-    return bool(len(rows) / distinct - 1 > _EXCESS * (len(rows) / by_chance - 1))
-
-
-def find_copies(rows: ndarray, codes: ndarray, levels: list[int]) -> ndarray:
-    """Number the rows, so that the copies of a row, and no others, have its number."""
-    places = np.arange(len(rows))
-    alike = _number(rows)
-    most = max(_FEW, _COMMON * len(rows))
-    rare = np.bincount(alike)[alike] <= most
-    if alike.max() + 1 == len(rows):
-        return places
-    measurements = _measurements(rows, levels)
-    if measurements > 1:  # No two records agree in several measurements.
-        return alike
-    if rare.any() and (measurements or _beyond_chance(rows[rare])):
-        return _number(alike, np.where(rare, -1, places))
-    # Where equal rows are to be expected, only a table that is written several times over shows.
-    same = _number(alike, codes)
-    times = np.gcd.reduce(np.bincount(same))
-    turns = pd.Series(same).groupby(same).cumcount().to_numpy()
-    return _number(same, turns // times) if times <= most else places
-
-
-def joined(groups: ndarray, copies: ndarray) -> ndarray:
-    """Number the groups anew, so that those with copies of one row are one."""
-    size = 2 * len(groups)
-    links = coo_array((np.ones(len(groups)), (groups, copies + len(groups))), (size, size))
-    return pd.factorize(connected_components(links, directed=False)[1][groups])[0]
-
+from ihc_jax.study._units import Units
 
 #: The largest table that is taken: its rows, and its inputs once categories are encoded.
 MAX_ROWS = 100_000
@@ -167,35 +102,12 @@ def plan(
         repeats = int(np.clip(affordable // 10, 1, _REPEATS)) if times is None else 1
         if repeats < _REPEATS and times is None:
             remarks.append(f"The table is large, so repeats were cut from {_REPEATS} to {repeats}.")
-    units = copies = find_copies(data.rows, data.codes, data.levels)
-    what = "distinct rows"
-    least = 5
-    if groups is not None:
-        units = joined(number_values(groups, "groups", n_rows, sort=False), copies)
-        what = "distinct groups"
-    elif times is not None:  # A copy has the time of the first.
-        units = number_values(times, "times", n_rows, sort=True)
-        units = pd.Series(units).groupby(copies).transform("min").to_numpy()
-        what = "distinct times"
-        least = 12
-    if (count := len(np.unique(units))) < least:
-        raise ValueError(f"The folds need {least} {what}, but there are {count}. Add more.")
-    if extra := n_rows - copies.max() - 1:
-        remarks.append(f"Copies of a row stay in one fold: the table has {extra:,}.")
+    units = Units.of(data.rows, data.codes, data.levels, groups, times)
+    if units.copies:
+        remarks.append(f"Copies of a row stay in one fold: the table has {units.copies:,}.")
 
     def cut(rows: ndarray, repeats: int) -> list[Split]:
-        count = len(np.unique(units[rows]))
-        if times is not None:
-            splits = forward_folds(units[rows], min(5, count - 1))
-        else:
-            splits = folds(
-                data.codes[rows],
-                n_splits=min(5, count),
-                repeats=repeats,
-                seed=settings["seed"],
-                groups=units[rows] if count < len(rows) else None,
-            )
-        return [(rows[train], rows[test]) for train, test in splits]
+        return units.folds(rows, data.codes, repeats, settings["seed"])
 
     outer = cut(np.arange(n_rows), repeats)
     nested = 5 * int(np.clip((affordable - len(outer)) // 25, 1, min(repeats, _NESTED_REPEATS)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import html
 import textwrap
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,17 +14,39 @@ import pandas as pd
 from numpy import ndarray
 
 from ihc_jax.common._checks import counted, listed, option, quoted
-from ihc_jax.schema import folded
+from ihc_jax.dates import are_dates
+from ihc_jax.schema import READING, dates_as_read, folded
 from ihc_jax.tables._amounts import has_fractions
 from ihc_jax.tables._source import find_columns
 
 #: The findings that get only a note. A column with any other is dropped.
-_DOUBTFUL = ("gives the class away", "may be an ID", "has many categories")
+_DOUBTFUL = ("gives the class away", "gives the target away", "may be an ID", "has many categories")
 _NEARLY_ALL = 0.9
 #: With fewer rows, chance alone makes columns look doubtful. With more, a sample is enough.
 _ENOUGH_ROWS = 20
 _SAMPLE_ROWS = 2000
 _MANY_CATEGORIES = 100
+#: So many whole numbers are classes, and so are the most codes, if they count up from 0 or 1.
+_FEW_NUMBERS = 10
+MOST_CODES = 30
+#: The rank correlation with a numeric target that only the target itself is likely to have.
+_SUSPICIOUS = 0.999
+
+
+def is_quantity(y: pd.Series) -> bool:
+    """Tell whether a target is a number to predict, and not a class."""
+    if y.dtype.kind not in "iuf":
+        return False
+    count = y.nunique()
+    are_codes = count <= MOST_CODES and y.min() in (0, 1) and y.max() - y.min() + 1 == count
+    return has_fractions(y) or not (count <= _FEW_NUMBERS or are_codes)
+
+
+def _holds_dates(X: pd.DataFrame, name: object) -> bool:
+    column = X[name]
+    if column.dtype.kind in "iufb" or not dates_as_read(name, X.attrs.get(READING)):
+        return False
+    return are_dates(column.dropna().unique().tolist())
 
 
 def _copies(values: ndarray, codes: ndarray) -> ndarray:
@@ -52,7 +75,7 @@ def _gives_class_away(values: ndarray, codes: ndarray) -> ndarray:
     return (counts <= 0.02 * by_chance) & (2 * by_chance >= _ENOUGH_ROWS)
 
 
-def findings(X: pd.DataFrame, y: pd.Series) -> dict[Any, str]:
+def findings(X: pd.DataFrame, y: pd.Series, quantity: bool = False) -> dict[Any, str]:
     """Return the first finding that holds for each column that has one. Names play no part."""
     numeric = np.array([dtype.kind in "iuf" for dtype in X.dtypes])
     values = np.empty(X.shape, order="F")
@@ -63,6 +86,17 @@ def findings(X: pd.DataFrame, y: pd.Series) -> dict[Any, str]:
     codes = pd.factorize(y)[0]
     sample = np.random.default_rng(0).permutation(len(y))[:_SAMPLE_ROWS]
     levels = np.where(numeric, 0, np.fmax.reduce(values) + 1)
+    levels[[place for place in np.flatnonzero(levels) if _holds_dates(X, X.columns[place])]] = 0
+    if quantity:
+        target = y.to_numpy(float)
+        copies = numeric & ((values == target[:, None]).mean(axis=0) >= _NEARLY_ALL)
+        copies &= ((values == target[:, None]) | np.isnan(values)).all(axis=0)
+        with warnings.catch_warnings(action="ignore"):  # A constant has no correlation.
+            alike = pd.DataFrame(values[sample]).rank().corrwith(pd.Series(target[sample]).rank())
+        leaks = numeric & (alike.abs().to_numpy() > _SUSPICIOUS) & (len(y) >= _ENOUGH_ROWS)
+    else:
+        copies = _copies(values, codes)
+        leaks = _gives_class_away(values[sample], codes[sample])
     steps = np.diff(values, axis=0)
     steps *= np.sign(steps[:1])
     rising = numeric & (steps > 0).all(axis=0) & (values[sample] % 1 == 0).all(axis=0)
@@ -71,11 +105,11 @@ def findings(X: pd.DataFrame, y: pd.Series) -> dict[Any, str]:
     tests = {
         "empty": np.isnan(values).all(axis=0),
         "constant": (values == values[0]).all(axis=0),
-        "copies the target": _copies(values, codes),
+        "copies the target": copies,
         "looks like an ID": rising
         & (((steps == 1) | (steps == lines)).mean(axis=0) >= _NEARLY_ALL),
         "differs in nearly every row": levels >= _NEARLY_ALL * len(y),
-        "gives the class away": _gives_class_away(values[sample], codes[sample]),
+        f"gives the {'target' if quantity else 'class'} away": leaks,
         "may be an ID": rising & (len(y) >= _ENOUGH_ROWS),
         "has many categories": levels > _MANY_CATEGORIES,
     }
@@ -121,6 +155,8 @@ class Account:
         cells, any ``finding``, and the ``action`` taken.
     notes : tuple of str
         Findings about the rows and classes.
+    numeric : bool
+        Whether the target is a number, and not a class.
 
     Examples
     --------
@@ -134,16 +170,20 @@ class Account:
     y: pd.Series
     columns: pd.DataFrame
     notes: tuple[str, ...]
+    numeric: bool = False
 
     @property
     def summary(self) -> str:
         """The table's size and classes, in a sentence or two."""
         sizes = self.y.value_counts()
         classes = ", ".join(f"{quoted(label)} {n:,}" for label, n in sizes.head(10).items())
+        told = f"has {len(sizes)} classes: {classes}{' and more' if len(sizes) > 10 else ''}"
+        if self.numeric:
+            told = f"is a number from {self.y.min():g} to {self.y.max():g}"
         return (
             f"{counted(len(self.y), 'row')}, with {self.X.shape[1]:,} of "
             f"{counted(len(self.columns), 'input column')} used. The target {quoted(self.y.name)} "
-            f"has {len(sizes)} classes: {classes}{' and more' if len(sizes) > 10 else ''}."
+            f"{told}."
         )
 
     def _listed(self) -> tuple[pd.DataFrame, list[str]]:
@@ -167,7 +207,7 @@ class Account:
         return "\n\n".join(filter(None, parts))
 
 
-def _check_target(y: pd.Series) -> None:
+def _check_target(y: pd.Series, numeric: bool) -> None:
     name = quoted(y.name)
     classes = y.nunique()
     if y.isna().any():
@@ -176,15 +216,22 @@ def _check_target(y: pd.Series) -> None:
         )
     if classes < 2:
         raise ValueError(
-            f"The target {name} has only one class, {listed(y.unique())}. "
+            f"The target {name} has only one {'value' if numeric else 'class'}, "
+            f"{listed(y.unique())}. "
             "Choose a column with two or more."
         )
-    continuous = y.dtype.kind in "iuf" and (classes > 30 or has_fractions(y))
-    if continuous or classes > max(len(y) / 2, 5):
+    if numeric and y.dtype.kind not in "iuf":
+        raise ValueError(f"The target {name} is to be a number, but has {listed(y.unique())}.")
+    if not numeric and is_quantity(y):
         raise ValueError(
-            f"The target {name} has {classes:,} different values in {len(y):,} rows, like an ID or "
-            "a continuous value. Choose a column of classes. Numbers count as classes if they are "
-            f"whole and at most 30, or are named in {option('categorical')}."
+            f"The target {name} has {classes:,} different values in {len(y):,} rows, like a "
+            "continuous value. To predict a number, use ihc-jax fit (KernelRegressor in Python). "
+            f"If they are classes, name the target in {option('categorical')}."
+        )
+    if not numeric and classes > max(len(y) / 2, 5):
+        raise ValueError(
+            f"The target {name} has {classes:,} different values in {len(y):,} rows, like an ID. "
+            "Choose a column of classes, or of numbers."
         )
 
 
@@ -209,7 +256,9 @@ def _row_notes(X: pd.DataFrame, y: pd.Series) -> Iterator[str]:
         )
 
 
-def account(X: pd.DataFrame, y: Any, *, keep: str | int | Iterable[str | int] = ()) -> Account:
+def account(
+    X: pd.DataFrame, y: Any, *, keep: str | int | Iterable[str | int] = (), numeric: bool = False
+) -> Account:
     """Look a table over before a study, and leave out the columns that would spoil it.
 
     Those are the columns that cannot help to predict new rows: a constant, text that differs in
@@ -223,6 +272,8 @@ def account(X: pd.DataFrame, y: Any, *, keep: str | int | Iterable[str | int] = 
     y : Series or array
     keep : list of str or int
         Columns to use whatever they look like.
+    numeric : bool, default False
+        Whether ``y`` is a number to predict, and not a class.
 
     Examples
     --------
@@ -238,10 +289,8 @@ def account(X: pd.DataFrame, y: Any, *, keep: str | int | Iterable[str | int] = 
         raise ValueError(
             "X needs one row for each label of y, and a distinct name for each column."
         )
-    _check_target(y)
-    # The models take no dates, so those that recur serve as categories.
-    X = X.astype(dict.fromkeys(X.select_dtypes(["datetime", "datetimetz"]), "category"))
-    found = findings(X, y)
+    _check_target(y, numeric)
+    found = findings(X, y, numeric)
     kept = find_columns(list(X.columns), keep)
     dropped = [name for name in found if found[name] not in _DOUBTFUL and name not in kept]
     if len(dropped) == X.shape[1]:
@@ -249,15 +298,16 @@ def account(X: pd.DataFrame, y: Any, *, keep: str | int | Iterable[str | int] = 
         raise ValueError(f"No input column is left ({causes}). Use one with {option('keep')}.")
 
     def describe(name: object, column: pd.Series) -> list[Any]:
-        numeric = column.dtype.kind in "iuf"
+        kind = "numeric" if column.dtype.kind in "iuf" else "categorical"
+        kind = "date" if _holds_dates(X, name) else kind
         gaps = column.isna().sum()
-        action = "scaled" if numeric else "encoded"
+        action = "encoded" if kind == "categorical" else "scaled"
         if gaps:
-            action = f"{'median' if numeric else 'mode'} fill, {action}"
+            action = f"{'mode' if kind == 'categorical' else 'median'} fill, {action}"
         if name in found:
             action = "dropped" if name in dropped else f"kept, {action}"
         return [
-            "numeric" if numeric else "categorical",
+            kind,
             column.nunique(),
             gaps,
             found.get(name, ""),
@@ -267,12 +317,12 @@ def account(X: pd.DataFrame, y: Any, *, keep: str | int | Iterable[str | int] = 
     headings = ["type", "distinct", "missing", "finding", "action"]
     columns = pd.DataFrame([describe(*pair) for pair in X.items()], X.columns, headings)
     used = X.drop(columns=dropped)
-    notes = [*look_alikes(used, y), *_row_notes(used, y)]
+    notes = [*look_alikes(used, y), *(() if numeric else _row_notes(used, y))]
     if doubtful := [name for name in found if found[name] in _DOUBTFUL]:
         notes.append(
             f"Suspicious, but kept: {listed(doubtful, 12)}. If new rows will lack such a column, "
-            f"or it was filled in once the class was known, name it in {option('drop')}."
+            f"or it was filled in once the target was known, name it in {option('drop')}."
         )
     if dropped:
         notes.append(f"Dropped: {listed(dropped, 12)}. To use one, name it in {option('keep')}.")
-    return Account(used, y, columns, tuple(notes))
+    return Account(used, y, columns, tuple(notes), numeric)

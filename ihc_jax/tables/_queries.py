@@ -12,6 +12,7 @@ import pandas as pd
 from numpy import ndarray
 
 from ihc_jax.common._checks import counted, listed, quoted
+from ihc_jax.dates import as_seconds
 from ihc_jax.estimators._prepared import Expectations
 from ihc_jax.schema import UNSEEN, finder, folded, meaning
 from ihc_jax.tables._amounts import Percent, either
@@ -130,6 +131,7 @@ def read_queries(
     """
     trained = Reading(**json.loads(model.reading or "{}"))
     expected = dict(zip(map(folded, model.names or ()), model.categories, strict=False))
+    expected |= {folded(model.names[place]): () for place in model.dates if model.names}
     grid = read_grid(path, dialect, expected, trained)
     names = list(grid.places)
     notes = grid.notes
@@ -138,11 +140,25 @@ def read_queries(
     pairs = zip([*inputs, label], [*model.categories, model.classes], strict=True)
     known = {name: values for name, values in pairs if name and values is not None}
     own = dict(zip(inputs, model.names or inputs, strict=True))
-    marks = {name: trained.marks.get(own[name]) for name in inputs if name not in known}
+    dated = {inputs[place]: dates for place, dates in model.dates.items()}
+    own[label or ""] = model.target or ""
+    numeric = [name for name in [*inputs, label] if name and name not in known | dated]
+    marks = {name: trained.marks.get(own[name]) for name in numeric}
     missing = {*grid.missing, *model.missing, *trained.missing}.difference(*known.values())
-    columns = read_columns(grid, [*marks, *known], known, missing, dialect.decimal, marks)
+    text = [*known, *dated]
+    columns = read_columns(grid, numeric + text, text, missing, dialect.decimal, marks)
 
     arrays = {name: _as_known(name, columns[name].values, known[name], notes) for name in known}
+    for name, dates in dated.items():  # The whole column settles its order, and not each chunk.
+        cells = pd.Categorical(columns[name].values)
+        dates = dates if dialect.dayfirst is None else dates._replace(dayfirst=dialect.dayfirst)
+        seconds = as_seconds(cells.categories.tolist(), name, dates, learn=False)[0]
+        arrays[name] = dates.shown(np.append(seconds, np.nan)[cells.codes])
+    if label in marks:
+        if columns[label].unit == trained.units.get(own[label], columns[label].unit):
+            arrays[label] = columns[label].values
+        else:
+            notes.append(f"{quoted(label)} had another unit in training, so there is no score.")
     for name, ends in zip(inputs, model.ranges, strict=True):
         if name in marks:
             column = columns[name]

@@ -14,9 +14,10 @@ import pandas as pd
 from numpy import ndarray
 
 from ihc_jax.common._checks import check_choice, counted, listed, option, quoted
+from ihc_jax.dates import are_dates, proven_order
 from ihc_jax.schema import READING, folded, meaning
-from ihc_jax.tables._account import cautions
-from ihc_jax.tables._amounts import either, is_gap, is_number
+from ihc_jax.tables._account import MOST_CODES, cautions
+from ihc_jax.tables._amounts import either, is_gap, is_number, mostly_numbers
 from ihc_jax.tables._columns import as_category, as_cells, as_whole, read_columns
 from ihc_jax.tables._grid import Grid, read_grid
 from ihc_jax.tables._source import Dialect, Reading, find_column, find_columns
@@ -27,14 +28,22 @@ _PLAIN = re.compile(r"[-+]?(?!0\d)[\d.,]*\d\.?([eE][-+]?\d+)?")
 _log = logging.getLogger("ihc_jax.tables")
 
 
-def _read_labels(grid: Grid, name: str, nominal: bool) -> tuple[ndarray, ndarray]:
-    """Return the labels in their own type, and a mark for each row that has one."""
+def _read_labels(
+    grid: Grid, name: str, nominal: bool, numeric: bool
+) -> tuple[ndarray, ndarray, bool]:
+    """Return the labels in their own type, and a mark for each row that has one.
+
+    Tell also whether they are amounts, as they are if they are said to be ``numeric``, or are many.
+    """
     array = grid.columns([name], [name])[name]
     cells = as_cells(name, array, grid.missing, nominal).values
     # Among numbers or flags, a word such as NA is no class.
     gaps = [cell for cell in cells if is_gap(cell)]
     kinds = {type(meaning(cell)) for cell in cells if cell not in gaps}
-    missing = grid.missing if nominal or str in kinds or not kinds else grid.missing + gaps
+    may_be = not (nominal or (array.dtype == "category" and grid.source.frame is not None))
+    measured = may_be and (numeric or (len(cells) > MOST_CODES and mostly_numbers(cells[:200])))
+    is_text = nominal or not kinds or (str in kinds and not measured)
+    missing = grid.missing if is_text else grid.missing + gaps
     labels = as_category(as_cells(name, array, missing, nominal), grid.notes)
     values = labels.categories.tolist()
     kept = labels.codes >= 0
@@ -45,7 +54,7 @@ def _read_labels(grid: Grid, name: str, nominal: bool) -> tuple[ndarray, ndarray
             f"Left out {counted(len(lines), 'row')} with no label, from row {lines[0]}."
         )
     plain = all(isinstance(value, str) and _PLAIN.fullmatch(value) for value in values)
-    if plain and not (nominal or grid.source.typed_labels):
+    if plain and not (measured or nominal or grid.source.typed_labels):
         read = pd.Series([(either(value) or [None])[0] for value in values], values, float)
         merged = read[read.duplicated(keep=False)]
         # 1 and 1.0 are one class. But 2.1 and 2.10 may be sections, or versions.
@@ -57,7 +66,7 @@ def _read_labels(grid: Grid, name: str, nominal: bool) -> tuple[ndarray, ndarray
                     f"were read as one class. {option('categorical')} keeps them apart."
                 )
     found = np.array(values, object if isinstance(values[0], str) else None)[labels.codes[kept]]
-    return as_whole(found) if found.dtype.kind == "f" else found, kept
+    return as_whole(found) if found.dtype.kind == "f" else found, kept, measured
 
 
 def read(
@@ -67,6 +76,7 @@ def read(
     categorical: Columns,
     dialect: Dialect,
     *limits: int,
+    numeric: bool = False,
 ) -> tuple[pd.DataFrame, Any, list[str], pd.Index, list[str]]:
     """Do the work of :func:`read_table`, within limits on rows and columns.
 
@@ -80,6 +90,7 @@ def read(
     nominal = find_columns(names, categorical)
     label = y = None
     kept: Any = slice(None)
+    measured = False
     if target is not None:
         if len(names) == 1:
             raise ValueError(f"The file has only one column. If it has more, set {option('sep')}.")
@@ -92,17 +103,26 @@ def read(
             raise ValueError(
                 f"The target {quoted(label)} cannot be dropped. Take it out of the list."
             )
-        labels, kept = _read_labels(grid, label, label in nominal)
+        labels, kept, measured = _read_labels(grid, label, label in nominal, numeric)
         y = pd.Series(labels, name=label)
     inputs = [name for name in names if name != label and name not in dropped]
     if not inputs:
         raise ValueError("There is no input column left. Drop fewer, or check the separator.")
-    columns = read_columns(grid, inputs, nominal, grid.missing, dialect.decimal, {}, kept)
+    # Amounts are read as the inputs are, since those may show the decimal mark.
+    amounts = [str(label)] if measured else []
+    columns = read_columns(grid, inputs + amounts, nominal, grid.missing, dialect.decimal, {}, kept)
     arrays, marks, units = (
-        dict(zip(inputs, part, strict=True)) for part in zip(*columns.values(), strict=True)
+        dict(zip(columns, part, strict=True)) for part in zip(*columns.values(), strict=True)
     )
+    if measured and isinstance(values := arrays.pop(str(label)), np.ndarray):
+        y = pd.Series(values, name=label)
     X = pd.DataFrame(arrays)
-    reading = Reading(grid.source.encoding, grid.source.sep, dialect.missing, marks, units)
+    dates = {
+        name: "text" if name in nominal else proven_order(cells, dialect.dayfirst)
+        for name, column in arrays.items()
+        if isinstance(column, pd.Categorical) and are_dates(cells := column.categories.tolist())
+    }
+    reading = Reading(grid.source.encoding, grid.source.sep, dialect.missing, marks, units, dates)
     X.attrs[READING] = json.dumps(reading._asdict())
     return X, y, names, grid.lines[kept], grid.notes
 
@@ -121,6 +141,7 @@ def read_table(
     skip_rows: int = 0,
     sheet: str | None = None,
     skip_lines: Sequence[int] | None = None,
+    dayfirst: bool | None = None,
 ) -> tuple[pd.DataFrame, Any]:
     """Read a table as people save it: delimited text, ARFF, xlsx or Parquet.
 
@@ -163,12 +184,16 @@ def read_table(
     skip_lines : list of int, optional
         Lines that are not data, counted from 1. If it is given, even as ``[]``, a last row of sums
         is data unless it is listed.
+    dayfirst : bool, optional
+        Whether 03/04/2021 is in April, in a column where no number over 12 shows it.
 
     Returns
     -------
     X : DataFrame
         Columns of numbers, with NaN for a missing value, and of categories, dates among them.
+        The models that take raw tables read those as dates.
     y : Series or None
+        Amounts are numbers if there are more than 30 different ones.
 
     Raises
     ------
@@ -186,11 +211,12 @@ def read_table(
     ([1.5, nan], ['clay', 'None'], ['elm', 'oak'])
     """
     check_choice(decimal, "decimal", (".", ",", None))
-    if not isinstance(header, bool | None):
-        raise ValueError(f"header must be True, False or None, but is {header!r}.")
+    for name, flag in ("header", header), ("dayfirst", dayfirst):
+        if not isinstance(flag, bool | None):
+            raise ValueError(f"{name} must be True, False or None, but is {flag!r}.")
     marks = list(map(str, np.atleast_1d(np.array(missing, object))))
     lines = None if skip_lines is None else np.atleast_1d(skip_lines).tolist()
-    dialect = Dialect(marks, header, sep, decimal, encoding, skip_rows, lines, sheet)
+    dialect = Dialect(marks, header, sep, decimal, encoding, skip_rows, lines, sheet, dayfirst)
     X, y, _, _, notes = read(path, target, drop, categorical, dialect)
     for note in notes if y is None else notes + cautions(X, y):
         _log.warning("%s", note)

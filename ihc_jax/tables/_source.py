@@ -42,6 +42,7 @@ class Dialect(NamedTuple):
     skip_rows: int = 0
     skip_lines: Sequence[int] | None = None
     sheet: str | None = None
+    dayfirst: bool | None = None
 
 
 class Reading(NamedTuple):
@@ -53,6 +54,8 @@ class Reading(NamedTuple):
     #: For each column, its decimal mark if the file showed one, and its unit or "".
     marks: Mapping[str, str | None] = {}
     units: Mapping[str, str] = {}
+    #: For each column of dates, whether the day comes first, or "text" to make them categories.
+    dates: Mapping[str, bool | str | None] = {}
 
 
 class Source(NamedTuple):
