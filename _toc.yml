@@ -31,6 +31,9 @@ parts:
   - caption: Conclude
     chapters:
       - {file: notebooks/17-confirmation, title: 17. What holds on new data}
+  - caption: Beyond classes
+    chapters:
+      - {file: notebooks/18-numbers, title: 18. Predicting numbers}
   - caption: Reference
     chapters:
       - file: book/glossary

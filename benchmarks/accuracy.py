@@ -2,10 +2,15 @@
 
 None of ``datasets.CONFIRMATION`` played a part in the design of ours. Each model gets a table in
 the form that it is meant for: raw if it takes categories and gaps, and else from ``Preparer``.
+
+Name models as arguments to score only those again, as CatBoost takes hours. The others' records
+are kept, with the processor that timed them.
 """
 
 import functools
+import json
 import multiprocessing
+import sys
 from typing import Any
 
 import numpy as np
@@ -49,15 +54,16 @@ def models(X: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def scores(name: str) -> list[dict[str, Any]]:
+def scores(name: str, chosen: list[str]) -> list[dict[str, Any]]:
     """Return each model's scores on one data set, and its seconds to fit a fold (the median)."""
     X, labels = ihc.datasets.load(name, encode=False)
     X = X.set_axis(range(X.shape[1]), axis=1)  # LightGBM refuses some signs in a name.
     classes, y = np.unique(labels, return_inverse=True)
-    shares: dict[str, Any] = {model: np.zeros((len(y), len(classes))) for model in models(X)}
+    shares: dict[str, Any] = {model: np.zeros((len(y), len(classes))) for model in chosen}
     seconds: dict[str, list[float]] = {model: [] for model in shares}
     for train, test in ihc.study.folds(y, n_splits=FOLDS, repeats=1):
-        for label, model in models(X).items():
+        for label in chosen:
+            model = models(X)[label]
             fit = functools.partial(model.fit, X.iloc[train], y[train])
             seconds[label].append(harness.timed(fit)[0])
             shares[label][np.ix_(test, np.unique(y[train]))] = model.predict_proba(X.iloc[test])
@@ -96,9 +102,12 @@ def large_fit(label: str, rows: int = 100_000, features: int = 50) -> dict[str, 
 
 
 def main() -> None:
-    records = []
+    chosen = sys.argv[1:] or list(models(pd.DataFrame()))
+    earlier = json.loads((harness.RESULTS / "accuracy.json").read_text())
+    there = {"processor": earlier["environment"]["processor"]}
+    records = [there | one for one in earlier["scores"] if one["model"] not in chosen]
     for name in ihc.datasets.CONFIRMATION:
-        records += (found := scores(name))
+        records += (found := scores(name, chosen))
         print(name, {one["model"]: round(100 * one["accuracy"], 1) for one in found}, flush=True)
     warm = [warm_fit(features) for features in (4, 10, 30, 100)]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as alone:

@@ -86,7 +86,8 @@ def findings(X: pd.DataFrame, y: pd.Series, quantity: bool = False) -> dict[Any,
     codes = pd.factorize(y)[0]
     sample = np.random.default_rng(0).permutation(len(y))[:_SAMPLE_ROWS]
     levels = np.where(numeric, 0, np.fmax.reduce(values) + 1)
-    levels[[place for place in np.flatnonzero(levels) if _holds_dates(X, X.columns[place])]] = 0
+    dated = [place for place in np.flatnonzero(levels) if _holds_dates(X, X.columns[place])]
+    levels[dated] = 0
     if quantity:
         target = y.to_numpy(float)
         copies = numeric & ((values == target[:, None]).mean(axis=0) >= _NEARLY_ALL)
@@ -97,6 +98,7 @@ def findings(X: pd.DataFrame, y: pd.Series, quantity: bool = False) -> dict[Any,
     else:
         copies = _copies(values, codes)
         leaks = _gives_class_away(values[sample], codes[sample])
+    leaks[dated] = False  # Their codes go by the rows' order, and not by time.
     steps = np.diff(values, axis=0)
     steps *= np.sign(steps[:1])
     rising = numeric & (steps > 0).all(axis=0) & (values[sample] % 1 == 0).all(axis=0)
