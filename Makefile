@@ -9,7 +9,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 RESOLUTION ?= highest
-BENCHMARKS ?= jobs large neighbours study streams search accuracy tables prototypes reading shares
+BENCHMARKS ?= jobs large neighbours inputs study streams search accuracy tables prototypes reading shares
 # A folder with electricity.csv.gz and weather.csv.gz, which are not bundled.
 export STREAMS
 # A folder of more tables for the kernel models, as CSV files with the target last.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -25,8 +26,9 @@ from ihc_jax.common._arrays import (
     namespace,
     needs_jax,
     precision_of,
+    transformed,
 )
-from ihc_jax.common._callables import Frozen, freeze, jit
+from ihc_jax.common._callables import Frozen, UntraceableError, call_plainly, freeze, jit
 from ihc_jax.common._checks import (
     as_array,
     as_codes,
@@ -111,8 +113,20 @@ def _applied(function: Frozen, distances: Array) -> Array:
     return jax.vmap(lambda row: function(row[None])[0].astype(row.dtype))(distances)
 
 
+@dataclasses.dataclass(frozen=True)
+class _PlainWeighting:
+    """A user's weighting in plain NumPy, and the shape of one query's distances."""
+
+    function: Callable[..., Any]
+    shape: tuple[int, int]
+
+    def __call__(self, distances: AnyArray) -> AnyArray:
+        each = [call_plainly(self.function, "weights", self.shape, row[None]) for row in distances]
+        return np.concatenate(each).astype(distances.dtype)
+
+
 def _own_weights(
-    candidates: Candidates, function: Frozen, distances: AnyArray, width: AnyArray, voting: AnyArray
+    candidates: Candidates, function: Any, distances: AnyArray, width: AnyArray, voting: AnyArray
 ) -> AnyArray:
     """Apply a user's function to each query's nearest distances together.
 
@@ -123,7 +137,7 @@ def _own_weights(
     distances = xp.where(candidates.visible, distances, np.inf)
     nearest, _ = candidates.smallest(distances, None, function.shape[1])
     lower = constant(distances * (1 - 2 * candidates.band * xp.sign(distances)))
-    weigh = functools.partial(_applied, function)
+    weigh = functools.partial(_applied, function) if isinstance(function, Frozen) else function
     weights = xp.where(voting, candidates.by_rank(weigh, _over(nearest, width), nearest, lower), 0)
     scaled = xp.where(weights == np.inf, 1, _over(weights, candidates.max(weights)))
     return xp.where(weights >= 0, scaled, np.nan)
@@ -142,7 +156,7 @@ class Settings(NamedTuple):
 
     k: Any
     bandwidth: Any  #: 0 stands for the distance of the k-th row.
-    function: Frozen | None = None  #: A user's weighting.
+    function: Frozen | _PlainWeighting | None = None  #: A user's weighting.
 
 
 class VoteRule(NamedTuple):
@@ -229,13 +243,26 @@ def _votes(
 
 
 def _class_votes(
-    candidates: Candidates, settings: tuple[Settings, AnyArray], *, rule: VoteRule, shares: bool
+    candidates: Candidates, settings: tuple[Settings, Any], *, rule: VoteRule, shares: bool
 ) -> tuple[Any, AnyArray]:
-    """Reducer: the winning class, the total of votes and, if asked, the classes' ``shares``."""
-    xp = candidates.xp
-    labels, _, rank = candidates.data
-    class_counts = settings[1]
+    """Reducer: the winning class, the classes' ``shares`` if asked, and the total of votes.
+
+    If each row has several labels, the first two are tuples, as the counts of the classes are.
+    """
+    labels = candidates.data.targets
     votes, limit = _votes(candidates, settings[0], rule)
+    if not isinstance(settings[1], tuple):
+        return _tally(candidates, votes, labels, settings[1], shares), limit
+    each = (_tally(candidates, votes, labels[..., i], c, shares) for i, c in enumerate(settings[1]))
+    winners, parts, totals = zip(*each, strict=True)
+    return (winners, parts, totals[0]), limit
+
+
+def _tally(
+    candidates: Candidates, votes: AnyArray, labels: AnyArray, class_counts: AnyArray, shares: bool
+) -> tuple[AnyArray, AnyArray, AnyArray]:
+    xp = candidates.xp
+    rank = candidates.data.rank
     totals = candidates.sum_by_class(votes, labels, len(class_counts))
     # A total gathers the rounding errors of many weights, so its band is wider than a distance's.
     tied = _tied_for_least(candidates, -totals, slack(totals.dtype), totals > 0)
@@ -251,7 +278,7 @@ def _class_votes(
     totals = xp.where(tied, totals.max(axis=0), totals)
     total = totals.sum(axis=0)
     winner = plurality(xp, ahead, class_counts)
-    return (winner, divide(totals, total) if shares else None, total), limit
+    return winner, divide(totals, total) if shares else None, total
 
 
 def _mean_of_targets(
@@ -306,10 +333,16 @@ def vote_settings(
 
     The most that ``Settings.k`` may be is returned too.
     """
-    function = weighting = None
+    function: Any = None
+    weighting = None
     if callable(weights):
         row = jax.ShapeDtypeStruct((1, n if k is None else k), dtype)
-        function = freeze(weights, "weights", "an array of distances", row, returns=row.shape)
+        try:
+            function = freeze(weights, "weights", "an array of distances", row, returns=row.shape)
+        except UntraceableError:
+            if transformed():
+                raise
+            function = _PlainWeighting(weights, row.shape)
     else:
         weighting = "uniform" if weights is None else weights
         check_choice(weighting, "weights", WEIGHTINGS)
@@ -354,7 +387,8 @@ def vote(
         reduce = _class_votes
         given = settings, class_counts
         static["shares"] = shares
-    outputs = voters.targets.shape[1] if class_counts is None else shares * len(class_counts)
+    n_classes = sum(map(len, jax.tree.leaves(class_counts)))
+    outputs = voters.targets.shape[1] if class_counts is None else shares * n_classes
     check_result(asked.points, outputs)
     *found, totals = search(
         index,
@@ -364,7 +398,8 @@ def vote(
         groups=groups,
         data=voters,
         settings=given,
-        result_size=k * voters.targets.shape[1] if class_counts is None else len(class_counts),
+        result_size=k * voters.targets.shape[1] if class_counts is None else n_classes,
+        traceable=not isinstance(settings.function, _PlainWeighting),
         **static,
     )
     if not (needs_jax(totals) and abstract(totals)) and namespace(totals).isnan(totals).any():

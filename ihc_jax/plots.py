@@ -96,6 +96,7 @@ _METRICS = {
     "braycurtis": ("Bray-Curtis", "#117733", "v"),
     "jaccard": ("Jaccard", "#000000", "P"),
     "haversine": ("Haversine", "#56B4E9", "*"),
+    "nan_euclidean": ("Euclidean with gaps", "#56B4E9", "o"),
     "precomputed": ("Precomputed", "#999933", "d"),
 }
 _METRICS["cityblock"] = _METRICS["l1"] = _METRICS["manhattan"]

@@ -36,9 +36,11 @@ from ihc_jax.common._checks import (
     is_missing,
     warn,
 )
+from ihc_jax.common._runtime import using_jobs
 from ihc_jax.dates import TYPES, Dates, are_dates, as_seconds
 from ihc_jax.learning._folds import Split
 from ihc_jax.metrics._base import Metric, fitted
+from ihc_jax.search._sparse import SparseRows, power_of
 
 
 class Column(NamedTuple):
@@ -523,8 +525,11 @@ class Schema:
             for place, known in enumerate(self.categories)
         ]
 
-    def read(self, X: ArrayLike) -> ndarray:
-        """Return the rows of a table of queries."""
+    def read(self, X: Any, sparse: bool = False) -> ndarray:
+        """Return the rows of a table of queries. If they may be ``sparse``, such rows stay so."""
+        if sparse and issparse(X):
+            self._matching(np.zeros((min(1, X.shape[0]), *X.shape[1:])))
+            return SparseRows.of(X, self.dtype)
         table = _dated(self._matching(X), self.dates, self.undecided, self.reading)[0]
         return self._encode(table, learn=False)[1]
 
@@ -709,6 +714,13 @@ def lock_attributes(estimator: BaseEstimator) -> None:
             read_only(value)
 
 
+def _call(method: Callable[..., Any], estimator: Any, arguments: Any, options: Any) -> Any:
+    if (n_jobs := vars(estimator).get("n_jobs")) is None:
+        return method(estimator, *arguments, **options)
+    with using_jobs(n_jobs):
+        return method(estimator, *arguments, **options)
+
+
 def updates(method: Method) -> Method:
     """Run a method on a copy of the estimator, whose attributes then replace its own at once.
 
@@ -722,7 +734,7 @@ def updates(method: Method) -> Method:
         with lock:
             before = dict(vars(self))
             draft = _twin(self, dict(before))
-            result = method(draft, *arguments, **options)
+            result = _call(method, draft, arguments, options)
             lock_attributes(draft)
             meanwhile = {k: v for k, v in list(vars(self).items()) if v is not before.get(k, draft)}
             self.__dict__ = vars(draft) | meanwhile  # A parameter may have been set.
@@ -739,7 +751,7 @@ def reads(method: Method) -> Method:
         if "_schema" not in (attributes := vars(self)):  # Beside one query, the check is slow.
             check_is_fitted(self, "_schema")
             attributes = vars(self)
-        return method(_twin(self, attributes), *arguments, **options)
+        return _call(method, _twin(self, attributes), arguments, options)
 
     return cast(Method, read)
 
@@ -756,9 +768,20 @@ def adopt(estimator: BaseEstimator, schema: Schema) -> None:
 
 
 def schema_for(
-    owner: str, X: ArrayLike, dtype: DTypeLike | None, metrics: Sequence[Metric], sort: bool = False
+    owner: str,
+    X: Any,
+    dtype: DTypeLike | None,
+    metrics: Sequence[Metric],
+    sort: bool = False,
+    sparse: bool = False,
 ) -> tuple[Schema, ndarray]:
     """Describe a training table that all these metrics must be able to measure."""
+    if sparse and issparse(X):
+        blank = np.zeros((min(1, X.shape[0]), *X.shape[1:]), X.dtype)
+        schema = schema_for(owner, blank, dtype, metrics)[0]
+        for metric in metrics:
+            power_of(metric, schema.width)
+        return schema, schema.read(X, sparse=True)
     return Schema.fit(
         owner,
         X,

@@ -32,6 +32,7 @@ from ihc_jax.common._arrays import (
     constant,
     divide,
     exp,
+    is_sparse,
     log,
     namespace,
     needs_jax,
@@ -274,7 +275,8 @@ def _in_precision(
     """Return the spheres and the gravity in ``dtype``, as NumPy if they are at hand."""
     kinds = dtype, None, dtype, dtype, None, None
     arrays = [
-        namespace(array).asarray(array, kind) for array, kind in zip(spheres, kinds, strict=False)
+        array if is_sparse(array) else namespace(array).asarray(array, kind)
+        for array, kind in zip(spheres, kinds, strict=False)
     ]
     return Spheres._make([*arrays, spheres.metric]), as_scalar(gravity, "gravity", dtype)
 

@@ -18,8 +18,9 @@ PARAMETERS = {
     "radius": ("float or array of shape (n,), optional", "By default the estimator's own."),
     "mode": ('{"connectivity", "distance"}', "Whether the entries are 1 or the distances."),
     "sort_results": ("bool, default False", "Whether each row's entries go nearest first."),
+    "coverage": ("float, default 0.9", "The share of targets that the intervals are to hold."),
     "params": ("keywords", "New values for arguments of the constructor."),
-    "options": ("keywords", "Passed to the classifier's own method."),
+    "options": ("keywords", "Passed to the inner model's own method."),
 }
 _GRAPH = "sparse matrix of shape (n, training rows)"
 RESULTS = {
@@ -29,6 +30,9 @@ RESULTS = {
     "test_then_train": "ndarray of shape (n,): the label predicted for each row.",
     "predict": "ndarray of shape (n,): a label or a value for each row.",
     "KNNRegressor.predict": "ndarray of shape (n,), or (n, outputs) if ``y`` had several columns.",
+    "KernelRegressor.predict": "ndarray of the shape of ``y``, with a row for each of ``X``.",
+    "predict_interval": "The lower and the upper ends, each of the shape that ``predict`` gives.",
+    "from_spheres": "A fitted model.",
     "predict_proba": "ndarray of shape (n, classes), in the order of ``classes_``.",
     "decision_function": "ndarray of shape (n, classes), or (n,) for two classes.",
     "explain": "DataFrame, under the index of ``X``, as in :meth:`IHCClassifier.explain`.",

@@ -269,7 +269,7 @@ def test_the_account_drops_only_what_cannot_help(rng):
         table = pd.DataFrame({f"{name}{i}": column for i, column in enumerate(columns)})
         found = ihc.tables.account(table, y)
         assert found.columns["finding"].tolist() == list(findings)
-        assert list(found.X) == list(table)[-9:]
+        assert list(found.X) == list(table)[-11:]
     assert "Rare classes, with under 5 rows: 'c'" in str(found)
     assert "Suspicious, but kept: 'date_19', 'date_20', 'date_21'" in str(found)
     assert "date_3" in ihc.tables.account(table, y, keep="date_3").X

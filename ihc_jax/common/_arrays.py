@@ -49,6 +49,11 @@ def namespace(*trees: PyTree) -> ModuleType:
     return jnp if needs_jax(*trees) else np
 
 
+def is_sparse(rows: object) -> bool:
+    """Tell whether checked rows are a sparse matrix, without importing SciPy."""
+    return hasattr(rows, "indptr")
+
+
 def length(tree: PyTree) -> int:
     """Return the size of the first axis, which all arrays in ``tree`` share."""
     return len(jax.tree.leaves(tree)[0])

@@ -212,6 +212,18 @@ def jit(function: Function, **options: Any) -> Function:
     return call
 
 
+class UntraceableError(ValueError):
+    """A user's function needs plain arrays."""
+
+
+def call_plainly(function: Function, name: str, shape: tuple[int, ...], *arrays: Any) -> Any:
+    """Call a user's function that JAX cannot trace, on NumPy's arrays."""
+    try:
+        return np.asarray(function(*arrays), float).reshape(shape)
+    except (TypeError, ValueError, IndexError) as error:
+        raise ValueError(f"{name} failed, or gave the wrong count of numbers: {error}") from error
+
+
 @contextlib.contextmanager
 def check_traceable(
     name: str, arguments: str, returns: tuple[int, ...] = ()
@@ -222,7 +234,7 @@ def check_traceable(
     try:
         yield shapes.append
     except (TypeError, ValueError, IndexError) as error:
-        raise ValueError(
+        raise UntraceableError(
             f"{name} cannot be traced by JAX on {arguments}. Write it with jax.numpy, and "
             f"jnp.where in place of if. It must return {wanted}. It raised: "
             f"{str(error).splitlines()[0] if str(error) else repr(error)}"

@@ -1,8 +1,10 @@
 """What this process may use: its devices, cores and memory, a progress bar, and files."""
 
 import contextlib
+import contextvars
 import functools
 import math
+import numbers
 import os
 import shutil
 import sys
@@ -78,12 +80,29 @@ def _cores() -> int:
     return int(joblib.cpu_count())
 
 
+_N_JOBS = contextvars.ContextVar("n_jobs", default=0)
+
+
 def n_workers() -> int:
     """Count the cores that this process may use, within the limits of threadpoolctl and joblib."""
     limits = [_cores(), *(pool.num_threads for pool in _thread_pools("sklearn" in sys.modules))]
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     limits += [int(outermost)] if outermost.isdecimal() else []
-    return max(1, min(limits))
+    most = min(limits)
+    wanted = _N_JOBS.get() or most
+    return max(1, min(most, wanted if wanted > 0 else most + 1 + wanted))
+
+
+@contextlib.contextmanager
+def using_jobs(n_jobs: Any) -> Iterator[None]:
+    """Let the block use so many cores. As in scikit-learn, -1 is all, and -2 is all but one."""
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, but is {n_jobs!r}.")
+    token = _N_JOBS.set(int(n_jobs))
+    try:
+        yield
+    finally:
+        _N_JOBS.reset(token)
 
 
 def _host_memory() -> float:
@@ -172,8 +191,10 @@ def in_threads(
     x64 = jax.enable_x64.value
     device = jax.default_device.value
     errors = np.geterr()
+    n_jobs = _N_JOBS.get()
 
     def call(item: Item) -> Result:  # These settings do not pass to another thread.
+        _N_JOBS.set(n_jobs)
         with jax.enable_x64(x64), jax.default_device(device), np.errstate(**errors):
             return function(item)
 

@@ -12,16 +12,25 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
+from scipy.sparse import issparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 from ihc_jax.common._arrays import working_dtype
-from ihc_jax.common._checks import as_array, as_finite, as_labels, as_list, as_weights
+from ihc_jax.common._checks import (
+    as_array,
+    as_finite,
+    as_labels,
+    as_list,
+    as_weights,
+    check_choice,
+    check_integer,
+)
 from ihc_jax.common._runtime import write_files
 from ihc_jax.estimators._storage import content
 from ihc_jax.metrics._base import Metric
-from ihc_jax.metrics._resolve import MetricLike, resolve
+from ihc_jax.metrics._resolve import MetricLike, resolve, resolve_with, uses_p
 from ihc_jax.metrics._special import Precomputed
 from ihc_jax.schema import (
     UNSEEN,
@@ -34,6 +43,7 @@ from ihc_jax.schema import (
     reads,
     schema_for,
 )
+from ihc_jax.search._sparse import power_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -152,9 +162,11 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of the rows of ``X`` that get their label in ``y``."""
-        labels = as_labels(y)
+        labels = as_labels(y.toarray() if issparse(y) else y)  # type: ignore[union-attr]
         predicted = self.predict(X)
-        if labels.dtype.kind in "OU":  # As a category is, a label is known in another letter case.
+        if (
+            labels.dtype.kind in "OU" and predicted.ndim == 1
+        ):  # As a category is, a label is known in another letter case.
             classes = self.classes_.tolist()
             find = finder(classes, "y", any_case=True)
             strange = {
@@ -165,10 +177,59 @@ class Classifier(ClassifierMixin, Estimator):
                     labels = np.where(labels == label, classes[place], labels)
         alike = labels.dtype.kind + predicted.dtype.kind in ("ii", "uu", "bb", "UU")
         if alike and sample_weight is None and labels.shape == predicted.shape != (0,):
-            return float(np.mean(labels == predicted))
+            return float((labels == predicted).reshape(len(labels), -1).all(axis=1).mean())
         from sklearn.metrics import accuracy_score  # Its checks take as long as a small search.
 
         return float(accuracy_score(labels, predicted, sample_weight=sample_weight))
+
+
+_ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+_NAMES_OF_P = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+
+
+class HasMetric(Estimator):
+    """An estimator with the parameters and attributes of ``sklearn.neighbors``."""
+
+    metric: MetricLike
+    p: float
+    metric_params: Mapping[str, Any] | None
+    algorithm: str
+    leaf_size: int
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        with contextlib.suppress(ValueError):
+            tags.input_tags.sparse = bool(power_of(resolve(self.metric, self.p), 1))
+        return tags
+
+    def _resolved(self) -> Metric:
+        """Check the parameters, and return the metric."""
+        check_choice(self.algorithm, "algorithm", _ALGORITHMS)
+        check_integer(self.leaf_size, "leaf_size")
+        return resolve_with(self.metric, self.p, self.metric_params)
+
+    def _effective(self) -> tuple[Any, dict[str, Any]]:
+        parameters = dict(self.metric_params or {})
+        if not uses_p(self.metric):
+            return self.metric, parameters
+        p = parameters.pop("p", self.p)
+        weights = parameters.pop("w", None)
+        if weights is None and p in _NAMES_OF_P:
+            return _NAMES_OF_P[p], parameters
+        return self.metric, parameters | {"p": p, "w": weights}
+
+    @property
+    @reads
+    def effective_metric_(self) -> Any:
+        """As in scikit-learn: ``metric``, or the name of Minkowski's distance at its ``p``."""
+        return self._effective()[0]
+
+    @property
+    @reads
+    def effective_metric_params_(self) -> dict[str, Any]:
+        """The parameters of ``effective_metric_``."""
+        return self._effective()[1]
 
 
 class TakesTables(Estimator):

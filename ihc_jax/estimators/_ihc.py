@@ -5,16 +5,17 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax.common._arrays import precision, working_dtype
+from ihc_jax.common._arrays import is_sparse, precision, working_dtype
 from ihc_jax.common._checks import (
     as_finite,
     as_labels,
@@ -28,6 +29,7 @@ from ihc_jax.common._checks import (
 from ihc_jax.common._runtime import progress_bar
 from ihc_jax.estimators._base import (
     Classifier,
+    HasMetric,
     as_positions,
     break_ties,
     explanation,
@@ -44,7 +46,6 @@ from ihc_jax.metrics._resolve import (
     learns_nothing,
     may_hold_statistics,
     resolve,
-    resolve_one,
     takes_any_codes,
 )
 from ihc_jax.metrics._special import refusal
@@ -117,18 +118,20 @@ _FEWEST_RECORDED = 50
 _PROBABILITY_COPIES = 6
 
 
-class IHCClassifier(Classifier):
+class IHCClassifier(Classifier, HasMetric):
     r"""The Incremental Hypersphere Classifier of Lopes and Ribeiro.
 
     Each stored row :math:`x_i` has a radius :math:`\rho_i`, half its distance to the nearest row
     of another class, and an accuracy :math:`a_i`. A query :math:`q` takes the class of the row
     with the least score :math:`d(x_i, q) - g\,a_i\,\rho_i`. Features are not rescaled: put a
-    scaler before this in a ``Pipeline``.
+    scaler before this in a ``Pipeline``. With no ``capacity``, ``fit`` takes a sparse matrix under
+    cosine, Euclidean or Manhattan distance.
 
     Parameters
     ----------
     metric : str, Metric or callable, default "minkowski"
-        A name in ``ihc_jax.metrics.NAMES``, a metric object, or a JAX function of two vectors.
+        A name in ``ihc_jax.metrics.NAMES``, a metric object, or a function of two vectors. With a
+        ``capacity``, it must be written with ``jax.numpy``.
     gravity : float, default 1.0
         The :math:`g` above. At 0 this is the nearest-neighbour classifier.
     p : float, default 2
@@ -147,6 +150,8 @@ class IHCClassifier(Classifier):
         once a chunk needs it.
     progress : bool, default False
         Whether a long fit shows a progress bar.
+    metric_params, algorithm, leaf_size, n_jobs
+        As in :class:`KNNClassifier`.
 
     Attributes
     ----------
@@ -178,7 +183,7 @@ class IHCClassifier(Classifier):
     #: An unbounded memory's layouts, and its copy on any device, until more rows arrive.
     _index: Index | None = None
     #: What the learned state rests on, besides the capacity and retention, and their values then.
-    _LASTING = ("metric", "p", "dtype", "z")
+    _LASTING = ("metric", "p", "metric_params", "dtype", "z")
     _begun_with: dict[str, Any]
     _row_names = RowNames()
     _record = Record()
@@ -200,6 +205,10 @@ class IHCClassifier(Classifier):
         z: float = 0.7,
         dtype: DTypeLike | None = None,
         progress: bool = False,
+        metric_params: Mapping[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        n_jobs: int | None = None,
     ) -> None:
         self.metric = metric
         self.gravity = gravity
@@ -210,11 +219,20 @@ class IHCClassifier(Classifier):
         self.z = z
         self.dtype = dtype
         self.progress = progress
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse &= self.capacity is None and not is_precomputed(self.metric)
+        return tags
 
     @updates
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and learn the rows in order. A call that fails changes nothing."""
-        rows, codes, metric = self._begin(X, y)
+        rows, codes, metric = self._begin(X, y, sparse=get_tags(self).input_tags.sparse)
         metric = self._fit_metric(metric, rows, codes)
         with self._learning(X, rows) as bar:
             if self.capacity is None:
@@ -419,7 +437,7 @@ class IHCClassifier(Classifier):
     @reads
     def predict(self, X: ArrayLike) -> ndarray:
         """Return the class of the sphere with the least score, for each row of ``X``."""
-        queries = self._schema.read(X)
+        queries = self._schema.read(X, sparse=self._state is None)
         if self._state is None or len(queries) > 1:
             return self.classes_[self._ask_spheres(find_winners, queries).label]
         # One row against a bounded memory is too little to repay the set-up of a search.
@@ -435,7 +453,7 @@ class IHCClassifier(Classifier):
         For two classes this is the second's value less the first's, of shape (n,). Tied classes
         get one value and the winner is raised by a rounding step, so it agrees with ``predict``.
         """
-        winners, scores = self._class_scores(self._schema.read(X))
+        winners, scores = self._class_scores(self._schema.read(X, sparse=self._state is None))
         values = break_ties(-finite_best(scores), winners.label)
         return values[:, 1] - values[:, 0] if values.shape[1] == 2 else values
 
@@ -448,7 +466,7 @@ class IHCClassifier(Classifier):
         bounded memory learns it from its last 512 arrivals, each of which it predicted before it
         stored it. The first call after ``fit`` or ``partial_fit`` does this work.
         """
-        queries = self._schema.read(X)
+        queries = self._schema.read(X, sparse=self._state is None)
         check_result(queries, len(self.classes_), _PROBABILITY_COPIES)
         winners, scores = self._class_scores(queries)
         counts = self._learned.class_counts
@@ -507,7 +525,9 @@ class IHCClassifier(Classifier):
           prediction  index  distance  radius  accuracy  margin
         0          a      0       6.0     5.0       1.0     2.5
         """
-        winners, others, margins = self._ask_spheres(find_margins, self._schema.read(X))
+        winners, others, margins = self._ask_spheres(
+            find_margins, self._schema.read(X, sparse=self._state is None)
+        )
         columns = {
             "prediction": self.classes_[winners.label],
             "index": self.indices_[winners.order],
@@ -525,7 +545,7 @@ class IHCClassifier(Classifier):
     # How it learns
 
     def _begin(
-        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None
+        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None, sparse: bool = False
     ) -> tuple[ndarray, ndarray, Metric]:
         """Describe the first table. Return its rows, their classes' codes, and the metric."""
         self._check_settings()
@@ -533,8 +553,8 @@ class IHCClassifier(Classifier):
             warn_ignored("retention", self.retention, "without a capacity, every row stays.")
         if np.any(self.z != 0.7) and (self.capacity is None or self.retention != "radius"):
             warn_ignored("z", self.z, "it serves retention='radius', with a capacity.")
-        metric = resolve_one(self.metric, self.p)
-        schema, rows = schema_for(type(self).__name__, X, self.dtype, [metric])
+        metric = self._resolved()
+        schema, rows = schema_for(type(self).__name__, X, self.dtype, [metric], sparse=sparse)
         schema, codes = schema.label(y, len(rows), classes)
         adopt(self, schema)
         self._begun_with = {name: getattr(self, name) for name in self._LASTING}
@@ -637,6 +657,8 @@ class IHCClassifier(Classifier):
 
     def _check_can_learn(self) -> None:
         self._check_unchanged()
+        if isinstance(self._learned, Spheres) and is_sparse(self._learned.centers):
+            raise ValueError("Sparse rows cannot be added or forgotten. Call fit on all the rows.")
         if self._given:
             raise ValueError(
                 "This model's spheres were given to from_spheres, and do not follow Eq. 1, so rows "
@@ -651,6 +673,8 @@ class IHCClassifier(Classifier):
             changed = "capacity and retention"
         elif all(getattr(self, name) is value for name, value in was.items()):
             return
+        elif self.metric_params is not was["metric_params"]:
+            changed = "metric_params"
         elif (self.metric is not was["metric"] or self.p != was["p"]) and not any(
             _same(resolve(self.metric, self.p), metric)
             for metric in (resolve(was["metric"], was["p"]), self._learned.metric)
@@ -678,7 +702,7 @@ class IHCClassifier(Classifier):
         """Return the metric with any statistics taken from these rows alone."""
         if learns_nothing(metric, rows, codes):
             return metric
-        metric = self._fit_metric(resolve_one(self.metric, self.p), rows, codes)
+        metric = self._fit_metric(self._resolved(), rows, codes)
         if isinstance(self.metric, Metric) and may_hold_statistics(self.metric):
             self.metric = metric
             self._begun_with = self._begun_with | {"metric": metric}
@@ -793,7 +817,8 @@ class IHCClassifier(Classifier):
             len({*map(len, self._record)}) == 1 and self._record.winners.max() < len(classes),
             "records",
         )
-        as_finite(spheres.centers, schema.dtype, "centers", allow_nan=schema.allows_nan)
+        values = spheres.centers.data[None] if is_sparse(spheres.centers) else spheres.centers
+        as_finite(values, schema.dtype, "centers", allow_nan=schema.allows_nan)
         numbers = jax.tree.leaves((spheres.metric, state and state.policy))
         require(not any(np.isnan(array).any() for array in numbers), "statistics")
 
@@ -820,6 +845,9 @@ def _sample(rows: ndarray, labels: ndarray) -> ndarray:
     """Choose rows from each class by their values, and not by the order of rows or of columns."""
     if len(rows) <= _LEFT_OUT:
         return np.arange(len(rows))
+    if is_sparse(rows):
+        keys = rows @ np.cos(np.arange(rows.shape[1]))
+        return np.lexsort((keys, labels))[spread_over(len(rows), _LEFT_OUT)]
     with np.errstate(over="ignore", invalid="ignore"):
         keys = np.nan_to_num(np.sort(rows, axis=1)) @ np.cos(
             np.arange(rows.shape[1]), dtype=rows.dtype

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
+import jax
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
+from scipy.sparse import issparse
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from ihc_jax.common._arrays import precision
-from ihc_jax.common._checks import as_weights, check_choice
+from ihc_jax.common._checks import as_labels, as_weights, check_choice
 from ihc_jax.estimators._base import (
     Classifier,
     break_ties,
@@ -34,12 +36,13 @@ from ihc_jax.knn import (
     vote_settings,
 )
 from ihc_jax.metrics._base import Metric
-from ihc_jax.metrics._resolve import MetricLike, resolve_one
+from ihc_jax.metrics._resolve import MetricLike
 from ihc_jax.metrics._special import Precomputed
 from ihc_jax.schema import RowNames, adopt, reads, schema_for, updates
 from ihc_jax.search._neighbours import find_nearest
 from ihc_jax.search._reducers import EMPTY, TIE_RULES
 from ihc_jax.search._search import Index
+from ihc_jax.search._sparse import SparseRows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,6 +61,10 @@ class NeighborsBase(Searcher):
         bandwidth: float | None = None,
         ties: str = "vote",
         dtype: DTypeLike | None = None,
+        metric_params: Mapping[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
@@ -66,6 +73,10 @@ class NeighborsBase(Searcher):
         self.bandwidth = bandwidth
         self.ties = ties
         self.dtype = dtype
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
 
     def _store(
         self,
@@ -81,11 +92,15 @@ class NeighborsBase(Searcher):
         rows = rows.copy()
         labels = None
         if present is not None:
-            self._schema, rows[present] = self._schema.pruned(rows[present])
-            rows[~present] = 0
+            is_square = isinstance(metric, Precomputed) and rows.shape == (len(rows),) * 2
+            columns = present if is_square else np.ones(rows.shape[1], bool)
+            if isinstance(rows, SparseRows):
+                rows = rows.only(present[rows.owners] & columns[rows.indices])
+            else:
+                self._schema, rows[present] = self._schema.pruned(rows[present])
+                rows[~present] = 0
+                rows[:, ~columns] = 0
             targets[~present] = 0
-            if isinstance(metric, Precomputed) and rows.shape == (len(rows),) * 2:
-                rows[:, ~present] = 0
             labels = np.where(present, 0, EMPTY).astype(np.int32)
         self._targets = targets
         self._weights = None if weights is None else weights.astype(rows.dtype)
@@ -107,7 +122,7 @@ class NeighborsBase(Searcher):
         return vote_settings(k, n - leave_out, self.weights, self.bandwidth, self._schema.dtype)
 
     def _vote(
-        self, X: ArrayLike | None, class_counts: ndarray | None = None, shares: bool = True
+        self, X: ArrayLike | None, class_counts: Any = None, shares: bool = True
     ) -> list[Any]:
         rank = None
         if self.ties != "vote":
@@ -115,7 +130,7 @@ class NeighborsBase(Searcher):
                 -1 if self.ties == "last" else 1
             )
         voters = VoterData(self._targets, self._weights, rank)
-        queries = None if X is None else self._schema.read(X)
+        queries = None if X is None else self._schema.read(X, sparse=True)
         wide = self._targets.dtype == np.float64  # A regressor's, whatever the rows' precision.
         with precision(self._targets.dtype if wide else self._schema.dtype):
             choice = self._choices(X is None)
@@ -124,11 +139,12 @@ class NeighborsBase(Searcher):
             # Nothing is known of such a row, so all rows have an equal say.
             if class_counts is None:
                 found[0][absent] = np.average(self._targets, axis=0, weights=self._weights)
-            else:
-                totals = np.bincount(self._targets, self._weights, minlength=len(class_counts))
-                found[0][absent] = totals.argmax()
+            for place, counts in enumerate(jax.tree.leaves(class_counts)):
+                labels = self._targets.reshape(self.n_samples_fit_, -1)[:, place]
+                totals = np.bincount(labels, self._weights, minlength=len(counts))
+                jax.tree.leaves(found[0])[place][absent] = totals.argmax()
                 if shares:
-                    found[1][absent] = totals / totals.sum()
+                    jax.tree.leaves(found[1])[place][absent] = totals / totals.sum()
         return found
 
 
@@ -139,12 +155,16 @@ class KNNClassifier(NeighborsBase, Classifier):
     every vote is 0, the nearest row whose own weights are not 0 decides. Features are not rescaled:
     put a scaler before this in a ``Pipeline``.
 
+    ``X`` may be a sparse matrix under cosine, Euclidean or Manhattan distance. ``y`` may have a
+    column for each of several labels, and ``classes_`` is then a list of arrays.
+
     Parameters
     ----------
     n_neighbors : int or None, default 5
         ``None`` lets all rows vote, in linear memory.
     metric : str, Metric or callable, default "minkowski"
-        A name in ``ihc_jax.metrics.NAMES``, a metric object, or a JAX function of two vectors.
+        A name in ``ihc_jax.metrics.NAMES``, a metric object, or a function of two vectors. One in
+        ``jax.numpy`` is compiled. One in plain NumPy is called for each pair, which is far slower.
     p : float, default 2
         The order of ``"minkowski"``: 2 is Euclidean distance, and 1 is Manhattan.
     weights : str or callable, default "uniform"
@@ -153,7 +173,7 @@ class KNNClassifier(NeighborsBase, Classifier):
         With :math:`u = d/h`,
         ``"gaussian"`` is :math:`e^{-u^2/2}` and ``"exponential"`` is :math:`e^{-u}`.
         ``"epanechnikov"`` is :math:`1 - u^2`, ``"triangular"`` is :math:`1 - u` and ``"tricube"``
-        is :math:`(1 - u^3)^3`, each 0 from :math:`u = 1`. A JAX function gets one query's
+        is :math:`(1 - u^3)^3`, each 0 from :math:`u = 1`. A function gets one query's
         distances, as an array of shape (1, neighbours) with the nearest first, and returns their
         weights. The distances are divided by ``bandwidth`` if there is one.
     bandwidth : float, optional
@@ -167,6 +187,12 @@ class KNNClassifier(NeighborsBase, Classifier):
         Multiplies each class's votes. ``"balanced"`` is inverse to the class's total sample weight.
     dtype : {"float32", "float64"}, optional
         The precision. By default float32 for float32 data and on a TPU, and float64 otherwise.
+    metric_params : dict, optional
+        A function's arguments, a metric's fields, or scikit-learn's ``p``, ``w``, ``V`` and ``VI``.
+    algorithm, leaf_size
+        Taken so that scikit-learn's code runs. The search is exact, and chooses its own way.
+    n_jobs : int, optional
+        The most cores to use, or with -2 all but one. By default all.
 
     Attributes
     ----------
@@ -194,6 +220,10 @@ class KNNClassifier(NeighborsBase, Classifier):
         ties: str = "vote",
         class_weight: Mapping[Any, float] | str | None = None,
         dtype: DTypeLike | None = None,
+        metric_params: Mapping[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        n_jobs: int | None = None,
     ) -> None:
         super().__init__(
             n_neighbors,
@@ -203,29 +233,55 @@ class KNNClassifier(NeighborsBase, Classifier):
             bandwidth=bandwidth,
             ties=ties,
             dtype=dtype,
+            metric_params=metric_params,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            n_jobs=n_jobs,
         )
         self.class_weight = class_weight
 
     @updates
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Store the rows. One whose ``sample_weight`` is 0 is absent, and is no row's neighbour."""
-        metric = resolve_one(self.metric, self.p)
-        rows, codes = self._describe(X, y, [metric], self.dtype)
+        metric = self._resolved()
+        name = type(self).__name__
+        schema, rows = schema_for(name, X, self.dtype, [metric], sparse=True)
+        given: Any = y.toarray() if issparse(y) else y  # type: ignore[union-attr]
+        labels = None if y is None else as_labels(given)
+        several = labels is not None and labels.ndim == 2 and labels.shape[1] > 1
+        each = [schema.label(one, len(rows)) for one in (labels.T if several else [labels])]
+        adopt(self, schema if several else each[0][0])
         weights = as_weights(sample_weight, "sample_weight", len(rows))
         present = with_weight(weights)
-        counts = np.bincount(codes, present, minlength=len(self.classes_))
-        self._class_counts = counts.astype(np.int32)
+        counts = [np.bincount(c, present, len(s.classes)).astype(np.int32) for s, c in each]
+        self._class_counts: Any = tuple(counts) if several else counts[0]
+        targets = codes = each[0][1]
+        if several:
+            self.classes_ = [own.classes for own, _ in each]  # type: ignore[assignment]
+            targets = np.column_stack([own for _, own in each])
         if self.class_weight is not None:
+            self._check_one_label("class_weight")
             totals = np.bincount(codes, weights, minlength=len(self.classes_))
             factors = class_weights(self.class_weight, self.classes_, totals)
             by_class = as_weights(factors[codes], "class_weight", len(rows))
             weights = by_class if weights is None else weights * by_class
             weights = as_weights(weights, "sample_weight times class_weight", len(rows))
-        self._store(metric, rows, codes, codes, weights, present)
+        self._store(metric, rows, targets, codes, weights, present)
         self._row_names = RowNames().extend(X).only(self._index.rows)
         return self
 
-    def _winners(self, X: ArrayLike | None, shares: bool) -> list[ndarray]:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self.class_weight is None
+        return tags
+
+    def _check_one_label(self, use: str) -> None:
+        if isinstance(self.classes_, list):
+            raise ValueError(
+                f"{use} needs one label for each row. Fit a model to each column of y."
+            )
+
+    def _winners(self, X: ArrayLike | None, shares: bool) -> list[Any]:
         return self._vote(X, self._class_counts, shares)
 
     @reads
@@ -236,15 +292,20 @@ class KNNClassifier(NeighborsBase, Classifier):
         of weight 0 is not stored, and gets the heaviest class.
         """
         winners, _ = self._winners(X, shares=False)
+        if isinstance(self.classes_, list):
+            return np.column_stack([*map(np.take, self.classes_, winners)])
         return self.classes_[winners]
 
     @reads
-    def predict_proba(self, X: ArrayLike | None) -> ndarray:
+    def predict_proba(self, X: ArrayLike | None) -> Any:
         """Return each class's share of the votes, of shape (n, classes).
 
         In a tied vote the winner is raised by a rounding step, so this agrees with ``predict``.
+        If each row has several labels, this is a list with an array for each.
         """
         winners, shares = self._winners(X, shares=True)
+        if isinstance(self.classes_, list):
+            return [*map(break_ties, shares, winners)]
         return break_ties(shares, winners)
 
     def _nearest_among(self, marked: ndarray, queries: ndarray) -> Any:
@@ -274,7 +335,8 @@ class KNNClassifier(NeighborsBase, Classifier):
             One row for each query, with the ``prediction``, and the training row's position
             (``index``) and ``distance``.
         """
-        queries = self._schema.read(X)
+        self._check_one_label("explain")
+        queries = self._schema.read(X, sparse=True)
         winners, shares = self._winners(X, shares=True)
         is_winner = np.arange(len(self.classes_)) == winners[:, None]
         others = np.where(is_winner, -1, shares)
@@ -323,9 +385,9 @@ class KNNRegressor(RegressorMixin, NeighborsBase):
     @updates
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Store the rows. One whose ``sample_weight`` is 0 is absent, and is no row's neighbour."""
-        metric = resolve_one(self.metric, self.p)
+        metric = self._resolved()
         name = type(self).__name__
-        schema, rows = schema_for(name, X, self.dtype, [metric])
+        schema, rows = schema_for(name, X, self.dtype, [metric], sparse=True)
         adopt(self, schema)
         values, self._output_shape = read_values(name, y, rows)
         weights = as_weights(sample_weight, "sample_weight", len(rows))

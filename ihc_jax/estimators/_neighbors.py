@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +16,9 @@ from sklearn.utils import Tags
 
 from ihc_jax.common._arrays import precision
 from ihc_jax.common._checks import check_choice, check_integer
-from ihc_jax.estimators._base import Estimator
+from ihc_jax.estimators._base import HasMetric
 from ihc_jax.knn import check_count
-from ihc_jax.metrics._resolve import MetricLike, resolve_one
+from ihc_jax.metrics._resolve import MetricLike
 from ihc_jax.schema import adopt, reads, schema_for, updates
 from ihc_jax.search._neighbours import Within, find_nearest, find_within
 from ihc_jax.search._search import Index
@@ -25,7 +26,7 @@ from ihc_jax.search._search import Index
 _MODES = ("connectivity", "distance")
 
 
-class Searcher(Estimator):
+class Searcher(HasMetric):
     """An estimator that stores rows, and can name the nearest."""
 
     n_neighbors: int | None
@@ -61,7 +62,7 @@ class Searcher(Estimator):
         """
         wanted = self.n_neighbors if n_neighbors is None else n_neighbors
         k = check_count(wanted, "n_neighbors", len(self._index.rows), X is None)
-        queries = None if X is None else self._schema.read(X)
+        queries = None if X is None else self._schema.read(X, sparse=True)
         with precision(self._schema.dtype):
             distances, indices = find_nearest(self._index, queries, k)
         if X is None:
@@ -104,7 +105,7 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
     radius : float, default 1.0
         What the methods use unless they are given another.
     metric : str, Metric or callable, default "minkowski"
-    p, dtype
+    p, dtype, metric_params, algorithm, leaf_size, n_jobs
         As in :class:`KNNClassifier`.
     mode : {"distance", "connectivity"}, default "distance"
         What the graph from ``transform`` holds.
@@ -134,6 +135,10 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
         p: float = 2,
         mode: str = "distance",
         dtype: DTypeLike | None = None,
+        metric_params: Mapping[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.radius = radius
@@ -141,6 +146,10 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
         self.p = p
         self.mode = mode
         self.dtype = dtype
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -155,8 +164,8 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
         if self.radius is not None:
             _radii(self.radius, 1, np.float64)
         check_choice(self.mode, "mode", _MODES)
-        metric = resolve_one(self.metric, self.p)
-        schema, rows = schema_for(type(self).__name__, X, self.dtype, [metric])
+        metric = self._resolved()
+        schema, rows = schema_for(type(self).__name__, X, self.dtype, [metric], sparse=True)
         adopt(self, schema)
         self.metric_ = schema.fit_metric(metric, rows, None if y is None else np.asarray(y))
         self._index = Index(self.metric_, rows.copy(), reused=True)
@@ -164,7 +173,7 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
         return self
 
     def _within(self, X: ArrayLike | None, radius: ArrayLike | None, sort: bool) -> Within:
-        queries = None if X is None else self._schema.read(X)
+        queries = None if X is None else self._schema.read(X, sparse=True)
         dtype = self._schema.dtype
         m = self.n_samples_fit_ if queries is None else len(queries)
         radii = _radii(self.radius if radius is None else radius, m, dtype)

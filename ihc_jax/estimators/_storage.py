@@ -38,6 +38,7 @@ from ihc_jax.metrics._fitted import Profiles
 from ihc_jax.metrics._special import OneOf
 from ihc_jax.schema import RowNames, Schema, lock_attributes
 from ihc_jax.search._search import Index
+from ihc_jax.search._sparse import SparseRows
 from ihc_jax.spheres import Spheres
 from ihc_jax.stream._host import Record
 from ihc_jax.stream._memory import Memory
@@ -170,6 +171,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
         "owner names categories dtype takes_categories allows_nan undecided declared classes"
         " pinned reading dates",
     ),
+    "SparseRows": (SparseRows, "parts shape"),
     "SphereVote": (SphereVote, "projection centers offsets temperature votes cells"),
     "Spheres": (Spheres, "centers labels radii accuracy order class_counts metric"),
 }
@@ -269,6 +271,8 @@ def _readied(record: Any) -> Any:
         with precision(rows.dtype):
             return record.metric._ready(rows.shape[1], rows.dtype)
 
+    if isinstance(record, SparseRows):
+        record.check_format()
     if isinstance(record, Index):
         return Index(ready(record.points), record.points, record.labels, record.reused)
     if isinstance(record, Spheres):

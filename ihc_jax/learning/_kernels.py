@@ -269,12 +269,13 @@ def solve(
     root = _inverse(_tile(kernel, centers, centers)[0], absences)[1]
     loose = np.setdiff1d(np.arange(len(points)), np.concatenate(cells))
     groups = [*cells, *(loose[block] for block in blocks(len(loose), CELL))]
+    size = CELL if len(points) > BLOCK else BLOCK
 
     def eliminate(place: int) -> _Cell:
         rows = groups[place]
-        own = _columns(points[rows], CELL)
+        own = _columns(points[rows], size)
         matrices = _tiles(kernel, own, own), _tiles(kernel, [centers], own), root
-        known = _padded(targets[rows], CELL), _padded(noise[rows], CELL, _ABSENT)
+        known = _padded(targets[rows], size), _padded(noise[rows], size, _ABSENT)
         return jax.block_until_ready(_eliminate(*matrices, *known, place < len(cells)))
 
     parts = list(in_threads(eliminate, range(len(groups)), usable_threads()))

@@ -76,7 +76,7 @@ def _gradients(shared: tuple[Array, Rows], blocks: Rows, tiling: Tiling) -> Any:
 
     def one_block(block: Rows) -> tuple[Array, Array]:
         (x, q), back = jax.vjp(
-            lambda a: (Projected.apply(a, rows.points), Projected.apply(a, block.points)), axes
+            lambda a: (Projected._apply(a, rows.points), Projected._apply(a, block.points)), axes
         )
         known, asked = (
             Rows(a, r.groups) for a, r in zip(_lifted(x, q), (rows, block), strict=True)

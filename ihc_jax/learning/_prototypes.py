@@ -155,7 +155,7 @@ def descend(
         def measure(learned: Parameters, points: Array) -> Array:
             pair = [(array - origin) / unit for array in (points, start + spread * learned.moves)]
             if is_norm and not keep_metric:
-                pair = [Projected.apply(matrix(learned), array) for array in pair]
+                pair = [Projected._apply(matrix(learned), array) for array in pair]
             return _distances(metric, *pair) * unit
 
         shapes = (slots, width), (slots,), (width,), (width * (width <= _MOST_MIXED),) * 2, ()

@@ -1,4 +1,4 @@
-"""Distances. Wherever ``metric=`` is taken, it may be a name, a metric object or a JAX function."""
+"""Distances. Wherever ``metric=`` is taken, it may be a name, a metric object or a function."""
 
 from ihc_jax.metrics._base import Metric
 from ihc_jax.metrics._fitted import HEOM, HVDM, VDM, Gower, Mahalanobis, SEuclidean
@@ -10,6 +10,7 @@ from ihc_jax.metrics._others import (
     Hassanat,
     Haversine,
     Jaccard,
+    NanEuclidean,
     Spearman,
     SqEuclidean,
 )
@@ -38,6 +39,7 @@ __all__ = [
     "Metric",
     "MetricLike",
     "Minkowski",
+    "NanEuclidean",
     "Precomputed",
     "Projected",
     "SEuclidean",

@@ -17,7 +17,14 @@ from jax.typing import ArrayLike
 from numpy.typing import DTypeLike
 
 from ihc_jax.common._arrays import AnyArray, as_result, needs_jax, precision_of, pytree
-from ihc_jax.common._callables import Frozen, check_traceable, freeze, jit
+from ihc_jax.common._callables import (
+    Frozen,
+    UntraceableError,
+    call_plainly,
+    check_traceable,
+    freeze,
+    jit,
+)
 from ihc_jax.common._checks import as_array, as_matrices
 from ihc_jax.metrics._pairs import Pair, Pairs, Tile
 
@@ -383,7 +390,7 @@ class Weighted(Metric):
 
 
 class Function(Metric):
-    """A user's JAX function of two vectors. It is called as ``function(query, stored_row)``."""
+    """A user's function of two vectors. It is called as ``function(query, stored_row)``."""
 
     function: Callable[[Array, Array], Array] = dataclasses.field(metadata={"static": True})
 
@@ -399,13 +406,43 @@ class Function(Metric):
                 return self
             function = function.function
         arguments = f"two vectors of {n_features} features"
-        return _Ready(freeze(function, f"The metric {function!r}", arguments, vector, vector))
+        try:
+            return _Ready(freeze(function, f"The metric {function!r}", arguments, vector, vector))
+        except UntraceableError as error:
+            return Plain(function, str(error))
 
 
 class _Ready(Function):
     """A user's function that is frozen, so that it goes on agreeing with the radii that it gave."""
 
     function: Frozen
+
+
+class Plain(Metric):
+    """A user's function in plain NumPy. A search on the host calls it for each pair."""
+
+    function: Callable[..., Any] = dataclasses.field(metadata={"static": True})
+    #: Why JAX could not trace it.
+    fault: str = dataclasses.field(metadata={"static": True})
+
+    _own = True
+
+    def _measure(self, pairs: Pairs) -> Array:
+        raise ValueError(f"This use of a metric is compiled. {self.fault}")
+
+    def _ready(self, n_features: int, dtype: DTypeLike) -> Self:
+        return self
+
+    def matrix(self, queries: AnyArray, rows: AnyArray) -> AnyArray:
+        """Return the ``(queries, rows)`` distances, with minus infinity where there is NaN."""
+
+        def to_each(query: AnyArray) -> list[Any]:
+            return [self.function(query, row) for row in own]
+
+        own = np.array(rows)  # The function may write to what it is given.
+        name = f"The metric {self.function!r}"
+        found = [call_plainly(to_each, name, (len(rows),), query) for query in np.array(queries)]
+        return np.where(np.isnan(found), -np.inf, found).astype(rows.dtype)
 
 
 def is_builtin(metric: Any) -> bool:

@@ -161,6 +161,19 @@ def _whitening(centred: ndarray, prescale: ndarray, eps: float) -> ndarray:
     return whitening
 
 
+def _root(given: ArrayLike, width: int) -> ndarray:
+    """Return a matrix whose product with its transpose gives the same distances as this one."""
+    matrix = np.asarray(given, float)
+    if matrix.shape == (width, width) and np.isfinite(matrix).all():
+        units = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))[:, None]
+        values, axes = np.linalg.eigh((matrix + matrix.T) / 2 / units / units.T)
+        if values[0] >= -1e-8:
+            return units * axes * np.sqrt(values.clip(0))
+    raise ValueError(
+        f"The inverse covariance must be {width} x {width}, and positive semidefinite."
+    )
+
+
 def _length(vectors: Array) -> Array:
     """Return the Euclidean length of each vector along the last axis, without overflow."""
     return jnp.vectorize(
@@ -174,6 +187,11 @@ class Mahalanobis(Scaled):
     ``fit`` takes the sample covariance :math:`S`. It may be singular: :math:`S^{+}` is its
     pseudo-inverse, which ignores directions in which the training rows did not vary.
 
+    Parameters
+    ----------
+    inverse_covariance : array of shape (features, features), optional
+        A matrix to use as :math:`S^{+}`, in place of that estimate.
+
     Examples
     --------
     >>> import ihc_jax as ihc
@@ -182,6 +200,7 @@ class Mahalanobis(Scaled):
     2.0
     """
 
+    inverse_covariance: AnyArray | None = None
     _centre: AnyArray | None = statistic()
     _whitening: AnyArray | None = statistic()
 
@@ -194,7 +213,11 @@ class Mahalanobis(Scaled):
         prescaled = rows * prescale
         centre = np.median(prescaled, axis=0)
         centred = prescaled - centre
-        whitening = _whitening(centred - centred.mean(axis=0), prescale, np.finfo(rows.dtype).eps)
+        if self.inverse_covariance is None:
+            eps = np.finfo(rows.dtype).eps
+            whitening = _whitening(centred - centred.mean(axis=0), prescale, eps)
+        else:
+            whitening = _root(self.inverse_covariance, len(prescale)) / prescale[:, None]
         return dataclasses.replace(self, _prescale=prescale, _centre=centre, _whitening=whitening)
 
     def _whiten(self, vectors: AnyArray) -> AnyArray:

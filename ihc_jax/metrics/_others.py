@@ -55,6 +55,29 @@ class SqEuclidean(Weighted):
         return Euclidean(weights=self.weights)._axis_scales(n_features)
 
 
+class NanEuclidean(Metric):
+    r"""Euclidean distance over the features that both rows have, scaled up to all of them.
+
+    It is :math:`\sqrt{(D / |K|) \sum_{k \in K} (x_k - y_k)^2}`, where :math:`K` holds the features
+    in which neither row has NaN. If there is none, the distance is infinite.
+    """
+
+    @property
+    def _allows_nan(self) -> bool:
+        return True
+
+    def _measure(self, pairs: Pairs) -> Array:
+        def gap(a: Array, b: Array) -> Array:
+            return jnp.where(jnp.isnan(a) | jnp.isnan(b), 0, jnp.abs(a - b))
+
+        unit = binade(lax.stop_gradient(pairs.max(gap)))  # Then no square overflows or underflows.
+        rescale = divide(1, unit)
+        total = pairs.sum(lambda a, b: jnp.square(gap(a, b) * rescale))
+        shared = pairs.sum(lambda a, b: (~jnp.isnan(a - b)).astype(a.dtype))
+        distances = unit * power(divide(total * pairs.n_features, jnp.maximum(shared, 1)), 0.5)
+        return jnp.where(shared > 0, distances, jnp.inf)
+
+
 class BrayCurtis(Weighted):
     r"""The distance :math:`\sum_k w_k |x_k - y_k| / \sum_k w_k |x_k + y_k|`, for counts.
 

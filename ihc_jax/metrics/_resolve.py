@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import functools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -38,6 +38,7 @@ from ihc_jax.metrics._others import (
     Hassanat,
     Haversine,
     Jaccard,
+    NanEuclidean,
     Spearman,
     SqEuclidean,
 )
@@ -195,7 +196,7 @@ class Projected(Metric):
             vars(self)["origin"] = as_array(self.origin, "origin")
 
     @staticmethod
-    def apply(matrix: Array, rows: Array) -> Array:
+    def _apply(matrix: Array, rows: Array) -> Array:
         """Multiply rows by a matrix, or each column by a factor."""
         return (
             rows * matrix[None] if matrix.ndim == 1 else jnp.dot(rows, matrix, precision="highest")
@@ -213,7 +214,7 @@ class Projected(Metric):
         return Projected(self.matrix.astype(dtype), inner, origin.astype(dtype))
 
     def _measure(self, pairs: Pairs) -> Array:
-        images = mapped(pairs, lambda rows: self.apply(self.matrix, rows - self.origin[None]))
+        images = mapped(pairs, lambda rows: self._apply(self.matrix, rows - self.origin[None]))
         return jnp.where(differ(pairs), self.metric._measure(images), 0)
 
     def _lower_bound(self, sample: AnyArray) -> None:
@@ -247,6 +248,7 @@ _NAMED: dict[str, Metric] = {
     "braycurtis": BrayCurtis(),
     "jaccard": Jaccard(),
     "haversine": Haversine(),
+    "nan_euclidean": NanEuclidean(),
     "precomputed": Precomputed(),
 }
 
@@ -257,12 +259,12 @@ PAPER_METRICS = ("euclidean", "manhattan", "canberra", "chebyshev", "minkowski_d
 
 
 def resolve(metric: MetricLike, p: float = 2) -> Metric:
-    """Return the metric that a name, a metric object or a JAX function stands for.
+    """Return the metric that a name, a metric object or a function stands for.
 
     Parameters
     ----------
     metric : str, Metric or callable
-        One of ``NAMES``, a metric object, or a JAX function of two vectors.
+        One of ``NAMES``, a metric object, or a function of two vectors.
     p : float, default 2
         The order of ``"minkowski"``. Other metrics ignore it.
 
@@ -284,7 +286,7 @@ def resolve(metric: MetricLike, p: float = 2) -> Metric:
     near = difflib.get_close_matches(str(metric).lower(), NAMES, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
     raise ValueError(
-        f"Unknown metric {metric!r}.{hint} Give a metric object, a JAX function of two vectors, "
+        f"Unknown metric {metric!r}.{hint} Give a metric object, a function of two vectors, "
         f"or one of: {', '.join(NAMES)}."
     )
 
@@ -304,6 +306,31 @@ def resolve_one(metric: MetricLike, p: float) -> Metric:
     if not uses_p(metric):
         warn_ignored("p", p, f"metric={metric!r} overrides it. Leave out one of the two.")
     return resolve(metric, p)
+
+
+def resolve_with(metric: MetricLike, p: float, parameters: Mapping[str, Any] | None) -> Metric:
+    """Resolve an estimator's metric, with scikit-learn's ``metric_params``."""
+    if not isinstance(parameters, Mapping | None):
+        raise ValueError(f"metric_params must be a dict or None, but is {parameters!r}.")
+    if not parameters:
+        return resolve_one(metric, p)
+    if callable(metric) and not isinstance(metric, Metric | type):
+        return resolve_one(functools.partial(metric, **parameters), p)
+    given = {key: value for key, value in parameters.items() if value is not None}
+    if uses_p(metric) and "p" in given:
+        if not _is_default(p):
+            warn_ignored("p", p, "the one in metric_params overrides it.")
+        p = given.pop("p")
+    resolved: Any = resolve(metric, p) if uses_p(metric) and given else resolve_one(metric, p)
+    if "V" in given and isinstance(resolved, SEuclidean):
+        resolved = Euclidean(weights=1 / as_array(given.pop("V"), "V"))
+    elif "V" in given and isinstance(resolved, Mahalanobis):
+        given["VI"] = np.linalg.inv(as_array(given.pop("V"), "V"))
+    fields = {{"w": "weights", "VI": "inverse_covariance"}.get(k, k): v for k, v in given.items()}
+    known = [field.name for field in dataclasses.fields(resolved) if field.name[0] != "_"]
+    if unknown := fields.keys() - known:
+        raise ValueError(f"metric_params has {sorted(unknown)}, but {resolved!r} takes {known}.")
+    return dataclasses.replace(resolved, **fields)
 
 
 def resolve_all(metrics: Sequence[MetricLike], p: float) -> list[Metric]:

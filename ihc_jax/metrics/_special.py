@@ -20,7 +20,8 @@ class Precomputed(Metric):
 
     So ``fit`` takes a square matrix, and a query has a column for each training row. Any distance
     can be used this way, such as edit distance or dynamic time warping. It cannot serve a stream,
-    a sampler or an ensemble, which need distances that the matrix lacks.
+    a sampler or an ensemble, which need distances that the matrix lacks. k-NN also takes a sparse
+    graph of each row's nearest, such as ``NearestNeighbors.transform`` gives.
 
     Examples
     --------
@@ -58,7 +59,7 @@ def check_precomputed(distances: AnyArray, n: int) -> None:
             f"Under metric='precomputed', X needs a column for each of the {n} training rows, but "
             f"has shape {distances.shape}. The training matrix is square."
         )
-    if not needs_jax(distances) and np.min(distances) < 0:
+    if not needs_jax(distances) and distances.min() < 0:
         raise ValueError(
             "Negative values in data passed as precomputed distances. Turn similarities into "
             "distances, such as 1 - similarity."

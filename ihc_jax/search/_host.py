@@ -10,13 +10,14 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
 from numpy import ndarray
 
 from ihc_jax.common._arrays import (
+    is_sparse,
     split,
 )
 from ihc_jax.common._checks import check_defined
@@ -25,7 +26,7 @@ from ihc_jax.common._runtime import (
     job_size,
     threads_for,
 )
-from ihc_jax.metrics._special import Precomputed
+from ihc_jax.metrics._base import Plain
 from ihc_jax.search._reducers import (
     Candidates,
     Job,
@@ -41,7 +42,6 @@ from ihc_jax.search._scan import (
     CrowdedError,
     Filter,
     Shortlist,
-    distance_matrix,
 )
 from ihc_jax.search._tree import WALK
 
@@ -56,6 +56,11 @@ _FEW_PAIRS = 2**20
 _UNFILTERED_PAIRS = 2**11
 #: The numbers that one call of a user's function takes.
 _BATCH = 2**13
+#: Equal queries are looked for if a sample of so many has at most this share of distinct ones.
+#: Wider rows are seldom equal, and slow to compare.
+_SAMPLED = 256
+_DISTINCT = 0.9
+_WIDEST_SAMPLED = 64
 
 
 def _scatter(
@@ -244,41 +249,63 @@ def _filtered(
     return np.append(left, retry(again, limits)) if again.any() else left
 
 
-def run_on_host(
-    job: Job,
-    choose_filter: Callable[[ndarray, Rows, PruningBound], tuple[Filter, ndarray | None, float]]
-    | None,
-    compiled: Callable[[Rows, Progress | None], Any],
-    queries: Rows,
-    progress: Progress | None,
-) -> Any:
-    """Answer the queries, through a filter if there is one. ``compiled`` takes what is too much."""
+class Host(NamedTuple):
+    """The means of a search: a choice of filter, all the distances, and a compiled program."""
+
+    choose_filter: Callable[[ndarray, Rows, PruningBound], tuple[Filter, Any, float]] | None
+    measure: Callable[[Any], ndarray]
+    compiled: Callable[[Rows, Progress | None], Any] | None
+
+
+def _copies(queries: Rows) -> tuple[ndarray, ndarray] | None:
+    """Return one of each distinct query, and each one's place among those, if many are equal."""
+
+    def keys(some: Rows) -> ndarray:
+        whole = np.ascontiguousarray(np.column_stack([some.points, some.groups.astype(float)]))
+        return whole.view(f"V{whole[0].nbytes}")[:, 0]
+
+    m, width = queries.points.shape
+    if m < 2 * _SAMPLED or width > _WIDEST_SAMPLED or is_sparse(queries.points):
+        return None
+    sample = keys(_pick(queries, np.arange(_SAMPLED) * m // _SAMPLED))
+    if len(np.unique(sample)) > _DISTINCT * _SAMPLED:
+        return None
+    return np.unique(keys(queries), return_index=True, return_inverse=True)[1:]
+
+
+def run_on_host(job: Job, host: Host, queries: Rows, progress: Progress | None) -> Any:
+    """Answer each distinct query once."""
+    if not (copies := _copies(queries)):
+        return _run(job, host, queries, progress)
+    distinct, places = copies
+    found = _run(job, host, _pick(queries, distinct), progress)
+    if progress:
+        progress(len(places) - len(distinct))
+    return jax.tree.map(lambda values: values[places], found)
+
+
+def _run(job: Job, host: Host, queries: Rows, progress: Progress | None) -> Any:
+    """Answer the queries through any filter, and those that it leaves against all rows."""
     m, width = queries.points.shape
     n = len(job.rows.points)
     held = max(n, job.result_size)
     results = _Results(m)
     left = np.arange(m)
 
-    def against_all(which: ndarray) -> None:
-        logger.debug("all rows")
-        asked = _pick(queries, which)
-        if len(which) * held > max(_FEW_PAIRS, n):
-            return results.put(which, compiled(asked, progress))
-        seen = visible(job.rows.groups[None], asked.groups[:, None])
-        distances = np.where(
-            seen, distance_matrix(job.metric, asked.points, job.rows.points), np.inf
-        )
-        results.put(which, _decide(job, distances.T, seen.T, None, asked.groups)[0])
-        if progress:
-            progress(len(which))
+    def threads_to(count: int, k: int) -> int:
+        is_users = isinstance(job.metric, Plain)  # It holds Python's lock, and may keep a state.
+        return 1 if is_users else threads_for(count * (n * (width + 32) + 2**13 * k))
 
-    if isinstance(job.metric, Precomputed):
-        for which in np.array_split(left, min(m, 1 + 2 * m * held // _FEW_PAIRS)):
-            against_all(which)
-        return results.tree
-    if choose_filter and job.pruning and m * n > _UNFILTERED_PAIRS:
-        source, order, pairs = choose_filter(job.rows.groups, queries, job.pruning)
-        threads = threads_for(m * (n * (width + 32) + 2**13 * job.pruning.k))
+    def against_all(which: ndarray) -> int:
+        asked = _pick(queries, which)
+        seen = visible(job.rows.groups[None], asked.groups[:, None])
+        distances = np.where(seen, host.measure(asked.points), np.inf)
+        results.put(which, _decide(job, distances.T, seen.T, None, asked.groups)[0])
+        return len(which)
+
+    if host.choose_filter and job.pruning and m * n > _UNFILTERED_PAIRS:
+        source, order, pairs = host.choose_filter(job.rows.groups, queries, job.pruning)
+        threads = threads_to(m, job.pruning.k)
         most = min(WALK, max(256, int(_MOST_PAIRS / pairs)), max(1, _MOST_PAIRS // job.result_size))
         size = job_size(m, most, threads)
         blocks = np.split(left if order is None else order, range(size, m, size))
@@ -289,6 +316,16 @@ def run_on_host(
             if progress:
                 progress(len(block) - len(rest))
         left = np.concatenate(unsettled)
-    if len(left):
-        against_all(left)
+    if not len(left):
+        return results.tree
+    logger.debug("all rows")
+    count = min(len(left), -(-len(left) * held // _FEW_PAIRS))
+    if host.compiled and len(left) * held > max(_FEW_PAIRS, n):
+        results.put(left, host.compiled(_pick(queries, left), progress))
+        return results.tree
+    for done in in_threads(
+        against_all, np.array_split(left, count), threads_to(m, 0) if count > 1 else 1
+    ):
+        if progress:
+            progress(done)
     return results.tree

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -32,11 +33,12 @@ from ihc_jax.common._runtime import (
     keep_freed_memory,
     threads_for,
 )
-from ihc_jax.metrics._base import Metric
+from ihc_jax.metrics._base import Metric, Plain
 from ihc_jax.metrics._resolve import MetricLike, resolve_one
 from ihc_jax.metrics._special import Precomputed, check_precomputed
 from ihc_jax.search._compiled import sweep
 from ihc_jax.search._devices import Tiling, in_one_piece, row_numbers, shares_of
+from ihc_jax.search._given import graph_as_matrix
 from ihc_jax.search._reducers import (
     EMPTY,
     NO_GROUP,
@@ -104,7 +106,7 @@ def _all_distances(shared: tuple[Metric, Rows], queries: Rows, tiling: Tiling) -
 
 def all_distances(metric: Metric, queries: AnyArray, rows: AnyArray) -> AnyArray:
     """Return the distances between checked queries and rows, from whichever device is to work."""
-    if not on_host(metric, queries, rows):
+    if abstract(queries, rows) if isinstance(metric, Plain) else not on_host(metric, queries, rows):
         shared = metric, Rows(rows, np.zeros(len(rows), np.int32))
         return in_one_piece(_all_distances, shared, Rows(queries))
     matrix = distance_matrix(metric, np.asarray(queries), np.asarray(rows))
@@ -259,8 +261,10 @@ def find_within(index: Index, points: ndarray | None, radii: ndarray, *, sort: b
     if groups is None:
         groups = np.zeros(n, np.int32)
         queries = Rows(points, np.full(m, NO_GROUP, np.int32))
-    if given := isinstance(index.metric, Precomputed):
-        check_precomputed(queries.points, n)
+    given = index.measure(queries.points)
+    if given is graph_as_matrix:  # Even an infinite radius holds only the pairs that it has.
+        radii = np.minimum(radii, np.finfo(radii.dtype).max)
+    measure = given or functools.partial(all_distances, index.metric, rows=index.points)
 
     def pairs(source: Filter | None, which: ndarray) -> list[ndarray]:
         """Return the queries, rows and distances of the pairs within the radii, in no order."""
@@ -278,7 +282,7 @@ def find_within(index: Index, points: ndarray | None, radii: ndarray, *, sort: b
                 source = source if worthwhile > _MOST_PAIRS else None
         if len(which) > 1 and (source or len(which) * n > _MOST_PAIRS):
             return [*concatenated([pairs(source, half) for half in np.array_split(which, 2)])]
-        matrix = np.asarray(all_distances(index.metric, block.points, index.points))
+        matrix = np.asarray(measure(block.points))
         seen = visible(groups[None], block.groups[:, None])
         check_defined(np.fmax(matrix[seen].min(initial=0), -np.inf))  # NaN becomes minus infinity.
         asked, rows = np.nonzero(seen & (matrix <= radii[which, None]))
@@ -303,7 +307,11 @@ def find_within(index: Index, points: ndarray | None, radii: ndarray, *, sort: b
                 source = None
                 if 8 * each < n:
                     source = index.filter(groups, queries, PruningBound(each), by_radius=True)[0]
-        threads = threads_for(m * n * (width + 32)) if on_host() else 1
+        threads = (
+            threads_for(m * n * (width + 32))
+            if on_host() and not isinstance(index.metric, Plain)
+            else 1
+        )
         size = job_size(m, int(np.clip(_MOST_PAIRS // 8 // each, 256, WALK)), threads)
 
         def one(start: int) -> tuple[ndarray, ...]:

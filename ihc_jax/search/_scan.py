@@ -20,7 +20,7 @@ from numpy.typing import DTypeLike
 from ihc_jax.common._arrays import AnyArray, aligned, pad, parts_of, round_up, split
 from ihc_jax.common._callables import jit
 from ihc_jax.common._runtime import in_threads, threads_for
-from ihc_jax.metrics._base import LowerBound, Metric, is_builtin, to_columns
+from ihc_jax.metrics._base import LowerBound, Metric, Plain, is_builtin, to_columns
 from ihc_jax.metrics._fitted import ClassConditional
 from ihc_jax.metrics._pairs import UNROLLED, Pair, Tile
 from ihc_jax.metrics._special import Precomputed
@@ -285,6 +285,8 @@ def distance_matrix(metric: Metric, queries: ndarray, rows: ndarray) -> ndarray:
     """Return all the ``(queries, rows)`` distances, with minus infinity where there is NaN."""
     if isinstance(metric, Precomputed):
         return np.array(queries)
+    if isinstance(metric, Plain):
+        return metric.matrix(queries, rows)
     m, width = queries.shape
     n = len(rows)
     size = _flat_size(metric, n)

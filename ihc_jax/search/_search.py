@@ -16,17 +16,18 @@ import jax
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common._arrays import AnyArray, PyTree, on_host, pad
-from ihc_jax.common._runtime import keep_freed_memory
-from ihc_jax.metrics._base import SAMPLE, LowerBound, Metric
+from ihc_jax.common._arrays import AnyArray, PyTree, abstract, is_sparse, on_host, pad
+from ihc_jax.common._runtime import keep_freed_memory, on_cpu
+from ihc_jax.metrics._base import SAMPLE, LowerBound, Metric, Plain
 from ihc_jax.metrics._bounds import Norm
 from ihc_jax.metrics._pairs import UNROLLED
 from ihc_jax.metrics._special import Precomputed, check_precomputed
 from ihc_jax.search._compiled import run_compiled
 from ihc_jax.search._devices import Shares, destination, place, row_numbers
-from ihc_jax.search._host import logger, run_on_host
+from ihc_jax.search._given import MatrixFilter, Measure, check_graph, graph_as_matrix, graph_filter
+from ihc_jax.search._host import Host, logger, run_on_host
 from ihc_jax.search._reducers import EMPTY, NO_GROUP, Job, Progress, PruningBound, Reducer, Rows
-from ihc_jax.search._scan import CELL, Filter, ScanFilter, Slabs, cell_size
+from ihc_jax.search._scan import CELL, Filter, ScanFilter, Slabs, cell_size, distance_matrix
 from ihc_jax.search._tree import FANOUT, WALK, ScipyFilter, Tree, TreeFilter, TreesFilter, kd_order
 
 if TYPE_CHECKING:
@@ -164,6 +165,23 @@ class Index:
             Tree(self.points, rows, self._scales) if len(rows) else None
             for rows in self.classes or []
         ]
+
+    @functools.cached_property
+    def _sparse_distances(self) -> Measure:
+        from ihc_jax.search._sparse import SparseDistances  # It needs SciPy.
+
+        return SparseDistances(self.metric, self.points)
+
+    def measure(self, queries: AnyArray) -> Measure | None:
+        """Return what gives such queries their distances, if JAX does not."""
+        if isinstance(self.metric, Precomputed):
+            check_precomputed(queries, len(self.points))
+            return graph_as_matrix if is_sparse(queries) else np.array
+        if is_sparse(queries) or is_sparse(self.points):
+            return self._sparse_distances
+        if isinstance(self.metric, Plain):
+            return functools.partial(self.metric.matrix, rows=self.points)
+        return None
 
     def filter(
         self, groups: ndarray, queries: Rows, pruning: PruningBound, by_radius: bool = False
@@ -306,6 +324,7 @@ def search(
     settings: PyTree = None,
     result_size: int = 1,
     progress: Progress | None = None,
+    traceable: bool = True,
     **static: Hashable,
 ) -> Any:
     """Return ``reduce``'s result for each query, stacked. Outside a trace it is NumPy.
@@ -325,11 +344,12 @@ def search(
         A pytree of arrays with a value for each row, of which the reducer gets the candidates'.
     result_size
         About how many numbers the reducer holds for a query, besides its candidates.
+    traceable
+        Whether JAX can run the reducer with these settings.
     """
     if groups is None:
         groups = index.groups
-    if isinstance(index.metric, Precomputed):
-        check_precomputed(queries.points, len(index.points))
+    measure = index.measure(queries.points)
     job = Job(
         index.metric,
         Rows(index.points, groups, data),
@@ -339,13 +359,34 @@ def search(
         pruning,
         result_size,
     )
-    if not on_host(index.metric, index.points, queries, groups, data, settings, pruning):
+    arrays = index.metric, index.points, queries, groups, data, settings, pruning
+    host_only = not traceable or measure not in (None, np.array)
+    if abstract(arrays) if host_only else not on_host(*arrays):
         return run_compiled(job, index.resident, queries, progress)
     if queries.groups is None:
         queries = queries._replace(groups=np.full(len(queries.points), NO_GROUP, np.int32))
+    if measure is graph_as_matrix:
+        check_graph(groups, queries, pruning)
+
+    def given(groups: ndarray, _: Rows, pruning: PruningBound) -> tuple[Filter, None, float]:
+        assert measure
+        if measure is graph_as_matrix:
+            return (
+                functools.partial(graph_filter, groups),
+                None,
+                queries.points.nnz / len(groups) + 1,
+            )
+        return MatrixFilter(measure, groups, pruning), None, 4 * pruning.k
+
+    unfit = pruning is None or (pruning.by_class and (measure or not index.classes))
+    filtered = pruning and not unfit and pruning.k < len(index.rows)
     # Where no filter helps, one compiled program is the faster on all but a few pairs.
-    unfiltered = functools.partial(run_compiled, job._replace(pruning=None), index.resident)
-    filtered = pruning and pruning.k < len(index.rows) and (index.classes or not pruning.by_class)
+    compiled = functools.partial(run_compiled, job._replace(pruning=None), index.resident)
+    engine = Host(
+        (given if measure else index.filter) if filtered else None,
+        measure or functools.partial(distance_matrix, index.metric, rows=index.points),
+        None if measure or host_only else compiled,
+    )
     keep_freed_memory()
-    with np.errstate(all="ignore"):
-        return run_on_host(job, index.filter if filtered else None, unfiltered, queries, progress)
+    with np.errstate(all="ignore"), on_cpu():
+        return run_on_host(job, engine, queries, progress)

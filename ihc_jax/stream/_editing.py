@@ -10,13 +10,14 @@ from jax import Array
 from numpy import ndarray
 
 from ihc_jax import spheres as paper
-from ihc_jax.common._arrays import on_host
+from ihc_jax.common._arrays import is_sparse, on_host, pad, split
 from ihc_jax.common._callables import jit
 from ihc_jax.common._checks import as_codes, check_defined
-from ihc_jax.common._runtime import on_cpu
+from ihc_jax.common._runtime import in_threads, on_cpu, threads_for
 from ihc_jax.metrics._base import Metric, is_builtin
-from ihc_jax.search._reducers import EMPTY, Progress
-from ihc_jax.search._scan import distance_matrix
+from ihc_jax.metrics._pairs import Tile
+from ihc_jax.search._reducers import EMPTY, Progress, Rows, masked
+from ihc_jax.search._scan import jit_kernel
 from ihc_jax.search._search import Index
 from ihc_jax.spheres import Spheres, find_gaps, may_limit
 from ihc_jax.stream._host import by_arrival, recoded_counts, recoded_labels, room_for
@@ -24,7 +25,10 @@ from ihc_jax.stream._memory import Memory, drop
 from ihc_jax.stream._state import State, indices, init
 
 #: Up to this many new rows, one pass of distances gives both their radii and the old rows'.
-_FEW_ROWS = 8
+_FEW_ROWS = 96
+#: The new rows and the stored ones that one call takes, if they are few and if they are many.
+_LANES = 8, 32
+_STORED = 512, 4096
 
 
 def recode_spheres(old: Spheres, recoding: ndarray, n_classes: int) -> Spheres:
@@ -33,16 +37,45 @@ def recode_spheres(old: Spheres, recoding: ndarray, n_classes: int) -> Spheres:
     return old._replace(labels=recoded_labels(old.labels, recoding), class_counts=counts)
 
 
+@jit_kernel
+def _least_both_ways(metric: Metric, few: Rows, many: Rows) -> tuple[Array, Array]:
+    distances = metric._measure(Tile(few.points.T, many.points))
+    gaps = masked(distances, many.groups[:, None] != few.groups[None])
+    return gaps.min(axis=1), gaps.min(axis=0)
+
+
+def _gaps_both_ways(metric: Metric, few: Rows, many: Rows) -> tuple[ndarray, ndarray]:
+    """Return the gap from each of the ``many`` rows to the ``few``, and from each of those back."""
+    n = len(many.groups)
+    sets = list(map(Rows, *split(few[:2], _LANES[len(few.groups) > 2 * _LANES[0]])))
+    size = _STORED[n > _STORED[1]]
+
+    def one(start: int) -> Any:
+        block = Rows(*pad((many.points[start:][:size], many.groups[start:][:size]), size))
+        of_many, of_few = zip(
+            *(_least_both_ways(metric, some, block) for some in sets), strict=True
+        )
+        return np.min([*map(np.asarray, of_many)], axis=0), np.hstack([*map(np.asarray, of_few)])
+
+    threads = threads_for(256 * many.points.size)
+    of_many, of_few = zip(*in_threads(one, range(0, n, size), threads), strict=True)
+    return np.concatenate(of_many)[:n], np.min(of_few, axis=0)[: len(few.groups)]
+
+
 def extend(old: Spheres, rows: ndarray, codes: ndarray, progress: Progress | None) -> Spheres:
     """Add m rows to n, measuring only the pairs that hold a new row."""
     centers = np.concatenate([old.centers, rows])
     labels = np.concatenate([old.labels, codes])
     if len(rows) <= _FEW_ROWS and is_builtin(old.metric) and on_host():
-        distances = distance_matrix(old.metric, rows, centers)
-        gaps = np.where(codes[:, None] != labels, distances, np.inf)
-        check_defined(gaps)
-        old_gaps = gaps.min(axis=0)[: len(old.labels)]
-        new_gaps = gaps.min(axis=1)
+        sides = Rows(rows, codes), Rows(centers, labels)
+        cheap = old.metric._one_pass(rows) or old.metric
+        gaps, new_gaps = _gaps_both_ways(cheap, *sides)
+        # The cheap form is right unless a sum overflowed or underflowed, which its result shows.
+        both = np.append(gaps if np.ptp(codes) else gaps[labels != codes[0]], new_gaps)
+        if cheap is not old.metric and not (both.all() and cheap._one_pass(both)):
+            gaps, new_gaps = _gaps_both_ways(old.metric, *sides)
+        check_defined(new_gaps)
+        old_gaps = gaps[: len(old.labels)]
     else:
         old_gaps = find_gaps(Index(old.metric, rows, codes), old.centers, old.labels)
         new_gaps = find_gaps(Index(old.metric, centers, labels), rows, codes, progress)
@@ -70,7 +103,7 @@ def as_window(old: Spheres | None, rows: ndarray, n_classes: int, metric: Metric
 
 def trimmed(spheres: Spheres, n: int, n_classes: int) -> Spheres:
     """Return the first ``n`` spheres, without the room for more rows and classes."""
-    per_row = (np.asarray(array)[:n] for array in spheres[:5])
+    per_row = ((a if is_sparse(a) else np.asarray(a))[:n] for a in spheres[:5])
     return Spheres._make([*per_row, spheres.class_counts[:n_classes], spheres.metric])
 
 
