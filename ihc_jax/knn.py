@@ -343,6 +343,8 @@ def vote_settings(
             if transformed():
                 raise
             function = _PlainWeighting(weights, row.shape)
+            with np.errstate(all="ignore"):  # A faulty one is refused now, and not at a query.
+                function(np.ones(row.shape, dtype))
     else:
         weighting = "uniform" if weights is None else weights
         check_choice(weighting, "weights", WEIGHTINGS)

@@ -137,7 +137,7 @@ def test_no_rows_give_an_empty_matrix():
         ({"metric": Manhattan(weights=[1, 2, 3])}, "one weight for each"),
         ({"metric": Manhattan(weights=[1, -2])}, "not negative"),
         ({"metric": lambda x, y: x - y}, "one number"),
-        ({"metric": lambda x, y: np.abs(x - y).sum()}, "jax.numpy"),
+        ({"metric": lambda x, y: np.abs(x - y)}, "wrong count"),
         ({"X": np.zeros((3_000_000, 1), np.float32)}, "ihc_jax.nearest"),
     ],
 )

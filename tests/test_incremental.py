@@ -101,6 +101,7 @@ def test_unbounded_chunks_equal_fit_and_measure_only_new_pairs(monkeypatch):
         return radii(index, centers, *rest)
 
     monkeypatch.setattr(_editing, "find_gaps", counted)
+    monkeypatch.setattr(_editing, "_FEW_ROWS", 8)
     answers = pieces.test_then_train(X[10:50], y[10:50])
     assert_same(pieces.partial_fit(X[50:], y[50:]), whole)
     assert pairs == [50 * 10, 10 * 60]
@@ -110,6 +111,21 @@ def test_unbounded_chunks_equal_fit_and_measure_only_new_pairs(monkeypatch):
         rho = reference.radii(d[:i, :i], codes[:i])
         code = reference.classify(d[[i], :i], codes[:i], rho, 1, "vote", 2.0**-52)[0]
         assert answer == whole.classes_[code]
+
+
+@pytest.mark.parametrize("size", [1, 13, 70])
+def test_small_chunks_give_the_radii_of_one_fit_at_any_scale(rng, dtype, size):
+    X, y = rng.normal(size=(4300, 3)).astype(dtype), rng.integers(0, 3, 4300)
+    info = np.finfo(dtype)
+    X[:4] *= np.array([[info.tiny**0.75], [info.tiny**0.75], [info.max**0.75], [0]], dtype)
+    X[-1], y[:4], y[-1] = 0, 0, 1
+    for start in 200, 4100:
+        rows = np.r_[:start, 4160:4300]
+        pieces = ihc.IHCClassifier().fit(X[:start], y[:start])
+        for first in range(4160, 4300, size):
+            pieces.partial_fit(X[first : first + size], y[first : first + size])
+        whole = ihc.IHCClassifier().fit(X[rows], y[rows])
+        np.testing.assert_allclose(pieces.radii_, whole.radii_, rtol=4 * info.eps)
 
 
 @pytest.mark.parametrize("capacity", [None, 8])

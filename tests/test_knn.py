@@ -217,7 +217,7 @@ def test_a_model_owns_its_data_and_pickles(smooth):
         ({"n_neighbors": 5}, None, "n_neighbors=5 .* n_samples=3"),
         ({"n_neighbors": 0}, None, "n_neighbors must be an integer"),
         ({"weights": "cubic"}, None, "weights must be one of .*tricube"),
-        ({"weights": lambda d: 1 if d < 1 else 0}, None, "cannot be traced"),
+        ({"weights": lambda d: 1 if d < 1 else 0}, None, "weights failed"),
         ({"weights": lambda d: jnp.ones(2)}, None, "returned shape"),
         ({"bandwidth": 0}, None, "bandwidth must be positive"),
         ({"bandwidth": np.nan}, None, "bandwidth must be one finite number"),

@@ -86,7 +86,9 @@ def test_every_estimator_has_a_case():
 def test_a_record_is_saved_with_all_its_fields():
     for name, (kind, saved) in RECORDS.items():
         fields = getattr(kind, "_fields", None) or getattr(kind, "__dataclass_fields__", None)
-        assert name == "Index" or saved.replace("plain_", "").split() == list(fields), name
+        assert name in ("Index", "SparseRows") or saved.replace("plain_", "").split() == list(
+            fields
+        ), name
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -16,10 +16,9 @@ import ihc_jax as ihc
 def expected_failures(estimator):
     if isinstance(estimator, ihc.IHCClassifier):
         return {}
+    reason = "A weight multiplies a row's vote, while copies of it would fill more of the k places."
     return {
-        "check_sample_weight_equivalence_on_dense_data": (
-            "A weight multiplies a row's vote, while copies of it would fill more of the k places."
-        )
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
 
 
