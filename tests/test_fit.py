@@ -129,3 +129,9 @@ def test_any_saved_regressor_is_applied(run):
     found = run("predict m t.csv", SALES[["area"]])[0]
     assert list(found) == ["prediction_0", "prediction_1"]
     assert_allclose(found, model.predict(AREA[:, None]))
+
+
+def test_many_long_codes_stay_different_labels(tmp_path):
+    codes = [str(10**18 + i) for i in range(40)]
+    pd.DataFrame({"x": AREA[:40], "y": codes}).to_csv(tmp_path / "t.csv", index=False)
+    assert ihc.read_table(tmp_path / "t.csv", "y")[1].nunique() == 40

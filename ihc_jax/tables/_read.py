@@ -41,7 +41,9 @@ def _read_labels(
     gaps = [cell for cell in cells if is_gap(cell)]
     kinds = {type(meaning(cell)) for cell in cells if cell not in gaps}
     may_be = not (nominal or (array.dtype == "category" and grid.source.frame is not None))
-    measured = may_be and (numeric or (len(cells) > MOST_CODES and mostly_numbers(cells[:200])))
+    many = len(cells) > MOST_CODES and mostly_numbers(cells[:200])
+    are_ids = any(re.fullmatch(r"\d{16,}", str(cell)) for cell in cells)  # Floats would merge them.
+    measured = may_be and (numeric or (many and not are_ids))
     is_text = nominal or not kinds or (str in kinds and not measured)
     missing = grid.missing if is_text else grid.missing + gaps
     labels = as_category(as_cells(name, array, missing, nominal), grid.notes)
