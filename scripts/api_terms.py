@@ -33,6 +33,7 @@ RESULTS = {
     "KernelRegressor.predict": "ndarray of the shape of ``y``, with a row for each of ``X``.",
     "predict_interval": "The lower and the upper ends, each of the shape that ``predict`` gives.",
     "from_spheres": "A fitted model.",
+    "encode": "ndarray of shape (n, inputs).",
     "predict_proba": "ndarray of shape (n, classes), in the order of ``classes_``.",
     "decision_function": "ndarray of shape (n, classes), or (n,) for two classes.",
     "explain": "DataFrame, under the index of ``X``, as in :meth:`IHCClassifier.explain`.",
