@@ -27,8 +27,6 @@ import ihc_jax as ihc
 from benchmarks import harness
 
 FOLDS = 3
-#: No probability counts as less. A class that a training fold lacks gets this from every model.
-FLOOR = 1e-6
 
 
 def catboost(categorical: list[int] | None = None) -> Any:
@@ -72,7 +70,7 @@ def scores(name: str, chosen: list[str]) -> list[dict[str, Any]]:
             "dataset": name,
             "model": label,
             "accuracy": np.mean(found.argmax(axis=1) == y),
-            "log_loss": -np.log(found[np.arange(len(y)), y].clip(FLOOR)).mean(),
+            "log_loss": harness.log_loss(found[np.arange(len(y)), y]),
             "seconds": np.median(seconds[label]),
         }
         for label, found in shares.items()

@@ -117,3 +117,11 @@ def peak_bytes() -> int | None:
     status = Path("/proc/self/status")
     lines = status.read_text().splitlines() if status.exists() else []
     return next((int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM")), None)
+
+
+def log_loss(chances: NDArray) -> float:
+    """Return the log loss, given the probability of each row's own class.
+
+    None counts as less than a millionth. A class that the training rows lack gets that from all.
+    """
+    return float(-np.log(chances.clip(1e-6)).mean())

@@ -21,8 +21,6 @@ import ihc_jax as ihc
 from benchmarks import harness
 
 Table = tuple[str, str, pd.DataFrame, pd.Series]
-#: No probability counts as less.
-FLOOR = 1e-6
 
 
 def tables() -> Iterator[Table]:
@@ -74,7 +72,7 @@ def measure(label: str, table: Table) -> dict[str, Any]:
         own = (model.predict_proba(X[held]) * (y[held].to_numpy()[:, None] == model.classes_)).sum(
             1
         )
-        return found | {"error": -np.log(own.clip(FLOOR)).mean()}
+        return found | {"error": harness.log_loss(own)}
     found["error"] = np.sqrt(np.mean((model.predict(X[held]) - y[held]) ** 2))
     if label == "Kernel":
         found["covered"] = y[held].between(*model.predict_interval(X[held], 0.9)).mean()

@@ -5,6 +5,7 @@ summer and in winter. A time of day counts from midnight.
 """
 
 import datetime
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -63,13 +64,13 @@ def _is_date(value: object) -> bool:
     return isinstance(value, TYPES) or bool(_WRITTEN.fullmatch(str(value).strip()))
 
 
-def _without_gaps(values: Sequence[Any]) -> list[Any]:
-    return [v for v in values if not (isinstance(v, str) and _GAP.fullmatch(v.strip()))]
+def _is_gap(value: object) -> bool:
+    return isinstance(value, str) and bool(_GAP.fullmatch(value.strip()))
 
 
 def are_dates(values: Sequence[Any]) -> bool:
     """Tell whether the different values of a column are dates or times."""
-    some = _without_gaps(values[:: len(values) // 200 + 1])
+    some = [value for value in values[:: len(values) // 200 + 1] if not _is_gap(value)]
     return sum(map(_is_date, some)) >= _NEARLY_ALL * len(some) > 0
 
 
@@ -130,8 +131,8 @@ def as_seconds(
     import pandas as pd
 
     where = f"column {quoted(name)}"
-    present = np.array([bool(_without_gaps([value])) for value in values], bool)
-    given = _without_gaps(values)
+    present = np.array([not _is_gap(value) for value in values], bool)
+    given = list(itertools.compress(values, present))
     seconds = np.full(len(values), np.nan)
     if not given:
         return seconds, known

@@ -164,9 +164,8 @@ class Classifier(ClassifierMixin, Estimator):
         """Return the share of the rows of ``X`` that get their label in ``y``."""
         labels = as_labels(y.toarray() if issparse(y) else y)  # type: ignore[union-attr]
         predicted = self.predict(X)
-        if (
-            labels.dtype.kind in "OU" and predicted.ndim == 1
-        ):  # As a category is, a label is known in another letter case.
+        # As a category is, a label is known in another letter case.
+        if labels.dtype.kind in "OU" and predicted.ndim == 1:
             classes = self.classes_.tolist()
             find = finder(classes, "y", any_case=True)
             strange = {

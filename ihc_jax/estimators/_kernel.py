@@ -21,9 +21,9 @@ from ihc_jax.estimators._base import (
 )
 from ihc_jax.learning._kernel_model import KernelModel
 from ihc_jax.learning._kernel_training import (
-    Table,
     Task,
     Training,
+    TrainingRows,
     classification,
     fit_kernel_model,
 )
@@ -40,7 +40,7 @@ class KernelEstimator(TakesTables):
     max_centers: int | None
     _model: KernelModel
 
-    def _train(self, X: ArrayLike, table: Table, task: Task, used: ndarray) -> Training:
+    def _train(self, X: ArrayLike, table: TrainingRows, task: Task, used: ndarray) -> Training:
         """Fit to a ``table`` of the ``used`` rows of ``X``, and keep what any kernel model has."""
         most = None if self.max_centers is None else check_integer(self.max_centers, "max_centers")
         training = fit_kernel_model(table, task, most)
@@ -155,7 +155,7 @@ class KernelClassifier(Classifier, KernelEstimator):
 
         used = np.flatnonzero(relative)
         present, labels = np.unique(codes[used], return_inverse=True)
-        table = Table(rows[used], weights[used], schema.coded, schema.dates)
+        table = TrainingRows(rows[used], weights[used], schema.coded, schema.dates)
         task = classification(labels)
         left_out = np.zeros((len(rows), len(self.classes_)))
         with precision(np.float64):

@@ -16,7 +16,7 @@ from ihc_jax.common._checks import check_integer
 from ihc_jax.estimators._base import explanation, numbered, read_values, row_weights
 from ihc_jax.estimators._kernel import KernelEstimator, heaviest
 from ihc_jax.learning._intervals import Intervals
-from ihc_jax.learning._kernel_training import Table, regression
+from ihc_jax.learning._kernel_training import TrainingRows, regression
 from ihc_jax.schema import Schema, adopt, reads, updates
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         weights = row_weights(sample_weight, len(rows))
         used = np.flatnonzero(weights)
         values = given[used].astype(float)
-        table = Table(rows[used], weights[used], schema.coded, schema.dates)
+        table = TrainingRows(rows[used], weights[used], schema.coded, schema.dates)
         left_out = np.empty_like(given)
         with precision(np.float64):
             training = self._train(X, table, regression(values, table.weights), used)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from ihc_jax.learning._kernel_model import KernelModel
-from ihc_jax.learning._kernel_training import Table, Training, fit_kernel_model, regression
+from ihc_jax.learning._kernel_training import Training, TrainingRows, fit_kernel_model, regression
 from ihc_jax.learning._kernels import BLOCK
 from ihc_jax.learning._projections import column_ranks, spread_over
 
@@ -43,7 +43,7 @@ class Intervals(NamedTuple):
     floors: ndarray
 
     @classmethod
-    def fit(cls, table: Table, values: ndarray, training: Training) -> Self:
+    def fit(cls, table: TrainingRows, values: ndarray, training: Training) -> Self:
         some = spread_over(len(training.tests), _RESIDUALS)
         rows = table.rows[training.tests[some]]
         weights = training.test_weights[some]

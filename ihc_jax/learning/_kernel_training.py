@@ -45,7 +45,7 @@ _LIMITING = threading.Lock()
 _blas = functools.cache(lambda: ThreadpoolController().select(user_api="blas"))
 
 
-class Table(NamedTuple):
+class TrainingRows(NamedTuple):
     """Training rows with positive weights, and the columns that hold categories and dates."""
 
     rows: ndarray
@@ -164,7 +164,7 @@ def _column_weights(model: KernelModel, width: int) -> ndarray:
     return np.mean(spreads / np.where(totals > 0, totals, 1), axis=0)
 
 
-def fit_kernel_model(table: Table, task: Task, most: int | None) -> Training:
+def fit_kernel_model(table: TrainingRows, task: Task, most: int | None) -> Training:
     """Fit with at ``most`` so many centres. The model's labels are the centres' codes."""
     data = merge_copies(table.rows, table.coded, task.codes, table.weights, task.targets)
     encoding = Encoding.fit(data.rows, data.weights, table.coded, table.dated)

@@ -44,9 +44,9 @@ def is_quantity(y: pd.Series) -> bool:
 
 def _holds_dates(X: pd.DataFrame, name: object) -> bool:
     column = X[name]
-    if column.dtype.kind in "iufb" or not dates_as_read(name, X.attrs.get(READING)):
+    if column.dtype.kind in "iufb" or not are_dates(column.dropna().unique().tolist()):
         return False
-    return are_dates(column.dropna().unique().tolist())
+    return dates_as_read(name, X.attrs.get(READING)) is not None
 
 
 def _copies(values: ndarray, codes: ndarray) -> ndarray:
