@@ -16,7 +16,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from ihc_jax.common._runtime import n_workers
+from ihc_jax.common.threads import n_workers
 
 RESULTS = Path(__file__).parent / "results"
 

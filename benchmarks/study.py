@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 
 import ihc_jax as ihc
 from benchmarks.harness import UNCACHED, n_workers, save, timed
-from ihc_jax.study._engine import score
+from ihc_jax.study.engine import score
 
 _OURS = """
 import json, time

@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ihc_jax import datasets, metrics, plots, stream, study, tables
     from ihc_jax.estimators._ensemble import MetricEnsembleClassifier
-    from ihc_jax.estimators._ihc import IHCClassifier
-    from ihc_jax.estimators._ihc_cv import IHCClassifierCV
-    from ihc_jax.estimators._kernel import KernelClassifier
     from ihc_jax.estimators._kernel_regressor import KernelRegressor
-    from ihc_jax.estimators._knn import KNNClassifier, KNNRegressor
-    from ihc_jax.estimators._load import load
     from ihc_jax.estimators._neighbors import NearestNeighbors
-    from ihc_jax.estimators._prepared import PreparedClassifier, PreparedRegressor
     from ihc_jax.estimators._sampler import IHCSampler
     from ihc_jax.estimators._weighter import FeatureWeighter
-    from ihc_jax.knn import knn_vote
-    from ihc_jax.learning._prototypes import learn_spheres
-    from ihc_jax.search._neighbours import nearest, pairwise
-    from ihc_jax.spheres import Spheres, class_scores, classify, fit_spheres
-    from ihc_jax.tables._read import read_table
+    from ihc_jax.estimators.ihc import IHCClassifier
+    from ihc_jax.estimators.ihc_cv import IHCClassifierCV
+    from ihc_jax.estimators.kernel import KernelClassifier
+    from ihc_jax.estimators.knn import KNNClassifier, KNNRegressor
+    from ihc_jax.estimators.load import load
+    from ihc_jax.estimators.prepared import PreparedClassifier, PreparedRegressor
+    from ihc_jax.functions.knn import knn_vote
+    from ihc_jax.functions.neighbours import nearest, pairwise
+    from ihc_jax.functions.spheres import Spheres, class_scores, classify, fit_spheres
+    from ihc_jax.models.prototypes import learn_spheres
+    from ihc_jax.tables.reader import read_table
 
 __version__ = "0.2.0"
 
@@ -67,29 +67,29 @@ _IMPORTED_AT = time.time()
 _LAZY_MODULES = ("datasets", "metrics", "plots", "stream", "study", "tables")
 _LAZY_NAMES = {
     "FeatureWeighter": "estimators._weighter",
-    "IHCClassifier": "estimators._ihc",
-    "IHCClassifierCV": "estimators._ihc_cv",
+    "IHCClassifier": "estimators.ihc",
+    "IHCClassifierCV": "estimators.ihc_cv",
     "IHCSampler": "estimators._sampler",
-    "KNNClassifier": "estimators._knn",
-    "KNNRegressor": "estimators._knn",
-    "KernelClassifier": "estimators._kernel",
+    "KNNClassifier": "estimators.knn",
+    "KNNRegressor": "estimators.knn",
+    "KernelClassifier": "estimators.kernel",
     "KernelRegressor": "estimators._kernel_regressor",
     "MetricEnsembleClassifier": "estimators._ensemble",
     "NearestNeighbors": "estimators._neighbors",
-    "PreparedClassifier": "estimators._prepared",
-    "PreparedRegressor": "estimators._prepared",
-    "Spheres": "spheres",
-    "class_scores": "spheres",
-    "classify": "spheres",
-    "fit_spheres": "spheres",
-    "knn_vote": "knn",
-    "load": "estimators._load",
-    "learn_spheres": "learning._prototypes",
+    "PreparedClassifier": "estimators.prepared",
+    "PreparedRegressor": "estimators.prepared",
+    "Spheres": "functions.spheres",
+    "class_scores": "functions.spheres",
+    "classify": "functions.spheres",
+    "fit_spheres": "functions.spheres",
+    "knn_vote": "functions.knn",
+    "load": "estimators.load",
+    "learn_spheres": "models.prototypes",
     "PrototypeClassifier": "estimators._prototype",
-    "leave_one_out_loss": "knn",
-    "nearest": "search._neighbours",
-    "pairwise": "search._neighbours",
-    "read_table": "tables._read",
+    "leave_one_out_loss": "functions.knn",
+    "nearest": "functions.neighbours",
+    "pairwise": "functions.neighbours",
+    "read_table": "tables.reader",
 }
 
 

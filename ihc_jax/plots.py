@@ -32,10 +32,11 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from ihc_jax.common._checks import as_array, as_labels, check_integer
-from ihc_jax.common._runtime import check_memory
-from ihc_jax.metrics._resolve import MetricLike
-from ihc_jax.search._neighbours import pairwise
+from ihc_jax.common.checks import as_array, check_integer
+from ihc_jax.common.labels import as_labels
+from ihc_jax.common.memory import check_memory
+from ihc_jax.functions.neighbours import pairwise
+from ihc_jax.metrics.names import MetricLike
 
 __all__ = [
     "COLORS",

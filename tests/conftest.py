@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from ihc_jax.search import _search
+from ihc_jax.cpu import index as _search
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")

@@ -32,7 +32,7 @@ def finish(*running):
 
 def same_on(mesh, work):
     """Check that ``work`` gives the one-device answers on the mesh, and gathers them from it."""
-    from ihc_jax.search import _devices
+    from ihc_jax.cpu import dispatch as _devices
 
     expected, gathers, gather = work(), [], jax.lax.all_gather
     _devices.lax.all_gather = lambda *a, **k: gathers.append(a[1]) or gather(*a, **k)

@@ -12,12 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import ihc_jax as ihc
-from ihc_jax.common import _arrays, _runtime
-from ihc_jax.common._arrays import binade, divide
-from ihc_jax.common._runtime import tracing_for_accelerator
-from ihc_jax.learning import _kernels
-from ihc_jax.search import _compiled, _devices, _search
-from ihc_jax.stream import _host
+from ihc_jax.common import arrays as _arrays, devices, precision
+from ihc_jax.common.arrays import binade, divide
+from ihc_jax.common.devices import tracing_for_accelerator
+from ihc_jax.cpu import compiled as _compiled, dispatch as _devices, index as _search
+from ihc_jax.models import kernels as _kernels
+from ihc_jax.stream import host as _host
 
 PLATFORMS = pytest.mark.parametrize("platform", ["cuda", "tpu"])
 
@@ -226,7 +226,7 @@ def test_a_stream_and_a_tpus_float64_run_on_the_cpu(monkeypatch, rng):
     X, y, seen, call = rng.normal(size=(30, 2)), rng.integers(0, 2, 30), [], _host.call_packed
     model = ihc.IHCClassifier().fit(X, y)
     expected = model.decision_function(X + 0.1)
-    for module in _runtime, _arrays, _devices:
+    for module in devices, precision, _arrays, _devices:
         monkeypatch.setattr(module, "platform", pretend)
     monkeypatch.setattr(_host, "call_packed", lambda *a: seen.append(pretend()) or call(*a))
     monkeypatch.setattr(_compiled, "dispatch", None)

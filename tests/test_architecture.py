@@ -13,12 +13,11 @@ from public import ours, public_names, signatures
 import ihc_jax
 
 PACKAGE = Path(ihc_jax.__file__).parent
-CORE = ["common", "metrics", "search", "spheres", "knn", "stream", "learning"]
+CORE = ["common", "metrics", "cpu", "functions", "stream", "models"]
 CORE_NEEDS = ["jax", "joblib", "numpy", "optax", "scipy", "threadpoolctl", "tqdm"]
 LAYERS = [
     *CORE,
     "dates",
-    "schema",
     "estimators",
     "datasets",
     "tables",

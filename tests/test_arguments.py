@@ -18,7 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from threadpoolctl import threadpool_limits
 
 import ihc_jax as ihc
-from ihc_jax.common._runtime import n_workers
+from ihc_jax.common.threads import n_workers
 
 
 def test_p_alone_chooses_the_metric():

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
-from ihc_jax.schema import schema_for
+from ihc_jax.estimators.schema import schema_for
 
 GOWER = [ihc.metrics.Gower()]
 

@@ -5,7 +5,7 @@ import processes
 import pytest
 
 import ihc_jax as ihc
-from ihc_jax.search._devices import dispatch
+from ihc_jax.cpu.dispatch import dispatch
 
 
 def test_four_devices_give_the_answers_of_one():

@@ -14,9 +14,9 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import ihc_jax as ihc
-from ihc_jax.common import _runtime
-from ihc_jax.search import _search
-from ihc_jax.search._copies import thinned
+from ihc_jax.common import threads as _runtime
+from ihc_jax.cpu import index as _search
+from ihc_jax.cpu.copies import thinned
 
 SPARSE_METRICS = pytest.mark.parametrize("metric", ["cosine", "euclidean", "manhattan"])
 

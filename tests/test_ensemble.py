@@ -127,14 +127,14 @@ def test_tuning_in_parts_gives_the_same_model(monkeypatch, rng):
     X, y = rng.normal(size=(210, 3)), np.arange(210) % 70
     model = ihc.MetricEnsembleClassifier(["euclidean", "manhattan"], learned=[])
     expected = model.fit(X, y).predict_proba(X[:9] + 0.1)
-    monkeypatch.setattr("ihc_jax.learning._members._MOST_SHARES", 5000)
+    monkeypatch.setattr("ihc_jax.models.members._MOST_SHARES", 5000)
     np.testing.assert_allclose(model.fit(X, y).predict_proba(X[:9] + 0.1), expected, rtol=1e-6)
 
 
 def test_the_shrunk_covariance_is_scikit_learns(rng):
     from sklearn.covariance import ledoit_wolf
 
-    from ihc_jax.learning import _projections
+    from ihc_jax.models import projections as _projections
 
     for X in rng.normal(size=(30, 5)) * [1, 2, 3, 4, 9], np.zeros((4, 2)), np.eye(3)[:, :1]:
         expected = ledoit_wolf(X, assume_centered=True)[0]

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import ihc_jax as ihc
-from ihc_jax import spheres as paper
+from ihc_jax.functions import spheres as paper
 
 RNG = np.random.default_rng(0)
 X, QUERIES = RNG.normal(size=(90, 2)), RNG.normal(size=(200, 2))
@@ -114,11 +114,11 @@ def test_leave_one_out_follows_a_pull_that_is_linear_only_when_small(monkeypatch
 @pytest.mark.parametrize(
     ("module", "old", "new", "message"),
     [
-        ("spheres.py", "gap / 2", "gap / 2 - 0.5", "0 or more"),
-        ("spheres.py", "gap / 2", "gap / (1 + gap)", "nan"),
-        ("spheres.py", "gap / 2", "1.0", "for each gap"),
-        ("metrics/_paper.py", "return sqrt(", "return (", "Euclidean has changed"),
-        ("metrics/_paper.py", "abs(x) + abs(y))", "1 + abs(x) + abs(y))", "Canberra has changed"),
+        ("functions/spheres.py", "gap / 2", "gap / 2 - 0.5", "0 or more"),
+        ("functions/spheres.py", "gap / 2", "gap / (1 + gap)", "nan"),
+        ("functions/spheres.py", "gap / 2", "1.0", "for each gap"),
+        ("metrics/paper.py", "return sqrt(", "return (", "Euclidean has changed"),
+        ("metrics/paper.py", "abs(x) + abs(y))", "1 + abs(x) + abs(y))", "Canberra has changed"),
     ],
 )
 def test_an_edit_that_could_not_be_followed_is_refused(module, old, new, message):
@@ -146,4 +146,4 @@ def test_a_warm_prediction_runs_in_few_files(shape, rng):
     finally:
         sys.setprofile(None)
     ours = [path.name for path in files if Path(ihc.__file__).parent in path.parents]
-    assert "spheres.py" in ours and len(ours) <= 12, ours
+    assert "spheres.py" in ours and len(ours) <= 20, ours

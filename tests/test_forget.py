@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 import ihc_jax as ihc
 from ihc_jax import spheres
-from ihc_jax.stream import _editing
+from ihc_jax.stream import editing as _editing
 
 MEMORIES = [{}, *({"capacity": 16, "retention": name} for name in ("utility", "radius", "window"))]
 

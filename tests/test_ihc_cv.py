@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut
 
 import ihc_jax as ihc
-from ihc_jax.learning import _left_out
+from ihc_jax.models import left_out as _left_out
 
 METRICS, GRAVITIES = ["manhattan", "chebyshev"], [0, 1, 2.5]
 
@@ -75,7 +75,7 @@ def test_leave_one_out_skips_no_row_that_matters(rng, monkeypatch, dtype, gravit
     monkeypatch.setattr(_left_out, "_BLOCK", block)
     if block > len(X):
         monkeypatch.setattr(_left_out, "_FEW_ROWS", 0)
-        monkeypatch.setattr("ihc_jax.search._host._FEW_PAIRS", len(X))
+        monkeypatch.setattr("ihc_jax.cpu.search._FEW_PAIRS", len(X))
     seen = []
     model = search(
         gravities=gravities,

@@ -19,7 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import ihc_jax as ihc
 from ihc_jax import IHCClassifier
-from ihc_jax.stream import _editing
+from ihc_jax.stream import editing as _editing
 
 CAPACITY = 40
 BOUNDED = [{"capacity": CAPACITY, "retention": name} for name in ("utility", "radius", "window")]

@@ -14,11 +14,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ihc_jax as ihc
-from ihc_jax.learning._cells import Cells
-from ihc_jax.learning._encoding import class_targets, merge_copies
-from ihc_jax.learning._kernel_model import KINDS, Problem, Projection, RidgeVote, SphereVote
-from ihc_jax.learning._kernel_tuning import Lesson, _shrunk, learn_projection
-from ihc_jax.learning._kernels import JITTER, evidence
+from ihc_jax.models.cells import Cells
+from ihc_jax.models.encoding import class_targets, merge_copies
+from ihc_jax.models.kernel_model import KINDS, Problem, Projection, RidgeVote, SphereVote
+from ihc_jax.models.kernel_tuning import Lesson, _shrunk, learn_projection
+from ihc_jax.models.kernels import JITTER, evidence
 
 KERNELS = {
     "manhattan": lambda a, b: 1 + np.exp(-cdist(a, b, "cityblock")),

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import ihc_jax as ihc
-from ihc_jax.search._compiled import JaxCandidates
+from ihc_jax.cpu.compiled import JaxCandidates
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ihc_jax.common import _runtime
+from ihc_jax.common import threads as _runtime
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It needs ulimit and fork.")
 
@@ -90,7 +90,7 @@ def test_in_a_new_process(code, tmp_path):
 def test_a_containers_limits_count(name, tmp_path, monkeypatch):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("1000000000")
-    monkeypatch.setattr(_runtime, "_CGROUP", tmp_path)
+    monkeypatch.setattr("ihc_jax.common.memory._CGROUP", tmp_path)
     with pytest.raises(ValueError, match=r"take 1\.5 GB.*holds 1\.0 GB"):
         _runtime.check_memory(15 * 10**8, "It", "Ask for less.")
     monkeypatch.setattr(_runtime, "_cores", _runtime._cores.__wrapped__)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
 from ihc_jax import metrics
-from ihc_jax.metrics._pairs import Pair, Tile
+from ihc_jax.metrics.pairs import Pair, Tile
 
 ANGLES = ["cosine", "correlation", "spearman"]
 MIXED = ["gower", "heom", "hvdm"]

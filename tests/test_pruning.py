@@ -13,8 +13,8 @@ import reference_knn
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
+from ihc_jax.cpu import compiled as _compiled, search as _host
 from ihc_jax.metrics import Canberra, Euclidean, Manhattan, Minkowski
-from ihc_jax.search import _compiled, _host
 
 N, M, WIDTH = 1500, 60, 3
 WEIGHTS = np.array([30, 0, 0.2])
@@ -158,7 +158,7 @@ def test_one_query_gets_the_answer_of_a_batch(only, rng):
 
 def test_a_radius_that_was_guessed_too_small_is_tried_again(only, monkeypatch, rng):
     for module in ("_scan", "_tree"):
-        monkeypatch.setattr(f"ihc_jax.search.{module}.guess_radii", lambda scores, _: scores)
+        monkeypatch.setattr(f"ihc_jax.cpu.{module[1:]}.guess_radii", lambda scores, _: scores)
     X, y, queries = table("grid", rng, np.float32)
     model = ihc.IHCClassifier().fit(X, y)
     d = reference.distances(queries, X, "euclidean")

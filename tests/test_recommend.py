@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.estimator_checks import check_estimator
 
 import ihc_jax as ihc
-from ihc_jax.study import _recommend
+from ihc_jax.study import selection as _recommend
 
 X, Y = mixed_table()
 SPLITS = ihc.study.folds(Y, repeats=1)

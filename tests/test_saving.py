@@ -15,8 +15,8 @@ from sklearn.model_selection import KFold
 from sklearn.utils.estimator_checks import check_estimator
 
 import ihc_jax as ihc
-from ihc_jax.estimators._load import ESTIMATORS
-from ihc_jax.estimators._storage import RECORDS
+from ihc_jax.estimators.load import ESTIMATORS
+from ihc_jax.estimators.storage import RECORDS
 from ihc_jax.study import Preparer
 
 FIXTURES = Path(__file__).parent / "fixtures"

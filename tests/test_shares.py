@@ -17,7 +17,7 @@ from jax.sharding import AxisType, NamedSharding
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
-from ihc_jax.search import _compiled, _devices
+from ihc_jax.cpu import compiled as _compiled, dispatch as _devices
 
 
 @pytest.mark.parametrize("check", ["eager", "jitted", "shortlists", "estimators", "never_gathered"])

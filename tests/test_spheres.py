@@ -8,8 +8,8 @@ import reference
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
-from ihc_jax.learning._folds import fold_distances, fold_tiles
-from ihc_jax.search._reducers import EMPTY, Rows
+from ihc_jax.cpu.reducers import EMPTY, Rows
+from ihc_jax.models.folds import fold_distances, fold_tiles
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ihc_jax as ihc
-from ihc_jax.common import _callables
+from ihc_jax.common import callables as _callables
 
 FIXTURES = Path(__file__).parent / "fixtures"
 X, Y = [[0.0], [1.0]], [0, 1]

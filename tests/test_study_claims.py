@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from ihc_jax import datasets, plots, study
-from ihc_jax.study._statistics import holm
+from ihc_jax.study.statistics import holm
 
 KEYS = ["dataset", "metric", "gravity"]
 CELLS = pd.MultiIndex.from_product([datasets.STUDY, study.METRICS, (0.0, 1.0, 2.0)], names=KEYS)

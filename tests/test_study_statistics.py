@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from ihc_jax.study import corrected_t, signed_rank
-from ihc_jax.study._statistics import holm
+from ihc_jax.study.statistics import holm
 
 ALTERNATIVES = ["two-sided", "greater", "less"]
 

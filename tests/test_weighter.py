@@ -7,9 +7,9 @@ import reference
 import reference_tuning
 
 import ihc_jax as ihc
-from ihc_jax.learning import _projections
-from ihc_jax.search._devices import CPU
-from ihc_jax.search._reducers import Rows
+from ihc_jax.cpu.dispatch import CPU
+from ihc_jax.cpu.reducers import Rows
+from ihc_jax.models import projections as _projections
 
 
 @pytest.fixture

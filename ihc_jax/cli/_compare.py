@@ -13,13 +13,13 @@ import pandas as pd
 from ihc_jax.cli._options import names
 from ihc_jax.cli._output import Report, as_csv, check_file, check_folder, publish
 from ihc_jax.cli._table import load_table
-from ihc_jax.common._checks import quoted
-from ihc_jax.common._runtime import Content
-from ihc_jax.study._engine import GRAVITIES, SCORE_NAMES
-from ihc_jax.study._figures import as_latex, plot_ranking
-from ihc_jax.study._recommend import carry_out, plan
-from ihc_jax.study._recommendation import Recommendation, conclusions, ranking_table
-from ihc_jax.tables._account import Account
+from ihc_jax.common.files import Content
+from ihc_jax.common.messages import quoted
+from ihc_jax.study.engine import GRAVITIES, SCORE_NAMES
+from ihc_jax.study.figures import as_latex, plot_ranking
+from ihc_jax.study.recommendation import Recommendation, conclusions, ranking_table
+from ihc_jax.study.selection import carry_out, plan
+from ihc_jax.tables.findings import Account
 
 FILES = ("folds.csv", "nested.csv", "table.tex", "ranking.png", "ranking.pdf", "report.html")
 

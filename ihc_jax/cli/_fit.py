@@ -15,13 +15,13 @@ from ihc_jax.cli._output import check_file, publish
 from ihc_jax.cli._predict import answers_of
 from ihc_jax.cli._scores import class_scores, covered, number_scores
 from ihc_jax.cli._table import Loaded, load_table
-from ihc_jax.common._checks import counted
-from ihc_jax.common._runtime import progress_bar
-from ihc_jax.estimators._prepared import PreparedClassifier, PreparedRegressor, Preparer
-from ihc_jax.learning._folds import Split
-from ihc_jax.schema import Schema
-from ihc_jax.study._units import Units
-from ihc_jax.tables._account import Account
+from ihc_jax.common.messages import counted
+from ihc_jax.common.progress import progress_bar
+from ihc_jax.estimators.prepared import PreparedClassifier, PreparedRegressor, Preparer
+from ihc_jax.estimators.schema import Schema
+from ihc_jax.models.folds import Split
+from ihc_jax.study.units import Units
+from ihc_jax.tables.findings import Account
 
 #: For each name of ``--model``, its classifier, any regressor, and whether they take a raw table.
 MODELS = {

@@ -18,14 +18,14 @@ from sklearn.utils import get_tags
 from ihc_jax.cli._options import COVERAGE, reading_options
 from ihc_jax.cli._output import as_csv, check_file, publish
 from ihc_jax.cli._scores import class_scores, covered, number_scores
-from ihc_jax.common._checks import counted, listed, quoted
-from ihc_jax.common._runtime import progress_bar
-from ihc_jax.estimators._base import numbered
-from ihc_jax.estimators._kernel import KernelClassifier, KernelEstimator
-from ihc_jax.estimators._load import load
-from ihc_jax.estimators._prepared import Prepared, expectations
-from ihc_jax.tables._queries import read_queries
-from ihc_jax.tables._source import Dialect, Typed
+from ihc_jax.common.messages import counted, listed, quoted
+from ihc_jax.common.progress import progress_bar
+from ihc_jax.estimators.explanations import numbered
+from ihc_jax.estimators.kernel import KernelClassifier, KernelEstimator
+from ihc_jax.estimators.load import load
+from ihc_jax.estimators.prepared import Prepared, expectations
+from ihc_jax.tables.queries import read_queries
+from ihc_jax.tables.source import Dialect, Typed
 
 #: The rows that are predicted at a time.
 _CHUNK = 8192

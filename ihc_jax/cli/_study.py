@@ -8,8 +8,8 @@ import pandas as pd
 from ihc_jax import datasets, plots, study
 from ihc_jax.cli._options import names
 from ihc_jax.cli._output import Report, as_csv, check_folder, publish
-from ihc_jax.study._figures import as_latex
-from ihc_jax.study._statistics import DECIMALS
+from ihc_jax.study.figures import as_latex
+from ihc_jax.study.statistics import DECIMALS
 
 _FIGURES = ("averages", *(f"gravity-{gravity}" for gravity in study.GRAVITIES))
 FILES = (

@@ -9,15 +9,15 @@ import pandas as pd
 from numpy import ndarray
 
 from ihc_jax.cli._options import reading_options
-from ihc_jax.common._checks import listed, quoted
-from ihc_jax.common._runtime import Content
+from ihc_jax.common.files import Content
+from ihc_jax.common.messages import listed, quoted
 from ihc_jax.dates import Dates, are_dates, as_seconds
-from ihc_jax.estimators._prepared import Prepared
-from ihc_jax.estimators._storage import content
-from ihc_jax.study._recommend import MAX_INPUTS, MAX_ROWS
-from ihc_jax.tables._account import MOST_CODES, Account, account, is_quantity
-from ihc_jax.tables._read import read
-from ihc_jax.tables._source import Dialect, Typed, find_column, find_columns
+from ihc_jax.estimators.prepared import Prepared
+from ihc_jax.estimators.storage import content
+from ihc_jax.study.selection import MAX_INPUTS, MAX_ROWS
+from ihc_jax.tables.findings import MOST_CODES, Account, account, is_quantity
+from ihc_jax.tables.reader import read
+from ihc_jax.tables.source import Dialect, Typed, find_column, find_columns
 
 
 def as_times(column: pd.Series, dayfirst: bool | None) -> ndarray:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common._checks import check_choice, check_integer
-from ihc_jax.common._runtime import check_memory
+from ihc_jax.common.checks import check_choice, check_integer
+from ihc_jax.common.memory import check_memory
 
 
 def drift(

@@ -9,23 +9,23 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common._arrays import precision
-from ihc_jax.common._checks import as_list, as_scalar, check_choice, check_integer, check_result
-from ihc_jax.estimators._base import Classifier, pooled_proba
-from ihc_jax.learning._folds import as_gravities
-from ihc_jax.learning._members import fit_sharpness, tune_member, weigh_members
-from ihc_jax.learning._projections import (
+from ihc_jax.common.checks import as_list, as_scalar, check_choice, check_integer, check_result
+from ihc_jax.common.precision import precision
+from ihc_jax.cpu.reducers import slack
+from ihc_jax.estimators.base import Classifier, pooled_proba
+from ihc_jax.estimators.locks import reads, updates
+from ihc_jax.metrics.base import Metric
+from ihc_jax.metrics.names import MetricLike, resolve_all
+from ihc_jax.metrics.special import Precomputed, each_of, refusal
+from ihc_jax.models.folds import as_gravities
+from ihc_jax.models.members import fit_sharpness, tune_member, weigh_members
+from ihc_jax.models.projections import (
     LEARNERS,
     canonical_order,
     column_ranks,
     shuffled_order,
     spread_over,
 )
-from ihc_jax.metrics._base import Metric
-from ihc_jax.metrics._resolve import MetricLike, resolve_all
-from ihc_jax.metrics._special import Precomputed, each_of, refusal
-from ihc_jax.schema import reads, updates
-from ihc_jax.search._reducers import slack
 
 #: Fewer held-out rows than this say too little to calibrate by.
 _FEWEST_TESTS = 20

@@ -11,13 +11,16 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common._arrays import precision
-from ihc_jax.common._checks import check_integer
-from ihc_jax.estimators._base import explanation, numbered, read_values, row_weights
-from ihc_jax.estimators._kernel import KernelEstimator, heaviest
-from ihc_jax.learning._intervals import Intervals
-from ihc_jax.learning._kernel_training import TrainingRows, regression
-from ihc_jax.schema import Schema, adopt, reads, updates
+from ihc_jax.common.checks import check_integer
+from ihc_jax.common.precision import precision
+from ihc_jax.estimators._weights import row_weights
+from ihc_jax.estimators.base import read_values
+from ihc_jax.estimators.explanations import explanation, numbered
+from ihc_jax.estimators.kernel import KernelEstimator, heaviest
+from ihc_jax.estimators.locks import reads, updates
+from ihc_jax.estimators.schema import Schema, adopt
+from ihc_jax.models.intervals import Intervals
+from ihc_jax.models.kernel_training import TrainingRows, regression
 
 if TYPE_CHECKING:
     import pandas as pd

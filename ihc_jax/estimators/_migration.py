@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.metrics._resolve import uses_p
-from ihc_jax.stream._utility import Attendance
+from ihc_jax.metrics.names import uses_p
+from ihc_jax.stream.utility import Attendance
 
 Arrays = dict[str, ndarray]
 Header = dict[str, Any]

@@ -14,14 +14,15 @@ from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common._arrays import precision
-from ihc_jax.common._checks import check_choice, check_integer
-from ihc_jax.estimators._base import HasMetric
-from ihc_jax.knn import check_count
-from ihc_jax.metrics._resolve import MetricLike
-from ihc_jax.schema import adopt, reads, schema_for, updates
-from ihc_jax.search._neighbours import Within, find_nearest, find_within
-from ihc_jax.search._search import Index
+from ihc_jax.common.checks import check_choice, check_integer
+from ihc_jax.common.precision import precision
+from ihc_jax.cpu.index import Index
+from ihc_jax.estimators.base import HasMetric
+from ihc_jax.estimators.locks import reads, updates
+from ihc_jax.estimators.schema import adopt, schema_for
+from ihc_jax.functions.knn import check_count
+from ihc_jax.functions.neighbours import Within, find_nearest, find_within
+from ihc_jax.metrics.names import MetricLike
 
 _MODES = ("connectivity", "distance")
 

@@ -10,21 +10,17 @@ from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils import check_random_state
 
-from ihc_jax.common._arrays import precision
-from ihc_jax.common._checks import as_weights, check_integer
-from ihc_jax.estimators._base import (
-    Classifier,
-    TakesTables,
-    break_ties,
-    class_weights,
-    explanation,
-)
-from ihc_jax.learning._calibration import Calibration
-from ihc_jax.learning._encoding import Encoding, class_targets, merge_copies
-from ihc_jax.learning._prototype_selection import select
-from ihc_jax.learning._prototypes import check_budget
-from ihc_jax.schema import read_only, reads, updates
-from ihc_jax.spheres import Spheres, find_margins, find_scores, find_winners
+from ihc_jax.common.checks import as_weights, check_integer
+from ihc_jax.common.precision import precision
+from ihc_jax.estimators._weights import class_weights
+from ihc_jax.estimators.base import Classifier, TakesTables, break_ties
+from ihc_jax.estimators.explanations import explanation
+from ihc_jax.estimators.locks import read_only, reads, updates
+from ihc_jax.functions.spheres import Spheres, find_margins, find_scores, find_winners
+from ihc_jax.models.calibration import Calibration
+from ihc_jax.models.encoding import Encoding, class_targets, merge_copies
+from ihc_jax.models.prototype_selection import select
+from ihc_jax.models.prototypes import check_budget
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, _safe_indexing, check_random_state
 
-from ihc_jax.common._checks import check_integer
-from ihc_jax.estimators._base import Estimator
-from ihc_jax.estimators._ihc import IHCClassifier
-from ihc_jax.metrics._resolve import MetricLike, resolve_one
-from ihc_jax.schema import updates
+from ihc_jax.common.checks import check_integer
+from ihc_jax.estimators.base import Estimator
+from ihc_jax.estimators.ihc import IHCClassifier
+from ihc_jax.estimators.locks import updates
+from ihc_jax.metrics.names import MetricLike, resolve_one
 
 #: A pass may end just after the policy has dropped rows. Those not kept are then shown again.
 _MOST_PASSES = 4

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common._arrays import precision
-from ihc_jax.common._checks import as_scalar, check_integer
-from ihc_jax.estimators._base import Estimator
-from ihc_jax.learning._preparation import Scaling
-from ihc_jax.learning._projections import canonical_order, fit_nca
-from ihc_jax.metrics._paper import Euclidean
-from ihc_jax.schema import reads, updates
+from ihc_jax.common.checks import as_scalar, check_integer
+from ihc_jax.common.precision import precision
+from ihc_jax.estimators.base import Estimator
+from ihc_jax.estimators.locks import reads, updates
+from ihc_jax.metrics.paper import Euclidean
+from ihc_jax.models.preparation import Scaling
+from ihc_jax.models.projections import canonical_order, fit_nca
 
 
 class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):

@@ -1,8 +1,9 @@
 """Distances. Wherever ``metric=`` is taken, it may be a name, a metric object or a function."""
 
-from ihc_jax.metrics._base import Metric
-from ihc_jax.metrics._fitted import HEOM, HVDM, VDM, Gower, Mahalanobis, SEuclidean
-from ihc_jax.metrics._others import (
+from ihc_jax.metrics.base import Metric
+from ihc_jax.metrics.mixed import HEOM, Gower
+from ihc_jax.metrics.names import NAMES, MetricLike, Projected, WeightedSum, resolve
+from ihc_jax.metrics.others import (
     BrayCurtis,
     Correlation,
     Cosine,
@@ -14,9 +15,10 @@ from ihc_jax.metrics._others import (
     Spearman,
     SqEuclidean,
 )
-from ihc_jax.metrics._paper import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
-from ihc_jax.metrics._resolve import NAMES, MetricLike, Projected, WeightedSum, resolve
-from ihc_jax.metrics._special import Precomputed
+from ihc_jax.metrics.paper import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
+from ihc_jax.metrics.scaled import Mahalanobis, SEuclidean
+from ihc_jax.metrics.special import Precomputed
+from ihc_jax.metrics.value_difference import HVDM, VDM
 
 __all__ = [
     "HEOM",

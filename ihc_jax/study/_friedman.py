@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from ihc_jax import plots
-from ihc_jax.common._checks import as_scalar
-from ihc_jax.study._statistics import by_dataset, holm, signed_rank
+from ihc_jax.common.checks import as_scalar
+from ihc_jax.study.statistics import by_dataset, holm, signed_rank
 
 
 class Friedman(NamedTuple):

@@ -25,11 +25,12 @@ from filelock import FileLock
 from numpy.typing import ArrayLike, DTypeLike
 
 from ihc_jax import _IMPORTED_AT, datasets as bundled
-from ihc_jax.common._checks import check_integer
-from ihc_jax.common._runtime import in_threads, progress_bar, write_files
-from ihc_jax.search._devices import usable_threads
-from ihc_jax.search._reducers import Progress
-from ihc_jax.study._engine import (
+from ihc_jax.common.checks import check_integer
+from ihc_jax.common.files import write_files
+from ihc_jax.common.progress import Progress, progress_bar
+from ihc_jax.common.threads import in_threads
+from ihc_jax.cpu.dispatch import usable_threads
+from ihc_jax.study.engine import (
     GRAVITIES,
     METRICS,
     Metrics,

@@ -19,19 +19,19 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from ihc_jax import datasets as bundled
-from ihc_jax.common._arrays import precision
-from ihc_jax.common._checks import as_list
-from ihc_jax.estimators._ihc_cv import IHCClassifierCV
-from ihc_jax.knn import knn_vote
-from ihc_jax.metrics._resolve import MetricLike
-from ihc_jax.search._neighbours import pairwise, prepare
-from ihc_jax.search._reducers import slack
-from ihc_jax.search._search import Index
-from ihc_jax.spheres import classify, find_gaps, fit_spheres
-from ihc_jax.study._engine import GRAVITIES, METRICS, score
-from ihc_jax.study._recommendation import TunedKNN
+from ihc_jax.common.checks import as_list
+from ihc_jax.common.precision import precision
+from ihc_jax.cpu.index import Index
+from ihc_jax.cpu.reducers import slack
+from ihc_jax.estimators.ihc_cv import IHCClassifierCV
+from ihc_jax.functions.knn import knn_vote
+from ihc_jax.functions.neighbours import pairwise, prepare
+from ihc_jax.functions.spheres import classify, find_gaps, fit_spheres
+from ihc_jax.metrics.names import MetricLike
 from ihc_jax.study._run import cached, run as run_study
-from ihc_jax.study._statistics import by_fold, hodges_lehmann, holm, signed_rank
+from ihc_jax.study.engine import GRAVITIES, METRICS, score
+from ihc_jax.study.recommendation import TunedKNN
+from ihc_jax.study.statistics import by_fold, hodges_lehmann, holm, signed_rank
 
 __all__ = ["QUESTIONS", "adaptive", "cached_run", "edited", "run", "tests", "verdicts"]
 

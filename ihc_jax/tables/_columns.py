@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from ihc_jax.common._checks import listed, option, quoted
+from ihc_jax.common.messages import listed, option, quoted
 from ihc_jax.tables._amounts import (
     Amount,
     amount,
@@ -20,7 +20,7 @@ from ihc_jax.tables._amounts import (
     proven_mark,
 )
 from ihc_jax.tables._grid import Grid
-from ihc_jax.tables._source import UNCOMPUTED
+from ihc_jax.tables.source import UNCOMPUTED
 
 #: Words that may be a category, or may mark a gap.
 MAYBE_MISSING = re.compile(r"#?n/?a|<na>|nan|null", re.IGNORECASE)

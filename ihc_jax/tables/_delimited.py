@@ -11,10 +11,10 @@ from typing import Any
 
 import pandas as pd
 
-from ihc_jax.common._checks import option
-from ihc_jax.schema import folded
+from ihc_jax.common.messages import option
+from ihc_jax.estimators.columns import folded
 from ihc_jax.tables._amounts import is_number
-from ihc_jax.tables._source import (
+from ihc_jax.tables.source import (
     BLANKS,
     MAX_CELLS,
     PADDING,

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ihc_jax.common._checks import listed, option, quoted
+from ihc_jax.common.messages import listed, option, quoted
 from ihc_jax.tables._amounts import Percent, as_text
-from ihc_jax.tables._source import (
+from ihc_jax.tables.source import (
     MAX_BYTES,
     MAX_CELLS,
     SEP,

@@ -1,0 +1,445 @@
+"""The one way in which queries meet stored rows, and the one place where an engine is chosen.
+
+A search filters, refines and decides. A filter lists the rows that may matter to a query, their
+exact distances are found, and a reducer makes the answer of them. ``_host`` does this in stages,
+with NumPy. ``_compiled`` does it as one JAX program.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy import ndarray
+
+from ihc_jax.common.arrays import AnyArray, PyTree, abstract, is_sparse, on_host, pad
+from ihc_jax.common.devices import on_cpu
+from ihc_jax.common.memory import keep_freed_memory
+from ihc_jax.common.progress import Progress
+from ihc_jax.cpu.compiled import run_compiled
+from ihc_jax.cpu.copies import FEWEST, Needs, equal_rows, thinned, with_copies
+from ihc_jax.cpu.dispatch import Shares, destination, place, row_numbers
+from ihc_jax.cpu.given import MatrixFilter, Measure, check_graph, graph_as_matrix, graph_filter
+from ihc_jax.cpu.reducers import EMPTY, NO_GROUP, Job, PruningBound, Reducer, Rows
+from ihc_jax.cpu.scan import CELL, Filter, ScanFilter, Slabs, cell_size, distance_matrix
+from ihc_jax.cpu.search import Host, logger, run_on_host
+from ihc_jax.cpu.tree import FANOUT, WALK, ScipyFilter, Tree, TreeFilter, TreesFilter, kd_order
+from ihc_jax.metrics.base import SAMPLE, LowerBound, Metric, Plain
+from ihc_jax.metrics.bounds import Norm
+from ihc_jax.metrics.pairs import UNROLLED
+from ihc_jax.metrics.special import Precomputed, check_precomputed
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
+
+
+class Thresholds(NamedTuple):
+    """The sizes at which one filter gives way to another. They change no answer."""
+
+    #: The differences between coordinates below which a bound saves less than refining costs.
+    #: For a metric of one cheap pass they are eight times as many.
+    bound: float = 2**20
+    #: The pairs below which reading every score costs less than refining whole cells.
+    cells: float = 2**21
+    #: The pairs, rows and queries below which no tree can repay its building.
+    tree_pairs: float = 2**24
+    tree_rows: float = 2**12
+    tree_queries: float = 256
+    #: The features up to which SciPy's tree is at least as fast as ours, where it can serve.
+    scipy_features: int = 4
+    #: The neighbours up to which it is.
+    scipy_neighbours: int = 24
+    #: How many scanned rows cost as much as one opened node of our tree.
+    rows_per_node: float = 400
+    #: The pairs from which it pays to compile a pass over all rows, if the classes are small.
+    small_classes: float = 2**24
+
+
+#: Tests replace this to reach each filter with small data.
+THRESHOLDS = Thresholds()
+#: The queries that try our tree, to see whether it skips enough rows.
+_PROBE = 32
+#: Rows of up to this size stay in the cache, in whatever order the queries come.
+_CACHE_BYTES = 2**22
+
+
+class Index:
+    """Rows to search, which keep the layouts that filters make of them. A pickle holds none.
+
+    Parameters
+    ----------
+    metric
+        Ready for these rows.
+    points
+        They must not change afterwards.
+    labels
+        Class codes, if a search may ask for enemies or for each class. ``EMPTY`` rows are absent.
+    reused
+        Whether many searches will follow, so that a tree is worth building for a few queries.
+    """
+
+    def __init__(
+        self,
+        metric: Metric,
+        points: AnyArray,
+        labels: AnyArray = None,
+        reused: bool = False,
+    ) -> None:
+        self.metric = metric
+        self.points = points
+        self.labels = labels
+        self.reused = reused
+        if isinstance(metric, Precomputed):
+            check_precomputed(points, len(points))
+        self._kept: dict[bool, Slabs] = {}
+        self._most_queries = 0
+        self._resident: tuple[Any, AnyArray] = None, None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Index, (self.metric, self.points, self.labels, self.reused)
+
+    def resident(self, size: int, shares: Shares | None) -> AnyArray:
+        """Return the points, padded to ``size``, on the devices that are to search them.
+
+        They are sent once, and stay until they are asked for somewhere else.
+        """
+        wanted = (size, destination(shares), jax.enable_x64.value)
+        key, points = self._resident
+        if key != wanted:
+            self._resident = wanted, (points := place(pad(self.points, size), shares))
+        return points
+
+    @property
+    def groups(self) -> AnyArray:
+        """The rows' labels, or else zeros that are split among devices as the rows are."""
+        return 0 * row_numbers(self.points) if self.labels is None else self.labels
+
+    @functools.cached_property
+    def rows(self) -> ndarray:
+        """The numbers of the rows that are present."""
+        return (
+            np.arange(len(self.points))
+            if self.labels is None
+            else np.flatnonzero(self.labels != EMPTY)
+        )
+
+    @functools.cached_property
+    def classes(self) -> list[ndarray] | None:
+        """Each class's rows, unless the classes are too small to have cells of their own."""
+        if self.labels is None or CELL * (self.labels.max() + 1) > len(self.rows):
+            return None
+        labels = self.labels[self.rows]
+        return np.split(
+            self.rows[np.argsort(labels, stable=True)], np.bincount(labels).cumsum()[:-1]
+        )
+
+    @functools.cached_property
+    def sets(self) -> ndarray | None:
+        """A number for each row, which equal rows of one class share, if many are equal."""
+        found = equal_rows(self.points, self.groups)
+        return found and found[1]
+
+    @functools.cached_property
+    def _lower(self) -> LowerBound | None:
+        lower = self.metric._lower_bound(
+            self.points[self.rows[np.arange(SAMPLE) * len(self.rows) // SAMPLE]]
+        )
+        return lower if lower and 0 < 1 / lower.unit < np.inf else None
+
+    def _slabs(self, lower: LowerBound | None, depth: int, by_class: bool) -> Slabs:
+        """Return the slabs of one depth, under the bound or without. The latest of each is kept."""
+        slabs = self._kept.get(lower is None)
+        if slabs is None or slabs.shape != (depth, by_class):
+            encode = lower.encode if lower else np.asarray
+            slabs = Slabs(
+                self.metric, self.points, self.classes or [self.rows], encode, depth, by_class
+            )
+        self._kept[lower is None] = slabs
+        return slabs
+
+    @functools.cached_property
+    def _scales(self) -> AnyArray:
+        width = self.points.shape[1]
+        return self.metric._axis_scales(width) if width <= UNROLLED else None
+
+    @functools.cached_property
+    def _tree(self) -> Tree:
+        return Tree(self.points, self.rows, self._scales)
+
+    @functools.cached_property
+    def _class_trees(self) -> list[Tree | None]:
+        return [
+            Tree(self.points, rows, self._scales) if len(rows) else None
+            for rows in self.classes or []
+        ]
+
+    @functools.cached_property
+    def _sparse_distances(self) -> Measure:
+        from ihc_jax.cpu.sparse import SparseDistances
+
+        return SparseDistances(self.metric, self.points)
+
+    def measure(self, queries: AnyArray) -> Measure | None:
+        """Return what gives such queries their distances, if JAX does not."""
+        if isinstance(self.metric, Precomputed):
+            check_precomputed(queries, len(self.points))
+            return graph_as_matrix if is_sparse(queries) else np.array
+        if is_sparse(queries) or is_sparse(self.points):
+            return self._sparse_distances
+        if isinstance(self.metric, Plain):
+            return functools.partial(self.metric.matrix, rows=self.points)
+        return None
+
+    def filter(
+        self, groups: ndarray, queries: Rows, pruning: PruningBound, by_radius: bool = False
+    ) -> tuple[Filter, ndarray | None, float]:
+        """Choose the fastest filter for these queries.
+
+        Any order in which they should come is returned too, and about how many pairs each takes.
+        """
+        m = len(queries.points)
+        order = None
+        if self._tree_pays(queries, pruning):
+            if not by_radius and (source := self._scipy_filter(groups, queries, pruning)):
+                logger.debug("SciPy's tree")
+                return source, self._near_together(queries, source.tree.indices), 2 * pruning.k
+            trees, nodes = self._own_trees(groups, queries, pruning)
+            if trees:
+                logger.debug("tree")
+                order = self._near_together(queries, None if pruning.by_class else self._tree.rows)
+                return TreesFilter(trees), order, 4 * nodes + 4 * pruning.k
+        if self.classes and m > 256:  # In the order of their groups, queries skip their own tiles.
+            order = np.argsort(queries.groups, stable=True)
+        scan = self._scan(groups, queries, pruning)
+        logger.debug("exact scan" if scan.exact else "bounded scan")
+        cells = scan.slabs.n_classes if pruning.by_class else pruning.k
+        return scan, order, 2 * cells * scan.slabs.cells.shape[1]
+
+    def _scan(self, groups: ndarray, queries: Rows, pruning: PruningBound) -> ScanFilter:
+        """Return a scan under the metric's bound, or if that would not pay, under the metric."""
+        m, width = queries.points.shape
+        n = len(self.rows)
+        work = m * n * width if m > 8 or self.reused else 0
+        small = work <= 8 * THRESHOLDS.bound and m * n <= THRESHOLDS.cells
+        cheap = self._cheap(queries) if small or 16 * m * pruning.k >= n else None
+        lower = self._lower if work > THRESHOLDS.bound and not (small and cheap) else None
+        if lower and not lower.approximate and m * n <= THRESHOLDS.cells:
+            lower = None  # It would save only the reading of scores.
+        if lower and pruning.pull is not None and not pruning.pull.max() / lower.unit < 2.0**100:
+            lower = None  # Such a pull would overflow in the bound's precision.
+        k = len(self.classes or []) if pruning.by_class else pruning.k
+        slabs = self._slabs(
+            lower, cell_size(n, k, width) if lower and not lower.loose else 1, pruning.by_class
+        )
+        # Padding some hundred queries to an earlier search's blocks is cheaper than compiling.
+        self._most_queries = max(m, self._most_queries)
+        m = self._most_queries if m > 32 else m
+        return ScanFilter(slabs, cheap or self.metric, lower, Rows(self.points, groups), pruning, m)
+
+    def _cheap(self, queries: Rows) -> Metric | None:
+        """Return the metric in its one-pass form, if both the rows and these queries allow it."""
+        if self._one_pass is None or queries.points is self.points:
+            return self._one_pass
+        return self._one_pass._one_pass(queries.points)
+
+    @functools.cached_property
+    def _one_pass(self) -> Metric | None:
+        return self.metric._one_pass(self.points)
+
+    def _tree_pays(self, queries: Rows, pruning: PruningBound) -> bool:
+        """Tell whether a tree may be used, and the search is large enough to repay building one."""
+        m, width = queries.points.shape
+        n = len(self.rows)
+        count = len(self.classes or []) if pruning.by_class else 1
+        large = (
+            m * n >= THRESHOLDS.tree_pairs * (1 if width <= 8 else 4)
+            and m >= THRESHOLDS.tree_queries
+        )
+        enough_rows = n >= max(THRESHOLDS.tree_rows * count, 64 * pruning.k)
+        return (large or (self.reused and n >= 2**16)) and enough_rows and self._scales is not None
+
+    def _near_together(self, queries: Rows, order_of_rows: ndarray | None) -> ndarray | None:
+        """Order many queries so that near ones follow each other, and share the cache."""
+        if len(queries.points) <= WALK:
+            return None
+        are_rows = queries.points is self.points and len(self.points) == len(self.rows)
+        if are_rows and order_of_rows is not None:
+            return order_of_rows
+        fits_cache = self.points.nbytes <= _CACHE_BYTES
+        return None if fits_cache else kd_order(queries.points, self._scales, 8 * FANOUT)
+
+    @functools.cached_property
+    def _scipy_tree(self) -> KDTree:
+        from scipy.spatial import KDTree  # Imported late, to keep small jobs quick to start.
+
+        return KDTree(self.points[self.rows], leafsize=16, balanced_tree=False, compact_nodes=False)
+
+    def _for_enemies(self, groups: ndarray, queries: Rows) -> bool:
+        return groups is self.labels and bool((queries.groups != NO_GROUP).any())
+
+    def _scipy_filter(
+        self, groups: ndarray, queries: Rows, pruning: PruningBound
+    ) -> ScipyFilter | None:
+        """Return SciPy's tree, if the search is for plain neighbours under a plain norm.
+
+        Its boxes know no pulls and no classes, so spheres and enemies need our own.
+        """
+        width = self.points.shape[1]
+        has_pull = pruning.pull is not None and pruning.pull.any()
+        slower = width > THRESHOLDS.scipy_features or pruning.k > THRESHOLDS.scipy_neighbours
+        if has_pull or self._for_enemies(groups, queries) or pruning.by_class or slower:
+            return None
+        norm = self.metric
+        if not isinstance(norm, Norm) or norm._scales(width) is not None:
+            return None
+        cheap = self._cheap(queries)
+        rows = Rows(self.points, groups, self.rows)
+        if cheap is None:  # SciPy's sums could overflow or underflow.
+            return None
+        return ScipyFilter(self._scipy_tree, norm._order(width), cheap, rows, pruning.k)
+
+    def _own_trees(
+        self, groups: ndarray, queries: Rows, pruning: PruningBound
+    ) -> tuple[list[TreeFilter | None], float]:
+        """Return a tree, or one for each class, if a probe shows that they skip enough rows.
+
+        The nodes that a query opens are returned too.
+        """
+        m = len(queries.points)
+        trees = self._class_trees if pruning.by_class else [self._tree]
+        metric = self._cheap(queries) or self.metric
+        # The nearest box may hold a single enemy, and a descent must find k to set a radius.
+        paths = pruning.k if self._for_enemies(groups, queries) else 1
+        filters = [TreeFilter(t, metric, groups, pruning, m, paths) if t else None for t in trees]
+        nodes = 0.0
+        if m > 8:
+            sample = jax.tree.map(lambda a: a[:: math.ceil(m / _PROBE)], queries)
+            # A scan skips a query's own class, and reads a cell for each neighbour.
+            seen = np.mean(groups[:: math.ceil(len(groups) / 256)] != sample.groups[:, None])
+            allowed = seen * len(self.rows) / THRESHOLDS.rows_per_node + pruning.k / 2
+            for source in filter(None, filters):
+                nodes += source.cost(sample, allowed + 8 * pruning.k)
+                if nodes > allowed:
+                    return [], 0
+        return filters, nodes
+
+
+def small_classes(points: AnyArray, n_classes: int, m: int) -> bool:
+    """Tell whether measuring all rows costs less than refining each class's best, for m queries."""
+    n, width = points.shape
+    return m * n >= THRESHOLDS.small_classes and n * (width + 16) < 2048 * n_classes
+
+
+def _thin(
+    index: Index, job: Job, queries: Rows, needs: Needs, numbered: bool
+) -> tuple[Index, Job, Rows]:
+    """Return the same search among a few copies of each row, if there are many."""
+    assert job.pruning
+    if index.sets is None or not (found := thinned(index.sets, needs, numbered)):
+        return index, job, queries
+    data = needs.averaged(found.mean) if needs.averaged else job.rows.data
+    whole = index.points, index.labels, job.rows.groups, data, job.pruning.pull
+    points, labels, groups, data, pull = jax.tree.map(lambda array: array[found.kept], whole)
+    index = Index(index.metric, points, labels)
+    job = job._replace(
+        rows=Rows(points, groups if numbered else index.groups, (data, found.copies)),
+        reduce=with_copies,
+        static=job.static | {"inner": job.reduce},
+        pruning=job.pruning._replace(pull=pull),
+    )
+    if numbered:
+        queries = queries._replace(groups=found.stand_ins[queries.groups])
+    return index, job, queries
+
+
+def search(
+    index: Index,
+    queries: Rows,
+    reduce: Reducer,
+    pruning: PruningBound | None,
+    *,
+    groups: AnyArray | None = None,
+    data: PyTree = None,
+    settings: PyTree = None,
+    result_size: int = 1,
+    progress: Progress | None = None,
+    traceable: bool = True,
+    needs: Needs | None = None,
+    **static: Hashable,
+) -> Any:
+    """Return ``reduce``'s result for each query, stacked. Outside a trace it is NumPy.
+
+    Parameters
+    ----------
+    index
+    queries
+        At least one. If they have groups, they do not see the rows of their own.
+    reduce, settings, static
+        The reducer and its arguments. A change in ``settings`` compiles nothing.
+    pruning
+        ``None`` if every row matters.
+    groups
+        The rows' groups, by default the index's labels.
+    data
+        A pytree of arrays with a value for each row, of which the reducer gets the candidates'.
+    result_size
+        About how many numbers the reducer holds for a query, besides its candidates.
+    traceable
+        Whether JAX can run the reducer with these settings.
+    needs
+        Given if a few copies of each row will do. Any ``groups`` must then be the rows' numbers.
+    """
+    m = len(queries.points)
+    numbered = groups is not None
+    if groups is None:
+        groups = index.groups
+    measure = index.measure(queries.points)
+    job = Job(
+        index.metric,
+        Rows(index.points, groups, data),
+        reduce,
+        settings,
+        static,
+        pruning,
+        result_size,
+    )
+    arrays = index.metric, index.points, queries, groups, data, settings, pruning
+    host_only = not traceable or measure not in (None, np.array)
+    if abstract(arrays) if host_only else not on_host(*arrays):
+        return run_compiled(job, index.resident, queries, progress)
+    if queries.groups is None:
+        queries = queries._replace(groups=np.full(m, NO_GROUP, np.int32))
+    if measure is graph_as_matrix:
+        check_graph(groups, queries, pruning)
+    if needs and pruning and not measure and m >= FEWEST:
+        index, job, queries = _thin(index, job, queries, needs, numbered)
+
+    def given(groups: ndarray, _: Rows, pruning: PruningBound) -> tuple[Filter, None, float]:
+        assert measure
+        if measure is graph_as_matrix:
+            return (
+                functools.partial(graph_filter, groups),
+                None,
+                queries.points.nnz / len(groups) + 1,
+            )
+        return MatrixFilter(measure, groups, pruning), None, 4 * pruning.k
+
+    unfit = pruning is None or (
+        pruning.by_class
+        and (measure or not index.classes or small_classes(index.points, len(index.classes), m))
+    )
+    filtered = pruning and not unfit and pruning.k < len(index.rows)
+    # Where no filter helps, one compiled program is the faster on all but a few pairs.
+    compiled = functools.partial(run_compiled, job._replace(pruning=None), index.resident)
+    engine = Host(
+        (given if measure else index.filter) if filtered else None,
+        measure or functools.partial(distance_matrix, index.metric, rows=index.points),
+        None if measure or host_only else compiled,
+    )
+    keep_freed_memory()
+    with np.errstate(all="ignore"), on_cpu():
+        return run_on_host(job, engine, queries, progress)

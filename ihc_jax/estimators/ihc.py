@@ -1,0 +1,843 @@
+"""The Incremental Hypersphere Classifier as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import jax
+import numpy as np
+from numpy import ndarray
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from ihc_jax.common.arrays import PyTree, is_sparse
+from ihc_jax.common.checks import as_finite, as_scalar, check_choice, check_integer, check_result
+from ihc_jax.common.labels import as_labels
+from ihc_jax.common.messages import listed, warn_ignored
+from ihc_jax.common.precision import precision, working_dtype
+from ihc_jax.common.progress import Progress, progress_bar
+from ihc_jax.cpu.index import Index
+from ihc_jax.cpu.reducers import EMPTY, TIE_RULES
+from ihc_jax.estimators.base import (
+    Classifier,
+    HasMetric,
+    as_positions,
+    break_ties,
+    is_precomputed,
+    narrowed,
+)
+from ihc_jax.estimators.explanations import explanation, other_class
+from ihc_jax.estimators.locks import Memo, lock_attributes, read_only, reads, updates
+from ihc_jax.estimators.row_names import RowNames
+from ihc_jax.estimators.schema import adopt, schema_for
+from ihc_jax.estimators.storage import require
+from ihc_jax.functions.spheres import (
+    Decision,
+    Spheres,
+    build_spheres,
+    find_margins,
+    find_scores,
+    find_winners,
+)
+from ihc_jax.metrics.base import Metric
+from ihc_jax.metrics.names import (
+    MetricLike,
+    learns_nothing,
+    may_hold_statistics,
+    resolve,
+    takes_any_codes,
+)
+from ihc_jax.metrics.special import refusal
+from ihc_jax.models.calibration import Calibration, Outcomes, find_left_out, finite_best
+from ihc_jax.models.projections import spread_over
+from ihc_jax.stream.editing import (
+    as_window,
+    extend,
+    from_window,
+    radii_without,
+    recode_spheres,
+    renumbered,
+    trimmed,
+    with_rows,
+    without_empty,
+    without_positions,
+)
+from ihc_jax.stream.host import (
+    Record,
+    by_arrival,
+    classify_row,
+    layout,
+    recode_stream,
+    room_for,
+    run_stream,
+)
+from ihc_jax.stream.slots import relative_shares
+from ihc_jax.stream.state import (
+    POLICIES,
+    State,
+    in_float64,
+    indices as slot_positions,
+    init,
+    with_metric,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _same(first: PyTree, second: PyTree) -> bool:
+    ours, form = jax.tree.flatten(first)
+    theirs, other = jax.tree.flatten(second)
+    return len({form, other}) == 1 and all(map(np.array_equal, ours, theirs))
+
+
+#: The most rows that are left out to calibrate.
+_LEFT_OUT = 512
+#: The fewest arrivals of a stream that serve in their place.
+_FEWEST_RECORDED = 50
+#: About how many arrays of the result's size exist while probabilities are made.
+_PROBABILITY_COPIES = 6
+
+
+class IHCClassifier(Classifier, HasMetric):
+    r"""The Incremental Hypersphere Classifier of Lopes and Ribeiro.
+
+    Each stored row :math:`x_i` has a radius :math:`\rho_i`, half its distance to the nearest row
+    of another class, and an accuracy :math:`a_i`. A query :math:`q` takes the class of the row
+    with the least score :math:`d(x_i, q) - g\,a_i\,\rho_i`. Features are not rescaled: put a
+    scaler before this in a ``Pipeline``. With no ``capacity``, ``fit`` takes a sparse matrix under
+    cosine, Euclidean or Manhattan distance.
+
+    Parameters
+    ----------
+    metric : str, Metric or callable, default "minkowski"
+        A name in ``ihc_jax.metrics.NAMES``, a metric object, or a function of two vectors. With a
+        ``capacity``, it must be written with ``jax.numpy``.
+    gravity : float, default 1.0
+        The :math:`g` above. At 0 this is the nearest-neighbour classifier.
+    p : float, default 2
+        The order of ``"minkowski"``: 2 is Euclidean distance, and 1 is Manhattan.
+    ties : {"vote", "first", "last"}, default "vote"
+        Who wins when scores agree to rounding. See :func:`ihc_jax.classify`.
+    capacity : int, optional
+        The most rows to store. By default all are, and every accuracy is 1.
+    retention : {"utility", "radius", "window"}, default "utility"
+        Which rows stay when there is a ``capacity``. See :mod:`ihc_jax.stream`.
+    z : float, default 0.7
+        The width of the Wilson bounds by which ``"radius"`` finds noisy rows.
+    dtype : {"float32", "float64"}, optional
+        The precision. By default float32 for float32 data and on a TPU, and float64 otherwise.
+        Queries are converted to it. By default a stream that began in float32 goes on in float64
+        once a chunk needs it.
+    progress : bool, default False
+        Whether a long fit shows a progress bar.
+    metric_params, algorithm, leaf_size, n_jobs
+        As in :class:`KNNClassifier`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    centers_ : ndarray of shape (stored, features)
+    labels_ : ndarray of shape (stored,)
+        The class of each stored row.
+    radii_ : ndarray of shape (stored,)
+    accuracies_ : ndarray of shape (stored,)
+    indices_ : ndarray of shape (stored,)
+        Each stored row's position among all rows seen, ascending.
+    spheres_ : Spheres
+        All that is stored, for the pure functions. Its labels are places in ``classes_``.
+    metric_ : Metric
+        The metric, fitted to the training rows.
+    n_samples_seen_ : int
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> model = ihc.IHCClassifier().fit([[0], [10], [11]], ["a", "b", "c"])
+    >>> model.radii_.tolist(), model.predict([[6]]).tolist()
+    ([5.0, 0.5, 0.5], ['a'])
+    """
+
+    n_samples_seen_: int
+    #: Plain spheres or, with a capacity, a stream's state.
+    _learned: State | Spheres
+    #: An unbounded memory's layouts, and its copy on any device, until more rows arrive.
+    _index: Index | None = None
+    #: What the learned state rests on, besides the capacity and retention, and their values then.
+    _LASTING = ("metric", "p", "metric_params", "dtype", "z")
+    _begun_with: dict[str, Any]
+    _row_names = RowNames()
+    _record = Record()
+    _memo: Memo
+    #: Whether ``from_spheres`` gave radii or accuracies that the rows themselves would not.
+    _given = False
+    #: The positions of the rows that an unbounded memory was told to forget, ascending.
+    _forgotten: ndarray = np.zeros(0, np.int64)
+
+    def __init__(
+        self,
+        metric: MetricLike = "minkowski",
+        gravity: float = 1.0,
+        *,
+        p: float = 2,
+        ties: str = "vote",
+        capacity: int | None = None,
+        retention: str = "utility",
+        z: float = 0.7,
+        dtype: DTypeLike | None = None,
+        progress: bool = False,
+        metric_params: Mapping[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.metric = metric
+        self.gravity = gravity
+        self.p = p
+        self.ties = ties
+        self.capacity = capacity
+        self.retention = retention
+        self.z = z
+        self.dtype = dtype
+        self.progress = progress
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse &= self.capacity is None and not is_precomputed(self.metric)
+        return tags
+
+    @updates
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Start afresh, and learn the rows in order. A call that fails changes nothing."""
+        rows, codes, metric = self._begin(X, y, sparse=get_tags(self).input_tags.sparse)
+        metric = self._fit_metric(metric, rows, codes)
+        with self._learning(X, rows) as bar:
+            if self.capacity is None:
+                self._index = Index(metric, rows.copy(), codes, reused=True)
+                self._learned = build_spheres(self._index, len(self.classes_), bar)
+            else:
+                self._stream(self._empty(self.capacity, rows, metric), rows, codes, bar)
+        return self
+
+    @updates
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Learn more rows. However a stream is cut into chunks, the model is the same.
+
+        A new class may arrive at any time. Any named in ``classes`` get their place in ``classes_``
+        at once, but no share of the memory until their first row. A metric that needs statistics
+        must come fitted, or from an earlier ``fit``. A call that fails changes nothing.
+        ``gravity`` and ``ties`` may change at any time. After a change of ``metric``, ``p``,
+        ``dtype``, ``capacity``, ``retention`` or ``z``, this and ``save`` refuse.
+
+        Examples
+        --------
+        >>> import ihc_jax as ihc
+        >>> model = ihc.IHCClassifier().partial_fit([[0], [10]], ["m", "z"])
+        >>> model.partial_fit([[4]], ["a"]).radii_.tolist()
+        [2.0, 3.0, 2.0]
+        """
+        self._learn_more(X, y, classes, test=False)
+        return self
+
+    @updates
+    def test_then_train(self, X: ArrayLike, y: ArrayLike) -> ndarray:
+        """Learn as ``partial_fit`` does, and return what was predicted for each row just before.
+
+        A model that has seen no row knows no class. Its one answer is the blank of the labels'
+        type, ``""``, ``0`` or ``False``: leave it out of a score.
+
+        Examples
+        --------
+        >>> import ihc_jax as ihc
+        >>> model = ihc.IHCClassifier(capacity=2, retention="window")
+        >>> model.test_then_train([[0], [10], [9]], ["a", "b", "b"]).tolist()
+        ['', 'a', 'b']
+        """
+        codes = self._learn_more(X, y, None, test=True)
+        answers = np.asarray(self.classes_[codes])
+        answers[codes == EMPTY] = "" if answers.dtype == object else np.zeros((), answers.dtype)
+        return answers
+
+    @updates
+    def forget(self, indices: ArrayLike) -> Self:
+        """Remove training rows for good. The other rows keep their positions.
+
+        Nothing of the rows stays in the model, its pickle or a file that is saved later. A metric's
+        statistics, such as a column's range, are fitted again to the stored rows, and a class or a
+        category that none of those has is gone. A fitted metric that you gave as ``metric`` is
+        replaced too.
+
+        Without a capacity, the model then equals a fit on the other rows. So does a memory that
+        still holds most of the rows that it has seen. Any other keeps its records of which rows are
+        useful. Earlier copies, and the earlier steps of a ``Pipeline``, are out of its reach: put a
+        scaler in a :class:`PreparedClassifier`, which forgets too.
+
+        Parameters
+        ----------
+        indices : int or array of int
+            Positions among all rows seen, as in ``indices_``. A row that has already left may be
+            named too. At least one row must stay.
+
+        Examples
+        --------
+        >>> import ihc_jax as ihc
+        >>> model = ihc.IHCClassifier().fit([[0], [4], [10]], ["a", "b", "b"]).forget([1])
+        >>> model.indices_.tolist(), model.radii_.tolist()
+        ([0, 2], [5.0, 5.0])
+        """
+        check_is_fitted(self, "_schema")
+        if is_precomputed(self._learned.metric):
+            raise refusal("a model that forgets rows")
+        self._check_can_learn()
+        asked = as_positions(indices, self.n_samples_seen_)
+        old, stored = self._by_arrival()
+        leaving = np.isin(stored, asked)
+        if leaving.all():
+            raise ValueError("That would forget every stored row. Discard the model instead.")
+        if not (len(asked) if self._state else leaving.any()):
+            return self
+        staying = np.flatnonzero(~leaving)
+        recoding = self._keep_classes_of(old.labels[staying], old.class_counts)
+        codes = recoding[old.labels[staying]]
+        self._schema, rows = dataclasses.replace(self._schema, pinned=()).pruned(
+            old.centers[staying]
+        )
+        metric = self._refitted(old.metric, rows, codes)
+        same = _same(metric, old.metric) and takes_any_codes(metric, self._schema.coded)
+        with precision(rows.dtype):
+            if (state := self._state) is None:
+                radii = radii_without(old, leaving) if same else None
+                self._index = Index(metric, rows, codes, reused=True)
+                self._learned = build_spheres(self._index, len(self.classes_), radii=radii)
+                self._forgotten = np.union1d(self._forgotten, asked)
+            elif 2 * len(stored) >= old.class_counts.sum(dtype=np.int64):
+                # With so few rows gone, what the others have recorded could give one away.
+                state = self._run(self._empty(len(old.labels), rows, metric), rows, codes)[0]
+                self._record = Record()
+                self._learned = renumbered(state, stored[staying], self.n_samples_seen_)
+            else:
+                state = recode_stream(without_positions(state, asked), recoding, len(self.classes_))
+                state = with_rows(state, rows)
+                self._record = self._record.recoded(recoding, asked)
+                self._learned = state if same else with_metric(state, metric)
+        self._row_names = self._row_names.only(stored[staying])
+        self._memo = Memo()
+        return self
+
+    @classmethod
+    def from_spheres(
+        cls, spheres: Spheres, classes: ArrayLike | None = None, **parameters: Any
+    ) -> Self:
+        """Return a fitted model that holds a copy of these spheres, such as learned ones.
+
+        It predicts as :func:`ihc_jax.classify` does, and can explain and be saved. Unless the radii
+        are those of Eq. 1 and each accuracy is 1, it cannot learn or forget rows, and has none to
+        calibrate on: ``predict_proba`` then only ranks the queries by their margins.
+
+        Parameters
+        ----------
+        spheres : Spheres
+        classes : array of shape (classes,), optional
+            The label of each class code. By default it is the code.
+        **parameters
+            ``gravity`` or ``ties``.
+
+        Examples
+        --------
+        >>> import ihc_jax as ihc
+        >>> spheres = ihc.fit_spheres([[0], [10]], [0, 1])._replace(radii=[8.0, 1.0])
+        >>> ihc.IHCClassifier.from_spheres(spheres, ["a", "b"]).predict([[7]]).tolist()
+        ['a']
+        """
+        spheres = without_empty(spheres)
+        n_classes = len(spheres.class_counts)
+        names = as_labels(np.arange(n_classes) if classes is None else classes, "classes")
+        if names.shape != (n_classes,) or len(set(names.tolist())) < n_classes:
+            raise ValueError(f"classes must name each of the {n_classes} class codes once.")
+        if unknown := parameters.keys() - {"gravity", "ties"}:
+            raise ValueError(f"The spheres settle {listed(unknown)}. Give only gravity or ties.")
+        model = cls(spheres.metric, **parameters)
+        rows, codes, metric = model._begin(spheres.centers, names[spheres.labels], names)
+        with model._learning(rows, rows):
+            index = Index(metric._ready(rows.shape[1], rows.dtype), rows, codes, reused=True)
+            own = build_spheres(index, n_classes)
+        given = {name: getattr(spheres, name).astype(rows.dtype) for name in ("radii", "accuracy")}
+        model._given = not all(np.allclose(getattr(own, n), a, atol=0) for n, a in given.items())
+        counts = spheres.class_counts[names.argsort()].astype(np.int32)
+        model._learned = own._replace(class_counts=counts, **given)
+        model._index = index
+        lock_attributes(model)
+        return model
+
+    @property
+    @reads
+    def spheres_(self) -> Spheres:
+        padded, positions = self._by_arrival()
+        return read_only(trimmed(padded, len(positions), len(self.classes_)))
+
+    @property
+    def centers_(self) -> ndarray:
+        return self.spheres_.centers
+
+    @property
+    @reads
+    def labels_(self) -> ndarray:
+        return self.classes_[self.spheres_.labels]
+
+    @property
+    def radii_(self) -> ndarray:
+        return self.spheres_.radii
+
+    @property
+    def accuracies_(self) -> ndarray:
+        return self.spheres_.accuracy
+
+    @property
+    @reads
+    def indices_(self) -> ndarray:
+        return np.asarray(self._by_arrival()[1], np.int64)
+
+    @property
+    @reads
+    def metric_(self) -> Metric:
+        return read_only(self._learned.metric)
+
+    def _ask_spheres(self, find: Callable[..., Any], queries: ndarray) -> Any:
+        """Call one of the ``find_`` functions of ``spheres.py`` with this model's settings."""
+        spheres = self._by_arrival()[0]
+        with precision(queries.dtype):
+            return find(spheres, queries, self.gravity, self.ties, self._index)
+
+    def _class_scores(self, queries: ndarray) -> tuple[Decision, ndarray]:
+        """Return the winners, and each class's best score. Tied classes all get the least."""
+        winners, scores = self._ask_spheres(find_scores, queries)
+        return winners, scores[:, : len(self.classes_)]
+
+    @reads
+    def predict(self, X: ArrayLike) -> ndarray:
+        """Return the class of the sphere with the least score, for each row of ``X``."""
+        queries = self._schema.read(X, sparse=self._state is None)
+        if self._state is None or len(queries) > 1:
+            return self.classes_[self._ask_spheres(find_winners, queries).label]
+        # One row against a bounded memory is too little to repay the set-up of a search.
+        check_choice(self.ties, "ties", TIE_RULES)
+        gravity = as_scalar(self.gravity, "gravity", queries.dtype)
+        with precision(queries.dtype):
+            return self.classes_[classify_row(self._state, queries[0], gravity, self.ties)]
+
+    @reads
+    def decision_function(self, X: ArrayLike) -> ndarray:
+        """Return minus each class's best score, of shape (n, classes).
+
+        For two classes this is the second's value less the first's, of shape (n,). Tied classes
+        get one value and the winner is raised by a rounding step, so it agrees with ``predict``.
+        """
+        winners, scores = self._class_scores(self._schema.read(X, sparse=self._state is None))
+        values = break_ties(-finite_best(scores), winners.label)
+        return values[:, 1] - values[:, 0] if values.shape[1] == 2 else values
+
+    @reads
+    def predict_proba(self, X: ArrayLike) -> ndarray:
+        """Return each class's probability, of shape (n, classes). The largest is the prediction's.
+
+        They are calibrated: of the predictions that get 80%, about 80% are right. What a margin
+        between the scores is worth is learned from up to 512 stored rows, each left out in turn. A
+        bounded memory learns it from its last 512 arrivals, each of which it predicted before it
+        stored it. The first call after ``fit`` or ``partial_fit`` does this work.
+        """
+        queries = self._schema.read(X, sparse=self._state is None)
+        check_result(queries, len(self.classes_), _PROBABILITY_COPIES)
+        winners, scores = self._class_scores(queries)
+        counts = self._learned.class_counts
+        chances = self._calibration().probabilities(scores, winners.label, counts)
+        return break_ties(chances.astype(scores.dtype), winners.label)
+
+    def _calibration(self) -> Calibration:
+        key = float(self.gravity), self.ties
+        if key not in self._memo:
+            blank = Calibration.unfitted(self._by_arrival()[0])
+            self._memo[key] = (
+                blank if self._given else Calibration.fit(self._outcomes(), blank.unit)
+            )
+        return self._memo[key]
+
+    def _outcomes(self) -> Outcomes:
+        """Return how the model fares on rows that it has not stored."""
+        spheres, stored = self._by_arrival()
+        shares = relative_shares(spheres.class_counts)
+        # Rows that a policy chose to keep are no fair sample, so they serve only if there is none.
+        recent = self._record
+        used = self._record.winners != EMPTY
+        if used.sum() >= _FEWEST_RECORDED:
+            return Outcomes(recent.margins[used], shares[recent.winners[used]], recent.right[used])
+        rows = _sample(spheres.centers[: len(stored)], spheres.labels[: len(stored)])
+        asked = np.resize(rows, min(len(spheres.labels), _LEFT_OUT))  # Filling compiles nothing.
+        with precision(spheres.centers.dtype):
+            found = find_left_out(spheres, asked, self.gravity, self.ties, self._index)
+        winners, margins = (each[: len(rows)] for each in found)
+        return Outcomes(margins, shares[winners], winners == spheres.labels[rows])
+
+    @reads
+    def explain(self, X: ArrayLike, *, details: bool = False) -> pd.DataFrame:
+        """Name the training row behind each prediction.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n, features)
+        details : bool, default False
+            Whether to add ``row_name``, the row's name in the training DataFrame's index, and the
+            best row of another class: its ``other_label``, ``other_index``, ``other_distance`` and
+            ``other_row_name``. Where there is no other class, that index is -1.
+
+        Returns
+        -------
+        DataFrame
+            One row for each query, with the columns ``prediction``; ``index``, the winning
+            sphere's position among the training rows; its ``distance``, ``radius`` and
+            ``accuracy``; and ``margin``, by how much its score beat the best of any other class.
+            The margin is 0 where a tie rule decided, and infinite if there is no other class.
+
+        Examples
+        --------
+        >>> import ihc_jax as ihc
+        >>> ihc.IHCClassifier().fit([[0], [10], [11]], ["a", "b", "c"]).explain([[6]])
+          prediction  index  distance  radius  accuracy  margin
+        0          a      0       6.0     5.0       1.0     2.5
+        """
+        winners, others, margins = self._ask_spheres(
+            find_margins, self._schema.read(X, sparse=self._state is None)
+        )
+        columns = {
+            "prediction": self.classes_[winners.label],
+            "index": self.indices_[winners.order],
+            "distance": winners.distance,
+            "radius": self.radii_[winners.order],
+            "accuracy": self.accuracies_[winners.order],
+            "margin": margins,
+        }
+        if details:
+            label, order, distance = others or winners._replace(distance=margins)
+            rows = self.classes_[label], self.indices_[order], others is not None
+            columns |= other_class(*rows, distance=distance)
+        return explanation(X, columns, self._row_names if details else None)
+
+    # How it learns
+
+    def _begin(
+        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None, sparse: bool = False
+    ) -> tuple[ndarray, ndarray, Metric]:
+        """Describe the first table. Return its rows, their classes' codes, and the metric."""
+        self._check_settings()
+        if self.capacity is None and self.retention != "utility":
+            warn_ignored("retention", self.retention, "without a capacity, every row stays.")
+        if np.any(self.z != 0.7) and (self.capacity is None or self.retention != "radius"):
+            warn_ignored("z", self.z, "it serves retention='radius', with a capacity.")
+        metric = self._resolved()
+        schema, rows = schema_for(type(self).__name__, X, self.dtype, [metric], sparse=sparse)
+        schema, codes = schema.label(y, len(rows), classes)
+        adopt(self, schema)
+        self._begun_with = {name: getattr(self, name) for name in self._LASTING}
+        self.n_samples_seen_ = 0
+        for name in "_row_names", "_forgotten", "_record", "_given":
+            self.__dict__.pop(name, None)
+        return rows, codes, metric
+
+    @contextlib.contextmanager
+    def _learning(self, X: ArrayLike, rows: ndarray) -> Iterator[Progress | None]:
+        """Count the rows in, drop what they outdate, and give the block a precision and a bar."""
+        as_scalar(self.gravity, "gravity", rows.dtype)
+        self._index = None
+        self._memo = Memo()
+        self._row_names = self._row_names.extend(X, self.n_samples_seen_)
+        self.n_samples_seen_ += len(rows)
+        with precision(rows.dtype), progress_bar(self.progress, len(rows), "fit", "row") as bar:
+            yield bar
+
+    def _learn_more(
+        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None, *, test: bool
+    ) -> Any:
+        """Learn a chunk. With ``test`` or a capacity, return each row's predicted code."""
+        if is_precomputed(self.metric):
+            raise refusal("a stream, a sampler or a bounded memory")
+        old = None
+        if "_learned" in vars(self):
+            rows, codes, old = self._go_on(X, y, classes)
+            metric = old.metric
+        else:
+            rows, codes, metric = self._begin(X, y, classes)
+            # Fitting the metric to a first chunk would make the chunking matter.
+            with precision(rows.dtype):
+                metric = metric._ready(rows.shape[1], rows.dtype)
+            _check_codes(metric, self._schema.coded)
+        n_classes = len(self.classes_)
+        with self._learning(X, rows) as bar:
+            if self.capacity is not None:
+                return self._stream(
+                    old or self._empty(self.capacity, rows, metric), rows, codes, bar
+                )
+            answers = None
+            if test:
+                window, answers, _ = self._run(
+                    as_window(old, rows, n_classes, metric), rows, codes, bar
+                )
+                spheres = from_window(window, n_classes)
+            elif old:
+                spheres = extend(old, rows, codes, bar)
+            else:
+                spheres = build_spheres(Index(metric, rows.copy(), codes), n_classes, bar)
+        self._learned = spheres
+        # More rows may soon change them, so no tree is worth building for a few queries.
+        self._index = Index(
+            spheres.metric, spheres.centers, spheres.labels, reused=not (old or test)
+        )
+        return answers
+
+    def _go_on(
+        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None
+    ) -> tuple[ndarray, ndarray, Any]:
+        """Read a later chunk. Return its rows and codes, and what was learned, in their terms."""
+        self._check_settings()
+        self._check_can_learn()
+        known = self._schema
+        schema, rows = known.extend(X, may_widen=self.dtype is None)
+        schema, codes = schema.label(y, len(rows), classes)
+        old = self._learned
+        if schema is known:
+            return rows, codes, old
+        adopt(self, schema)
+        _check_codes(old.metric, sorted({*schema.coded} - {*known.coded}))
+        if schema.dtype != known.dtype:
+            old = _in_float64(old)
+        n_classes = len(schema.classes)
+        if n_classes > len(known.classes):
+            before = known.classes.astype(schema.classes.dtype)
+            recoding = np.searchsorted(schema.classes, before).astype(np.int32)
+            if isinstance(old, Spheres):
+                return rows, codes, recode_spheres(old, recoding, n_classes)
+            old = recode_stream(old, recoding, n_classes)
+            self._record = self._record.recoded(recoding)
+        return rows, codes, old
+
+    def _stream(self, state: State, rows: ndarray, codes: ndarray, bar: Progress | None) -> ndarray:
+        """Pass the latest rows through a bounded memory, and return their predicted codes."""
+        state, answers, margins = self._run(state, rows, codes, bar)
+        start = self.n_samples_seen_ - len(rows)
+        self._record = self._record.extended(start, margins, answers, codes)
+        self._let_go(state)
+        return answers
+
+    def _check_settings(self) -> None:
+        check_choice(self.ties, "ties", TIE_RULES)
+        check_choice(self.retention, "retention", list(POLICIES))
+        if self.capacity is not None:
+            check_integer(self.capacity, "capacity")
+            if is_precomputed(self.metric):
+                raise refusal("a stream, a sampler or a bounded memory")
+
+    def _check_can_learn(self) -> None:
+        self._check_unchanged()
+        if isinstance(self._learned, Spheres) and is_sparse(self._learned.centers):
+            raise ValueError("Sparse rows cannot be added or forgotten. Call fit on all the rows.")
+        if self._given:
+            raise ValueError(
+                "This model's spheres were given to from_spheres, and do not follow Eq. 1, so rows "
+                "cannot be added or forgotten. Make the spheres again, or call fit."
+            )
+
+    def _check_unchanged(self) -> None:
+        """Refuse parameters that no longer describe what was learned."""
+        was = self._begun_with
+        kept = self._state and layout(self._state)
+        if (None if self.capacity is None else (self.capacity, self.retention)) != kept:
+            changed = "capacity and retention"
+        elif all(getattr(self, name) is value for name, value in was.items()):
+            return
+        elif not _same(self.metric_params or {}, was["metric_params"] or {}):
+            changed = "metric_params"
+        elif (self.metric is not was["metric"] or self.p != was["p"]) and not any(
+            _same(resolve(self.metric, self.p), metric)
+            for metric in (resolve(was["metric"], was["p"]), self._learned.metric)
+        ):
+            changed = "metric and p"
+        elif self.dtype is not None and working_dtype(float, self.dtype) != self._schema.dtype:
+            changed = "dtype"
+        elif kept and kept[1] == "radius" and self.z != was["z"]:
+            changed = "z"
+        else:
+            return
+        raise ValueError(
+            f"{changed} cannot change in mid-stream: what was learned rests on the old setting. "
+            "Set it back, or call fit to start afresh."
+        )
+
+    def _fit_metric(self, metric: Metric, rows: ndarray, codes: ndarray) -> Metric:
+        """Fit the metric, and fix any codes of categories that its statistics refer to."""
+        metric = self._schema.fit_metric(metric, rows, codes)
+        if self.capacity is not None and not takes_any_codes(metric, self._schema.coded):
+            self._schema = self._schema.pinning(rows)
+        return metric
+
+    def _refitted(self, metric: Metric, rows: ndarray, codes: ndarray) -> Metric:
+        """Return the metric with any statistics taken from these rows alone."""
+        if learns_nothing(metric, rows, codes):
+            return metric
+        metric = self._fit_metric(self._resolved(), rows, codes)
+        if isinstance(self.metric, Metric) and may_hold_statistics(self.metric):
+            self.metric = metric
+            self._begun_with = self._begun_with | {"metric": metric}
+        return metric
+
+    def _keep_classes_of(self, labels: ndarray, counts: ndarray) -> ndarray:
+        """Drop each class that had rows and is not among these. Return the classes' new codes."""
+        n_classes = len(self.classes_)
+        stays = (np.bincount(labels, minlength=n_classes) > 0) | (counts[:n_classes] == 0)
+        adopt(self, dataclasses.replace(self._schema, classes=narrowed(self.classes_[stays])))
+        return np.where(stays, stays.cumsum() - 1, EMPTY).astype(np.int32)
+
+    def _empty(self, capacity: int, rows: ndarray, metric: Any) -> State:
+        settings = {"metric": metric, "retention": self.retention, "z": self.z, "dtype": rows.dtype}
+        return init(capacity, rows.shape[1], room_for(len(self.classes_)), **settings)
+
+    def _run(
+        self, state: State, rows: ndarray, codes: ndarray, bar: Progress | None = None
+    ) -> tuple[State, ndarray, ndarray]:
+        gravity = as_scalar(self.gravity, "gravity", rows.dtype)
+        return run_stream(state, rows, codes, gravity, self.ties, bar)
+
+    def _let_go(self, state: State) -> None:
+        """Adopt a bounded memory, and drop the names and the categories of rows that have left."""
+        if len(self._row_names.positions):
+            self._row_names = self._row_names.only(slot_positions(state))
+        if self._schema.coded:
+            spheres, stored = by_arrival(state)
+            self._schema, rows = self._schema.pruned(spheres.centers[: len(stored)])
+            state = with_rows(state, rows)
+        self._learned = state
+
+    @property
+    def _state(self) -> State | None:
+        return self._learned if isinstance(self._learned, State) else None
+
+    def _by_arrival(self) -> tuple[Spheres, ndarray]:
+        """Return the spheres and their rows' positions in the stream.
+
+        Empty slots stay, after the rows, so that filling them compiles nothing.
+        """
+        learned = self._learned
+        if isinstance(learned, State):
+            return by_arrival(learned)
+        seen = np.arange(len(learned.labels) + len(self._forgotten))
+        return learned, np.delete(seen, self._forgotten) if len(self._forgotten) else seen
+
+    # Its file
+
+    def _to_save(self) -> dict[str, Any]:
+        if "_learned" in vars(self):
+            self._check_unchanged()
+        return {name: value for name, value in vars(self).items() if name != "_index"}
+
+    def _restored(self) -> None:
+        metric = self._learned.metric
+        takes: dict[str, Any] = {
+            "takes_categories": metric._takes_categories,
+            "allows_nan": metric._allows_nan,
+        }
+        adopt(self, dataclasses.replace(self._schema, **takes))
+        self._begun_with = {name: getattr(self, name) for name in self._LASTING}
+        self._memo = Memo()
+        self._check_sound()
+        if isinstance(self._learned, State):
+            self._let_go(self._learned)
+        else:
+            self._index = Index(metric, self._learned.centers, self._learned.labels, reused=True)
+
+    def _check_sound(self) -> None:
+        """Refuse loaded values that no model has. A checksum shows only that they were written."""
+        classes = self.classes_
+        schema = self._schema
+        if state := self._state:
+            capacity, retention = layout(state)
+            like = init(
+                capacity,
+                schema.width,
+                len(state.class_counts),
+                metric=state.metric,
+                retention=retention,
+                dtype=schema.dtype,
+            )
+            shapes = (
+                jax.tree.map(lambda a: (a.shape, a.dtype), (s.memory, s.policy))
+                for s in (state, like)
+            )
+            require(operator.eq(*shapes), "radii or other arrays")
+            memory = state.memory
+            stored = np.bincount(
+                memory.labels[memory.labels != EMPTY], minlength=len(memory.class_sizes)
+            )
+            require(np.array_equal(stored, memory.class_sizes), "labels")
+            require(np.array_equal(np.sort(memory.order), np.arange(capacity)), "ranks")
+            require(np.isin(memory.enemies, range(-1, capacity)).all(), "rivals")
+        spheres, positions = self._by_arrival()
+        seen = check_integer(self.n_samples_seen_, "n_samples_seen_")
+        require(state or len(positions) + len(self._forgotten) == seen, "rows")
+        require(len({*map(len, spheres[:5])}) == 1, "radii and labels")
+        require(spheres.radii.dtype == schema.dtype, "radii")
+        require(
+            spheres.labels.max() < len(classes) and (classes[1:] > classes[:-1]).all(), "classes"
+        )
+        require(
+            schema.width == spheres.centers.shape[1] == len(schema.names or schema.categories),
+            "columns",
+        )
+        require(schema.undecided <= {*range(schema.width)}, "columns")
+        require((spheres.radii >= 0).all() and (spheres.class_counts >= 0).all(), "radii or counts")
+        require(((spheres.accuracy >= 0) & (spheres.accuracy <= 1)).all(), "accuracies")
+        require(
+            len({*map(len, self._record)}) == 1 and self._record.winners.max() < len(classes),
+            "records",
+        )
+        values = spheres.centers.data[None] if is_sparse(spheres.centers) else spheres.centers
+        as_finite(values, schema.dtype, "centers", allow_nan=schema.allows_nan)
+        numbers = jax.tree.leaves((spheres.metric, state and state.policy))
+        require(not any(np.isnan(array).any() for array in numbers), "statistics")
+
+
+def _check_codes(metric: Metric, columns: list[int]) -> None:
+    if columns and not takes_any_codes(metric, columns):
+        raise ValueError(
+            "X has categories, and the metric was fitted elsewhere, perhaps to other codes. "
+            "Call fit on the first rows and partial_fit on the rest, or encode the columns."
+        )
+
+
+def _in_float64(old: State | Spheres) -> State | Spheres:
+    """Return what was learned in float32, measured again in float64."""
+    with precision(np.float64):
+        if isinstance(old, State):
+            return in_float64(old)
+        centers = old.centers.astype(np.float64)
+        metric = old.metric._ready(centers.shape[1], centers.dtype)
+        return build_spheres(Index(metric, centers, old.labels), len(old.class_counts))
+
+
+def _sample(rows: ndarray, labels: ndarray) -> ndarray:
+    """Choose rows from each class by their values, and not by the order of rows or of columns."""
+    if len(rows) <= _LEFT_OUT:
+        return np.arange(len(rows))
+    if is_sparse(rows):
+        keys = rows @ np.cos(np.arange(rows.shape[1]))
+        return np.lexsort((keys, labels))[spread_over(len(rows), _LEFT_OUT)]
+    with np.errstate(over="ignore", invalid="ignore"):
+        keys = np.nan_to_num(np.sort(rows, axis=1)) @ np.cos(
+            np.arange(rows.shape[1]), dtype=rows.dtype
+        )
+    return np.lexsort((keys, labels))[spread_over(len(rows), _LEFT_OUT)]

@@ -1,0 +1,1 @@
+"""The public pure functions: their checks, and the choice between the core and the CPU."""

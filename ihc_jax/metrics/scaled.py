@@ -1,0 +1,265 @@
+"""Metrics for numbers, in units that are taken from the training rows."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+from numpy import ndarray
+
+from ihc_jax.common.arrays import AnyArray, join, namespace, needs_jax, split
+from ihc_jax.common.checks import as_array, as_finite
+from ihc_jax.common.memory import check_memory
+from ihc_jax.metrics.base import LowerBound, Metric, Weighted
+from ihc_jax.metrics.bounds import (
+    Code,
+    bound_of_images,
+    by_inner_product,
+    differ,
+    each,
+    mapped,
+    squares,
+)
+from ihc_jax.metrics.pairs import Pair, Pairs, weigh
+from ihc_jax.metrics.paper import Euclidean
+
+
+def statistic() -> Any:
+    """Declare a field that ``fit`` fills."""
+    return dataclasses.field(default=None, kw_only=True, repr=False)
+
+
+class Scaled(Metric):
+    """A metric that measures each column in units taken from the training rows."""
+
+    #: For each column, a power of two that brings it near 1. Multiplying by it is exact, and then
+    #: neither a spread nor its reciprocal can overflow.
+    _prescale: AnyArray | None = statistic()
+
+    @property
+    def _fitted(self) -> bool:
+        return self._prescale is not None
+
+    def _check(self, n_features: int) -> None:
+        if self._prescale is not None and len(self._prescale) != n_features:
+            raise ValueError(
+                f"The metric was fitted to {len(self._prescale)} features but the rows have "
+                f"{n_features}. Fit it to rows with the same columns."
+            )
+        super()._check(n_features)
+
+    def _prescaled(self, rows: AnyArray) -> AnyArray:
+        edge = jnp.finfo(rows.dtype).max / 4
+        return (rows * namespace(rows).asarray(self._prescale)[None]).clip(-edge, edge)
+
+
+def training_matrix(metric: Metric, X: ArrayLike) -> ndarray:
+    """Return checked rows on the host, in float32 if they came so and in float64 otherwise."""
+    rows = as_array(X, "X")
+    if needs_jax(rows):
+        raise ValueError(
+            "A metric cannot be fitted under jit or vmap. Fit it first and pass it in."
+        )
+    if rows.ndim != 2 or rows.size == 0:
+        raise ValueError(
+            f"X must have shape (rows, features), with at least one of each, but has shape "
+            f"{rows.shape}. Use reshape(-1, 1) for one feature."
+        )
+    dtype = np.float32 if rows.dtype == np.float32 else np.float64
+    return as_finite(np.asarray(rows), dtype, "X", allow_nan=metric._allows_nan)
+
+
+def prescales(rows: ndarray) -> ndarray:
+    """Return ``Scaled._prescale`` for these rows."""
+    _, exponent = np.frexp(np.fmax.reduce(np.abs(rows), axis=0, initial=0))
+    most = -np.finfo(rows.dtype).minexp
+    return np.ldexp(1.0, np.clip(-exponent, -most, most))
+
+
+def extent(values: ndarray) -> float:
+    return float(np.ptp(values))
+
+
+def deviation(values: ndarray) -> float:
+    """Return the sample standard deviation. Sorting makes its rounding independent of row order."""
+    return float(np.std(np.sort(values) - values.min(), ddof=1))
+
+
+def inverse_spreads(prescaled: ndarray, spread: Callable[[ndarray], float]) -> ndarray:
+    """Return one over the spread of each column's known values, or 0 if they are all equal."""
+    known = (column[~np.isnan(column)] for column in prescaled.T)
+    return np.array([1 / spread(v) if len(v) and extent(v) > 0 else 0.0 for v in known])
+
+
+class SEuclidean(Scaled, Weighted):
+    r"""Standardised Euclidean distance, :math:`\sqrt{\sum_k w_k (x_k - y_k)^2 / s_k^2}`.
+
+    ``fit`` takes the sample variances :math:`s_k^2`. A column that was constant is ignored.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> metric = ihc.metrics.SEuclidean().fit([[0], [4], [8]])
+    >>> float(metric([0], [8]))
+    2.0
+    """
+
+    _inverse_spread: AnyArray | None = statistic()
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Return the metric with the variances of these rows."""
+        rows = training_matrix(self, X)
+        prescale = prescales(rows)
+        return dataclasses.replace(
+            self, _prescale=prescale, _inverse_spread=inverse_spreads(rows * prescale, deviation)
+        )
+
+    def _euclidean(self) -> Euclidean:
+        spreads: AnyArray = self._inverse_spread
+        return Euclidean(weights=weigh(spreads * spreads, self.weights))
+
+    def _measure(self, pairs: Pairs) -> Array:
+        return self._euclidean()._measure(mapped(pairs, self._prescaled))
+
+    def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
+        lower = self._euclidean()._lower_bound(self._prescaled(sample))
+        return lower and bound_of_images(self._prescaled, lower)
+
+    def _axis_scales(self, n_features: int) -> AnyArray:
+        return weigh(self._euclidean()._axis_scales(n_features), self._prescale)
+
+
+def _whitening(centred: ndarray, prescale: ndarray, eps: float) -> ndarray:
+    """Return a square ``W`` such that ``W @ W.T`` is the pseudo-inverse of the covariance.
+
+    The rank is judged on standardised columns, so that a small unit is not taken for no variance.
+    """
+    inverse_spread = inverse_spreads(centred, deviation)
+    whitening = np.zeros((len(inverse_spread), len(inverse_spread)))
+    varies = inverse_spread > 0
+    if not varies.any():
+        return whitening
+    inverse_spread = inverse_spread[varies]
+    standard = centred[:, varies] * inverse_spread / np.sqrt(len(centred) - 1)
+    _, spreads, axes = np.linalg.svd(np.linalg.qr(standard, mode="r"), full_matrices=False)
+    kept = spreads > spreads[0] * np.clip(4 * eps * inverse_spread.max(), 3e-8, 1e-3)
+    axes = axes[kept]
+    # Project onto the rows' span at right angles in their own units.
+    if len(axes) < len(inverse_spread):
+        log_units = -np.log2(inverse_spread) - np.log2(prescale[varies])
+        units = np.exp2(np.maximum(log_units - log_units.max(), -20))
+        axes = np.linalg.pinv((axes * units).T) * units
+    whitening[varies, : len(axes)] = inverse_spread[:, None] * axes.T / spreads[kept]
+    return whitening
+
+
+def _root(given: ArrayLike, width: int) -> ndarray:
+    """Return a matrix whose product with its transpose gives the same distances as this one."""
+    matrix = np.asarray(given, float)
+    if matrix.shape == (width, width) and np.isfinite(matrix).all():
+        units = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))[:, None]
+        values, axes = np.linalg.eigh((matrix + matrix.T) / 2 / units / units.T)
+        if values[0] >= -1e-8:
+            return units * axes * np.sqrt(values.clip(0))
+    raise ValueError(
+        f"The inverse covariance must be {width} x {width}, and positive semidefinite."
+    )
+
+
+def _length(vectors: Array) -> Array:
+    """Return the Euclidean length of each vector along the last axis, without overflow."""
+    return jnp.vectorize(
+        lambda v: Euclidean()._measure(Pair(v, jnp.zeros_like(v))), signature="(n)->()"
+    )(vectors)
+
+
+class Mahalanobis(Scaled):
+    r"""The distance :math:`\sqrt{(x - y)^\top S^{+} (x - y)}`.
+
+    ``fit`` takes the sample covariance :math:`S`. It may be singular: :math:`S^{+}` is its
+    pseudo-inverse, which ignores directions in which the training rows did not vary.
+
+    Parameters
+    ----------
+    inverse_covariance : array of shape (features, features), optional
+        A matrix to use as :math:`S^{+}`, in place of that estimate.
+
+    Examples
+    --------
+    >>> import ihc_jax as ihc
+    >>> metric = ihc.metrics.Mahalanobis().fit([[0, 0], [4, 4], [8, 8]])
+    >>> round(float(metric([0, 0], [8, 8])), 4)
+    2.0
+    """
+
+    inverse_covariance: AnyArray | None = None
+    _centre: AnyArray | None = statistic()
+    _whitening: AnyArray | None = statistic()
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Return the metric with the covariance of these rows."""
+        rows = training_matrix(self, X)
+        what = f"The covariance of {rows.shape[1]:,} features"
+        check_memory(32 * rows.shape[1] ** 2, what, "Reduce them first, or use 'seuclidean'.")
+        prescale = prescales(rows)
+        prescaled = rows * prescale
+        centre = np.median(prescaled, axis=0)
+        centred = prescaled - centre
+        if self.inverse_covariance is None:
+            eps = np.finfo(rows.dtype).eps
+            whitening = _whitening(centred - centred.mean(axis=0), prescale, eps)
+        else:
+            whitening = _root(self.inverse_covariance, len(prescale)) / prescale[:, None]
+        return dataclasses.replace(self, _prescale=prescale, _centre=centre, _whitening=whitening)
+
+    def _whiten(self, vectors: AnyArray) -> AnyArray:
+        xp = namespace(vectors)
+        with jax.default_matmul_precision("highest"):
+            white = vectors @ xp.asarray(self._whitening)
+        return xp.where(xp.isnan(white), np.inf, white)
+
+    def _centred(self, prescaled: AnyArray) -> AnyArray:
+        return prescaled - namespace(prescaled).asarray(self._centre)[None]
+
+    def _measure(self, pairs: Pairs) -> Array:
+        prescaled = mapped(pairs, self._prescaled)
+
+        def between(x: Array, y: Array) -> Array:
+            return _length(self._whiten(x - y))
+
+        if isinstance(prescaled, Pair) or pairs.n_features <= 8:
+            return prescaled.apply(between)
+
+        def by_differences() -> Array:
+            """Take so few rows at a time that their differences are no larger than the result."""
+            one = jax.checkpoint(lambda row: jax.vmap(between, (1, None))(prescaled.queries, row))
+            size = max(1, len(prescaled.rows) // pairs.n_features)
+            return join(lax.map(jax.vmap(one), split(prescaled.rows, size)), len(prescaled.rows))
+
+        # Whitening rows is far cheaper than whitening differences, but cancels for a pair that is
+        # much closer together than to the centre. Among many features few tiles have such a pair.
+        white = mapped(prescaled, lambda rows: self._whiten(self._centred(rows)))
+        distinct = differ(prescaled)
+        out, back = each(white, _length)
+        distances = jnp.where(distinct, Euclidean()._measure(white), 0)
+        sound = jnp.all(~distinct | (16 * distances > out + back))
+        return lax.cond(sound, lambda: distances, by_differences)
+
+    def _lower_bound(self, sample: AnyArray) -> LowerBound:
+        xp = namespace(sample)
+        slack = (2 * sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
+        gains = xp.sqrt(squares(xp.asarray(self._whitening))) * slack
+
+        def image(rows: AnyArray) -> Code:
+            centred = self._centred(self._prescaled(rows))
+            white = xp.nan_to_num(self._whiten(centred))
+            return white, (abs(centred) * gains[None]).sum(axis=1)
+
+        lower = by_inner_product(sample, None, image)
+        return lower._replace(unit=lower.unit * (1 - slack))

@@ -1,0 +1,234 @@
+"""A raw table as a model learns from it: numbers on one scale, and each distinct row once."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy import ndarray
+
+from ihc_jax.common.arrays import scramble
+from ihc_jax.models.preparation import Scaling
+from ihc_jax.models.projections import column_ranks, shuffled_order
+
+#: The most categories of a column that get an indicator, and the most values that map its ranks.
+MOST_CATEGORIES = 64
+_KNOTS = 256
+#: The size at which a z-score is clipped.
+_EDGE = 4
+#: The inputs that a column's other categories share, and their size. Two categories differ in
+#: about half of them, and are then about as far apart as two indicators.
+_SIGNS = 24
+_SIGN_SIZE = 0.15
+#: A day, a week and a year, in seconds. One is used if the dates cover so much of its turn.
+_PERIODS = (86_400.0, 7 * 86_400.0, 365.2425 * 86_400)
+_TURNS = 0.75
+
+
+class Encoding(NamedTuple):
+    """Turns numbers, category codes and NaN into inputs: numbers, indicators, and then signs."""
+
+    #: The column or the wave that each input comes from.
+    sources: ndarray
+    #: For each number: what fills its gaps, its z-score, and some halved values with their ranks.
+    fills: ndarray
+    scaling: Scaling
+    knots: ndarray
+    ranks: ndarray
+    #: For each indicator, the code that sets it, or infinity if a gap does.
+    indicated: ndarray
+    #: For each column that has signs, the codes that they stand for.
+    signed: tuple[ndarray, ...] = ()
+    #: A column of dates and a period in seconds, for each pair of waves that follows the columns.
+    cycles: tuple[tuple[int, float], ...] = ()
+
+    @classmethod
+    def fit(
+        cls, rows: ndarray, weights: ndarray, coded: list[int], dated: Iterable[int] = ()
+    ) -> Self:
+        """Learn from distinct rows. A constant column gives no input."""
+        spans = np.fmax.reduce(rows) / 2 - np.fmin.reduce(rows) / 2
+        cycles = tuple(
+            (place, period)
+            for place in sorted(dated)
+            for period in _PERIODS
+            if 2 * spans[place] > _TURNS * period
+        )
+        rows = _with_waves(rows, cycles)
+        numbers = list[int]()
+        fills = list[float]()
+        knots = list[Any]()
+        ranks = list[Any]()
+        flags = list[int]()
+        indicated = list[float]()
+        crowded = list[int]()
+        signed = list[ndarray]()
+        for place, column in enumerate(rows.T):
+            values, which = np.unique(_gaps_last(column), return_inverse=True)
+            if len(values) == 1:
+                continue
+            if place in coded:
+                kept = values[np.argsort(-np.bincount(which, weights), stable=True)]
+                if len(kept) > MOST_CATEGORIES:
+                    crowded.append(place)
+                    signed.append(np.sort(kept[MOST_CATEGORIES:]))
+            else:
+                kept = values[values == np.inf]
+                known = np.sort(column[~np.isnan(column)] / 2)
+                some = known[np.linspace(0, len(known) - 1, _KNOTS).round().astype(int)]
+                below, through = (np.searchsorted(known, some, side) for side in ("left", "right"))
+                numbers.append(place)
+                fills.append(float(known[(len(known) - 1) // 2] + known[len(known) // 2]))
+                knots.append(some)
+                ranks.append(np.sqrt(3) * ((below + through) / len(known) - 1))
+            indicated += kept[:MOST_CATEGORIES].tolist()
+            flags += [place] * len(kept[:MOST_CATEGORIES])
+        if not numbers + flags:  # An input that is always 0 spares later steps a special case.
+            flags = [0]
+            indicated = [-np.inf]
+        filled = np.where(np.isnan(rows[:, numbers]), fills, rows[:, numbers])
+        return cls(
+            np.array(numbers + flags + np.repeat(crowded, _SIGNS).tolist()),
+            np.array(fills),
+            Scaling.for_learning(filled)._replace(edge=_EDGE),
+            np.array(knots, float),
+            np.array(ranks),
+            np.array(indicated),
+            tuple(signed),
+            cycles,
+        )
+
+    @property
+    def crowded(self) -> ndarray:
+        """The columns that have signs."""
+        return self.sources[len(self.fills) + len(self.indicated) :: _SIGNS]
+
+    def __call__(self, rows: ndarray, ranked: float) -> ndarray:
+        """Return the inputs. A number is a mix of its z-score and, to this share, of its rank."""
+        rows = _with_waves(rows, self.cycles)
+        plain = self.sources[: len(self.fills) + len(self.indicated)]
+        numbers, flags = np.split(rows[:, plain].astype(float), [len(self.fills)], axis=1)
+        numbers = np.where(np.isnan(numbers), self.fills, numbers)
+        mixed = (1 - ranked) * self.scaling(numbers)
+        for place, (knots, ranks) in enumerate(zip(self.knots, self.ranks, strict=True)):
+            mixed[:, place] += ranked * np.interp(numbers[:, place] / 2, knots, ranks)
+        signs = map(_signs, _gaps_last(rows[:, self.crowded]).T, self.signed)
+        return np.hstack([mixed, _gaps_last(flags) == self.indicated, *signs])
+
+    def by_column(self, values: ndarray, width: int) -> ndarray:
+        """Add up a value for each input into one for each of the table's columns."""
+        columns = np.array([*range(width), *np.repeat([place for place, _ in self.cycles], 2)], int)
+        return np.bincount(columns[self.sources], values, width)
+
+    def nearest_values(self, points: ndarray, rows: ndarray, inputs: ndarray) -> ndarray:
+        """Write points as rows, by the nearest value in each column. ``rows`` gave ``inputs``."""
+        found = np.empty((len(points), rows.shape[1]), rows.dtype)
+        for place, column in enumerate(rows.T):
+            distinct = np.unique(_gaps_last(column), return_index=True)[1]
+            some = distinct[np.linspace(0, len(distinct) - 1, 4 * _KNOTS).round().astype(int)]
+            known = inputs[some][:, self.sources == place].astype(float)
+            squares = (known**2).sum(axis=1) - 2 * points[:, self.sources == place] @ known.T
+            found[:, place] = column[some[squares.argmin(axis=1)]]
+        return found
+
+
+def _with_waves(rows: ndarray, cycles: Iterable[tuple[int, float]]) -> ndarray:
+    """Add a sine and a cosine for each cycle, so that its end meets its start."""
+    angles = [
+        rows[:, place].astype(float) % period / period * 2 * np.pi for place, period in cycles
+    ]
+    waves = [wave(angle).round(12) for angle in angles for wave in (np.sin, np.cos)]
+    return np.column_stack([rows, *waves]) if waves else rows
+
+
+def _signs(codes: ndarray, signed: ndarray) -> ndarray:
+    """Return the bits of a hash of each code's place among the ``signed`` ones, or else zeros."""
+    bits = scramble(np.searchsorted(signed, codes))[:, None] >> np.arange(_SIGNS, dtype=np.uint64)
+    return np.where(bits & np.uint64(1), _SIGN_SIZE, -_SIGN_SIZE) * np.isin(codes, signed)[:, None]
+
+
+def _gaps_last(values: ndarray) -> ndarray:
+    return np.where(np.isnan(values), np.inf, values)
+
+
+#: A row is left out with all its copies, unless they are over this share of the table. So many
+#: are no accident: new data will have that row too, and one copy is then the fair test.
+_COMMON = 0.01
+#: So it is for every row of a table that has this share of all the rows that its columns allow.
+_COVERED = 0.25
+#: A column of more numbers than this is a measurement, which allows any other number too.
+_MEASURED = 64
+
+
+class Cases(NamedTuple):
+    """The tests of leave-one-out: one for each label of each distinct row."""
+
+    row: ndarray
+    label: ndarray
+    weight: ndarray
+    #: The part of the row's weight that is left out, and that part's targets.
+    part: ndarray
+    targets: ndarray
+
+
+class Distinct(NamedTuple):
+    """Distinct rows, label by label, and shuffled within a label in a way that they decide."""
+
+    rows: ndarray
+    #: The mean of the targets of each row's copies.
+    targets: ndarray
+    #: They add up to Kish's effective number of rows, whatever the scale of those given.
+    weights: ndarray
+    #: For each, the first training row that is a copy of it and has its commonest label.
+    first: ndarray
+    cases: Cases
+    #: The case of each training row.
+    case_of: ndarray
+
+
+def _repeats_by_chance(ranks: ndarray, coded: list[int]) -> bool:
+    """Tell whether new rows are bound to repeat these distinct ones, as so few others can exist."""
+    values = ranks.max(axis=0) + 1
+    is_coarse = (np.delete(values, coded) <= _MEASURED).all()
+    return bool(is_coarse and np.log(values).sum() <= np.log(len(ranks) / _COVERED))
+
+
+def class_targets(codes: ndarray, n_classes: int) -> ndarray:
+    """Return each label's share of each class, less an even share."""
+    return (codes[:, None] == np.arange(n_classes)) - 1 / n_classes
+
+
+def merge_copies(
+    rows: ndarray, coded: list[int], codes: ndarray, weights: ndarray, targets: ndarray
+) -> Distinct:
+    """Merge equal rows. A whole number as a weight, which is positive, counts as so many copies.
+
+    ``codes`` number the distinct labels, and ``targets`` are each row's label as numbers to fit.
+    """
+    ranks, places = np.unique(column_ranks(rows), axis=0, return_inverse=True)
+    countable = (weights % 1 == 0).all() and weights.max() < 2**53
+    copies = weights if countable else np.ones(len(rows))
+    masses = copies if countable else weights / weights.max()
+    n_labels = int(codes.max()) + 1
+
+    def as_cases(places: ndarray) -> tuple[ndarray, ...]:
+        keys = places * n_labels + codes
+        _, first, case_of = np.unique(keys, return_index=True, return_inverse=True)
+        weight = np.bincount(case_of, masses)
+        row = places[first]
+        heaviest = np.lexsort((-weight, row))[np.unique(row, return_index=True)[1]]
+        return first, case_of, row, weight, first[heaviest]
+
+    order = shuffled_order(ranks, codes[as_cases(places)[-1]])
+    first, case_of, row, weight, leaders = as_cases(order.argsort()[places])
+    counts = np.bincount(case_of, copies)
+    totals = np.bincount(row, weight)
+    means = np.zeros((len(ranks), targets.shape[1]))
+    np.add.at(means, row, targets[first] * (weight / totals[row])[:, None])
+    most = 1 if _repeats_by_chance(ranks, coded) else max(1, _COMMON * counts.sum())
+    common = (np.bincount(row, counts) > most)[row]
+    left_out = np.where(common, weight / counts, totals[row])
+    scale = weight.sum() / (weight @ left_out)
+    own = np.where(common[:, None], targets[first], means[row])
+    cases = Cases(row, codes[first], weight * scale, left_out / totals[row], own)
+    weights = np.maximum(totals * scale, 1e-6)
+    return Distinct(rows[leaders], means, weights, leaders, cases, case_of)

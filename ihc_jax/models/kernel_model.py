@@ -1,0 +1,275 @@
+"""A fitted sum of kernels, its parts, and what it can be asked.
+
+The rows are cut into cells of near ones, and a query hears the rows of its own cell. They vote in
+two ways: with learned votes, and as spheres with their own labels. Either way a query's scores are
+a weighted sum of the rows' targets. ``weigher`` gives those weights.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy import ndarray
+from scipy.special import softmax
+
+from ihc_jax.functions.spheres import Enemies, radius
+from ihc_jax.models.cells import Cells
+from ihc_jax.models.encoding import Cases, Encoding
+from ihc_jax.models.kernel_links import Blend, Link
+from ihc_jax.models.kernels import (
+    BLOCK,
+    JITTER,
+    LAPLACE,
+    MATERN,
+    Kernel,
+    blocks,
+    smoother,
+    solve,
+    values,
+)
+from ihc_jax.models.projections import spread_over
+
+
+class Projection(NamedTuple):
+    """Turns the inputs, if it has axes, and then stretches each piece of each one's range."""
+
+    axes: ndarray | None
+    #: The ends of the pieces, as (pieces + 1, inputs), and their weights, as (pieces, inputs).
+    edges: ndarray
+    weights: ndarray
+
+    def __call__(self, inputs: ndarray) -> ndarray:
+        inputs = inputs if self.axes is None else inputs @ self.axes
+        pieces = zip(self.edges[:-1], self.edges[1:], self.weights, strict=True)
+        return np.asarray(sum(inputs.clip(low, high) * weight for low, high, weight in pieces))
+
+
+class Kind(NamedTuple):
+    """A kernel, and how its metric is learned."""
+
+    kernel: Kernel
+    #: The rank's share in a number.
+    ranked: float
+    #: The pieces of an input's range, each with a weight, and whether the inputs are turned first.
+    pieces: int
+    turned: bool
+    #: The mean distance before learning, and the steps of learning.
+    reach: float
+    steps: int
+    #: The prior variances of the log weights: common to all, to a column, and of a piece alone.
+    variances: tuple[float, float, float]
+
+
+_SMOOTH = Kind(MATERN, 0.5, 1, False, 2 / 3, 6, (0.5, 2, 0.25))
+
+#: Their names are in saved files, whose predictions rest on each one's kernel and rank.
+KINDS = {
+    # A product of one kernel for each input, with learned steps in it, as trees have.
+    "manhattan": Kind(LAPLACE, 0.75, 8, False, 1 / 4, 7, (0.01, 2, 1.25)),
+    # For smooth borders.
+    "euclidean": _SMOOTH,
+    # For borders and trends that cut across correlated columns.
+    "discriminant": _SMOOTH._replace(ranked=0.25, turned=True, steps=3),
+    # The vote of the spheres, which borrows the metric that "euclidean" learned.
+    "spheres": _SMOOTH,
+}
+
+
+Weigher = Callable[[ndarray], ndarray]
+
+
+class Problem(NamedTuple):
+    """Mapped rows with their targets and weights, the places of the centres, and the cases."""
+
+    projection: Projection
+    points: ndarray
+    targets: ndarray
+    weights: ndarray
+    centers: ndarray
+    cases: Cases
+
+
+class RidgeVote(NamedTuple):
+    """Kernel ridge regression. ``noise`` is the ridge over each centre's weight."""
+
+    projection: Projection
+    centers: ndarray
+    noise: ndarray
+    votes: ndarray
+    cells: Cells = Cells()
+    #: The centres that every cell hears, and their votes, as (cells, shared, targets).
+    shared: ndarray = np.zeros(0, int)
+    shared_votes: ndarray | None = None
+
+    @classmethod
+    def fit(cls, kernel: Kernel, problem: Problem, ridge: float) -> tuple[Self, ndarray]:
+        """Return the fit, and the leave-one-out scores of the cases."""
+        projection, points, targets, weights, centers, cases = problem
+        noise = ridge / weights
+        stored = points[centers]
+        cells = Cells.fit(stored)
+        members = cells.all_members()
+        shared = np.concatenate(members)[spread_over(len(centers), BLOCK)]
+        groups = [centers[own] for own in members]
+        votes, through, leverages = solve(kernel, points, targets, noise, groups, centers[shared])
+        fit = cls(projection, stored, noise[centers], votes[centers], cells, shared, through)
+        fitted = targets - (noise[:, None] + JITTER) * votes
+        own = np.minimum(leverages[cases.row] * cases.part, 1 - 1e-9)[:, None]
+        without = (fitted[cases.row] - own * cases.targets) / (1 - own)
+        # A row that is no centre was fitted by the shared ones. As a query it hears its cell too.
+        loose = np.flatnonzero(~np.isin(cases.row, centers))
+        for cell, some in cells.route(points[cases.row[loose]]):
+            rows = cases.row[loose[some]]
+            heard = fit.scores(kernel, points[rows], cell)
+            without[loose[some]] += heard - fitted[rows]
+        return fit, without
+
+    def scores(self, kernel: Kernel, points: ndarray, cell: int) -> ndarray:
+        own = self.cells.members(cell)
+        scores = values(kernel, points, self.centers[own]) @ self.votes[own]
+        if self.shared_votes is None:
+            return scores
+        return scores + values(kernel, points, self.centers[self.shared]) @ self.shared_votes[cell]
+
+    def weigher(self, kernel: Kernel, cell: int) -> Weigher:
+        own = self.cells.members(cell)
+        return smoother(kernel, self.centers[own], self.noise[own])
+
+
+class SphereVote(NamedTuple):
+    """A soft form of IHC at gravity 1: a softmax of minus the distance to each sphere's surface."""
+
+    projection: Projection
+    centers: ndarray
+    #: Each centre's radius over the temperature, plus the logarithm of its weight.
+    offsets: ndarray
+    temperature: float
+    votes: ndarray
+    cells: Cells = Cells()
+
+    @classmethod
+    def fit(cls, problem: Problem) -> tuple[Self, ndarray]:
+        """Return the fit, and the leave-one-out scores of the cases."""
+        projection, points, targets, weights, centers, cases = problem
+        stored = points[centers]
+        votes = targets[centers]
+        logs = np.log(weights[centers])
+        cells = Cells.fit(stored)
+        enemies = [_enemies(stored[own], votes[own].argmax(axis=1)) for own in cells.all_members()]
+        radii = np.empty(len(centers))
+        for cell, found in enumerate(enemies):
+            radii[cells.members(cell)] = found.value
+        temperature = float(np.median(radii[radii > 0] if radii.any() else 0)) / 3 + 1e-4
+        without = np.empty_like(cases.targets)
+        for cell, block in cells.route(points[cases.row]):
+            own = cells.members(cell)
+            row = cases.row[block]
+            part = cases.part[block, None]
+            is_own = row[:, None] == centers[own]
+            stays = np.maximum(1 - part, 0)
+            # A row that is wholly left out also stops limiting the others' radii.
+            gone = is_own.any(axis=1, keepdims=True) & (stays == 0)
+            pulls = enemies[cell].without(np.where(gone, is_own.argmax(axis=1)[:, None], -1))
+            distances = values(MATERN, points[row], stored[own], distances=True)
+            logits = (pulls - distances) / temperature + logs[own]
+            left = np.where(stays, stays, 1)
+            shares = softmax(logits + is_own * np.where(stays, np.log(left), -1e300), axis=1)
+            removed = (shares * is_own).sum(axis=1, keepdims=True) * part / left
+            without[block] = shares @ votes[own] + removed * (targets[row] - cases.targets[block])
+        offsets = radii / temperature + logs
+        return cls(projection, stored, offsets, temperature, votes, cells), without
+
+    def scores(self, kernel: Kernel, points: ndarray, cell: int) -> ndarray:
+        return self.weigher(kernel, cell)(points) @ self.votes[self.cells.members(cell)]
+
+    def weigher(self, kernel: Kernel, cell: int) -> Weigher:
+        own = self.cells.members(cell)
+
+        def weigh(points: ndarray) -> ndarray:
+            distances = values(kernel, points, self.centers[own], distances=True)
+            return softmax(self.offsets[own] - distances / self.temperature, axis=1)
+
+        return weigh
+
+
+def _enemies(points: ndarray, labels: ndarray) -> Enemies:
+    """Return the radii within one cell, with 0 for an infinite one."""
+    gaps = np.where(
+        labels[:, None] == labels, np.inf, values(MATERN, points, points, distances=True)
+    )
+    nearest = gaps.argmin(axis=1)
+    first = gaps.min(axis=1)
+    gaps[np.arange(len(gaps)), nearest] = np.inf
+    return Enemies(radius(first), nearest, radius(gaps.min(axis=1))).pulls(1, 1)
+
+
+Vote = RidgeVote | SphereVote
+#: The numbers that are held at one time for a block of queries.
+_HELD = 2**23
+#: The cells whose inverse is kept while queries are explained.
+_KEPT = 128
+#: The share of the answer below which a kind is dropped.
+_NO_SAY = 1e-8
+
+
+class KernelModel(NamedTuple):
+    """For each kind of kernel, fits whose scores are averaged. The link pools the kinds."""
+
+    encoding: Encoding
+    fits: dict[str, tuple[Vote, ...]]
+    link: Link | Blend
+    #: Each centre's place among the training rows, and its commonest label or target.
+    indices: ndarray
+    labels: ndarray
+
+    def pruned(self) -> Self:
+        """Return the model without the kinds that have no say."""
+        used = self.link.shares > _NO_SAY
+        fits = dict(itertools.compress(self.fits.items(), used))
+        return self._replace(fits=fits, link=self.link._replace(slopes=self.link.slopes[:, used]))
+
+    def _mapped(self, rows: ndarray) -> Iterator[tuple[int, Kernel, Vote, ndarray]]:
+        """Yield each fit with its kind's place and kernel, and the rows as it measures them."""
+        for place, (name, fits) in enumerate(self.fits.items()):
+            inputs = self.encoding(rows, KINDS[name].ranked)
+            for fit in fits:
+                yield place, KINDS[name].kernel, fit, fit.projection(inputs).astype(rows.dtype)
+
+    def __call__(self, rows: ndarray) -> ndarray:
+        """Return the link's answer for each row: log probabilities, or numbers."""
+        some = next(iter(self.fits.values()))
+        outputs = some[0].votes.shape[1]
+        found = np.empty((len(rows), len(self.link.offsets)))
+        for block in blocks(len(rows), _HELD // (4 * outputs + len(self.encoding.sources)) + 1):
+            scores = np.zeros((len(self.fits), len(rows[block]), outputs))
+            for place, kernel, fit, points in self._mapped(rows[block]):
+                for cell, asked in fit.cells.route(points):
+                    scores[place, asked] += fit.scores(kernel, points[asked], cell) / len(some)
+            found[block] = self.link(scores)
+        return found
+
+    def influences(self, rows: ndarray) -> Iterator[tuple[ndarray, ndarray]]:
+        """Yield the places of some rows, with the weight of each centre's target in their scores.
+
+        The kinds count by their slopes in the link. Near rows come together, to share their cells.
+        """
+        votes = [(KINDS[name].kernel, fit) for name, fits in self.fits.items() for fit in fits]
+        shares = self.link.shares * len(self.fits) / len(votes)
+        centers = np.arange(len(self.indices))
+
+        @functools.lru_cache(_KEPT)
+        def weigher(number: int, cell: int) -> Weigher:
+            kernel, fit = votes[number]
+            return fit.weigher(kernel, cell)
+
+        _, _, first, points = next(self._mapped(rows))
+        order = np.concatenate([some for _, some in first.cells.route(points)])
+        for block in blocks(len(rows), _HELD // (len(centers) + len(self.encoding.sources)) + 1):
+            found = np.zeros((len(order[block]), len(centers)))
+            for number, (place, _, fit, points) in enumerate(self._mapped(rows[order[block]])):
+                for cell, asked in fit.cells.route(points):
+                    own = np.ix_(asked, centers[fit.cells.members(cell)])
+                    found[own] += shares[place] * weigher(number, cell)(points[asked])
+            yield order[block], found

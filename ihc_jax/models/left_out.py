@@ -1,0 +1,190 @@
+"""Each row's prediction from all the others, for many metrics and gravities, in quadratic time."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from numpy import ndarray
+
+from ihc_jax.common.arrays import AnyArray, on_host
+from ihc_jax.common.checks import check_defined
+from ihc_jax.common.devices import on_cpu
+from ihc_jax.common.threads import in_threads
+from ihc_jax.cpu.dispatch import usable_threads
+from ihc_jax.cpu.index import Index, search
+from ihc_jax.cpu.reducers import EMPTY, Candidates, Rows, slack, tie_band, widened
+from ihc_jax.cpu.scan import distance_matrix, refine
+from ihc_jax.cpu.search import NumpyCandidates
+from ihc_jax.functions import spheres as paper
+from ihc_jax.functions.spheres import Enemies, SphereData, leaving_out, nearest_enemies
+from ihc_jax.metrics.base import Metric, fitted, is_builtin
+from ihc_jax.metrics.names import learns_nothing
+from ihc_jax.metrics.special import each_of
+from ihc_jax.models.folds import labels_by_gravity
+
+#: Up to so many rows, queries go in blocks that NumPy reduces sooner than a compilation would end.
+_FEW_ROWS = 4096
+_BLOCK = 256
+
+
+def _contenders(candidates: Candidates, gravities: ndarray) -> Candidates:
+    """Keep the rows that may win or tie, which spares NumPy a pass over all for each gravity.
+
+    A score is linear in the gravity, so a row that trails one same rival at the least gravity and
+    at the greatest trails it at all between.
+    """
+    distances = candidates.distances.T
+    enemies = Enemies(*(array.T for array in candidates.data.pull))
+    pulls = paper.finite_pull(1, 1, enemies.without(candidates.groups[:, None]))
+    low, high = (paper.score(distances, g * pulls) for g in (gravities.min(), gravities.max()))
+    rival = np.arange(len(distances)), (low + high).argmin(axis=1)
+    # If a pull overflows, so does this margin, and then no row trails.
+    size = abs(distances[rival]) + 2 * (abs(gravities).max() * abs(pulls).max())
+    margin = 8 * slack(distances.dtype) * size
+    trails = (low > (low[rival] + margin)[:, None]) & (high > (high[rival] + margin)[:, None])
+    queries, rows = np.divmod(np.flatnonzero(~trails), trails.shape[1])
+    counts = np.bincount(queries)
+    places = np.arange(counts.max())[:, None]
+    kept = rows.take(counts.cumsum() - counts + places, mode="clip")
+    distances, visible, data = jax.tree.map(
+        lambda array: np.take_along_axis(array, kept, axis=0),
+        (candidates.distances, candidates.visible, candidates.data),
+    )
+    return dataclasses.replace(
+        candidates, distances=distances, visible=visible & (places < counts), data=data
+    )
+
+
+def _winners(
+    candidates: Candidates,
+    settings: tuple[AnyArray, AnyArray, AnyArray],
+    *,
+    ties: str,
+    linear: bool,
+) -> tuple[AnyArray, AnyArray]:
+    """Reducer: at each gravity, the query's class when its own row is left out."""
+    codes, class_counts, gravities = settings
+    if candidates.xp is np and linear:
+        candidates = _contenders(candidates, gravities)
+    own_class = np.arange(len(class_counts), dtype=np.int32)[:, None] == codes[candidates.groups]
+    counts = class_counts[:, None] - own_class.astype(np.int32)
+    return labels_by_gravity(leaving_out(candidates), gravities, counts, codes, ties)
+
+
+def _is_linear(gravities: ndarray, radii: ndarray) -> bool:
+    """Tell whether scores are linear in the gravity and the radius. An edited Eq. 2 may not be."""
+    pulls = paper.finite_pull(gravities[:, None], 1, radii)
+    with np.errstate(over="ignore"):
+        plain = gravities[:, None] * np.nan_to_num(radii, posinf=0)
+    return np.array_equal(pulls, plain) and bool(paper.pruning_bound(pulls))
+
+
+def _left_out_by_searching(
+    index: Index, enemies: Enemies, gravities: ndarray, ties: str, blocks: int
+) -> ndarray:
+    """Serve a metric that learns nothing. Leaving a row out then changes only a few radii."""
+    rows = index.points
+    codes = index.labels
+    numbers = np.arange(len(rows), dtype=np.int32)
+    data = SphereData(Enemies(*(np.nan_to_num(a, posinf=0) for a in enemies)), codes, numbers)
+    settings = codes, np.bincount(codes).astype(np.int32), gravities
+    linear = _is_linear(gravities, np.append(enemies.value, enemies.grown))
+    static: dict[str, Any] = {"ties": ties, "linear": linear}
+
+    def one(which: ndarray) -> Any:
+        asked = Rows(rows[which[0] : which[-1] + 1], which)  # A view: rows may be n by n.
+        return search(
+            index, asked, _winners, None, groups=numbers, data=data, settings=settings, **static
+        )
+
+    found = list(in_threads(one, np.array_split(numbers, blocks), usable_threads()))
+    return np.concatenate(found).T
+
+
+#: How many of the likeliest winners have their radii measured at a time.
+_LIKELIEST = 8
+
+
+def _radii_that_matter(
+    index: Index, query: Candidates, enemy: ndarray, gravities: ndarray
+) -> tuple[ndarray, ndarray]:
+    """Mark the spheres that may win one query, and return radii that are right for those.
+
+    The distance to any ``enemy`` bounds a radius. One past the last row means that there is none.
+    """
+    rows = index.points
+    labels = index.labels
+    present = labels != EMPTY
+    n = len(rows)
+    gaps = refine(index.metric, rows, rows, np.arange(n), enemy.clip(0, n - 1))
+    most = paper.radius(np.where(enemy < n, widened(gaps, rows.dtype), np.inf))
+    known = present & (enemy >= n)
+    # A negative gravity favours the least radius. That is 0, unless a user's distance is below it.
+    bounded = _is_linear(gravities, most) and (gravities.min() >= 0 or is_builtin(index.metric))
+    wanted = present & ~known & ~(np.isfinite(most) & bounded)
+    while True:
+        if wanted.any():
+            most[wanted] = paper.radius(paper.find_gaps(index, rows[wanted], labels[wanted]))
+        known |= wanted
+        hoped = np.where(known[:, None] | (gravities > 0), most[:, None], 0)
+        scores, tied, limit = paper.scores_and_ties(query, paper.finite_pull(gravities, 1, hoped))
+        wanted = tied.any(axis=1) & ~known
+        if not wanted.any():
+            return known, most
+        behind = np.where(known, np.inf, (scores - limit).min(axis=1))
+        wanted[np.argsort(behind)[:_LIKELIEST]] = True
+        wanted &= present
+
+
+def _left_out_by_refitting(
+    rows: ndarray, codes: ndarray, metric: Metric, gravities: ndarray, ties: str
+) -> ndarray:
+    """Serve a metric whose statistics, and so all of whose distances, change with each row."""
+    numbers = np.arange(len(rows), dtype=np.int32)
+    enemies = paper.find_enemies(Index(fitted(metric, rows, codes), rows, codes))[1]
+
+    def one(i: int) -> ndarray:
+        others = numbers != i
+        index = Index(
+            fitted(metric, rows[others], codes[others]), rows, np.where(others, codes, EMPTY)
+        )
+        distances = distance_matrix(index.metric, rows[i : i + 1], rows).T
+        check_defined(distances[others])
+        found = NumpyCandidates(distances, others[:, None], None, tie_band(metric, rows))
+        enemy = np.where(enemies[:, 0] == i, enemies[:, 1], enemies[:, 0])
+        known, radii = _radii_that_matter(index, found, enemy, gravities)
+        data = SphereData(radii[known, None], codes[known, None], numbers[known, None])
+        found = NumpyCandidates(distances[known], known[known, None], data, found.band)
+        counts = np.bincount(codes[others], minlength=codes.max() + 1).astype(np.int32)
+        return labels_by_gravity(found, gravities, counts, codes, ties)[0]
+
+    with on_cpu(), np.errstate(all="ignore"):
+        return np.hstack([one(i) for i in range(len(rows))])
+
+
+def predict_left_out(
+    rows: AnyArray,
+    codes: ndarray,
+    metrics: Sequence[Metric],
+    gravities: ndarray,
+    ties: str,
+) -> ndarray:
+    """Predict each row from all the others, as codes of shape (metrics, gravities, rows)."""
+    fixed = [i for i, metric in enumerate(metrics) if learns_nothing(metric, rows, codes)]
+    prepared = [metrics[i]._ready(rows.shape[1], rows.dtype) for i in fixed]
+    few = len(rows) <= _FEW_ROWS and on_host(prepared)
+    blocks = -(-len(rows) // _BLOCK) if few else 1
+    found = {}
+    for i, metric, shared in zip(fixed, prepared, each_of(prepared), strict=True):
+        index = Index(shared, rows, codes)
+        # Only the metric itself has a lower bound, which repays its compiling on many rows.
+        enemies = nearest_enemies(index if few else Index(metric, rows, codes))
+        found[i] = _left_out_by_searching(index, enemies, gravities, ties, blocks)
+    return np.stack(
+        [
+            found[i] if i in found else _left_out_by_refitting(rows, codes, metric, gravities, ties)
+            for i, metric in enumerate(metrics)
+        ]
+    )

@@ -1,0 +1,161 @@
+"""The members of an ensemble, in which every sphere votes, and the pooling of their votes."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import log_softmax
+
+from ihc_jax.common.arrays import AnyArray
+from ihc_jax.cpu.index import Index, search
+from ihc_jax.cpu.reducers import Candidates, Rows
+from ihc_jax.functions import spheres as paper
+from ihc_jax.functions.spheres import (
+    SphereData,
+    Spheres,
+    find_class_scores,
+    leaving_out,
+    nearest_enemies,
+    soft_minima,
+)
+from ihc_jax.metrics.base import Metric
+
+#: Temperatures tried. The first is the spheres' median diameter, and each is half of the last.
+_TEMPERATURES = 6
+#: Added to each share of the vote, so that no member has a veto.
+_SMOOTHING = 0.01
+#: How strongly the members' weights are drawn towards their mean.
+_WEIGHT_PENALTY = 20.0
+#: The least power to which calibration raises the probabilities.
+_LEAST_SHARPNESS = 0.05
+#: The shares of the vote that are held at one time.
+_MOST_SHARES = 2**22
+
+
+def _shares(scores: ndarray, temperature: ndarray) -> ndarray:
+    """Turn the classes' soft minima, along the last axis, into their shares of the vote."""
+    largest = np.finfo(scores.dtype).max
+    scores = scores.clip(-largest, largest)
+    with np.errstate(over="ignore"):
+        odds = np.exp((scores.min(axis=-1, keepdims=True) - scores) / temperature)
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def _tried(
+    candidates: Candidates, settings: tuple[AnyArray, AnyArray], *, n_classes: int, count: int
+) -> tuple[list[list[AnyArray]], AnyArray]:
+    """Reducer: ``class_scores`` of a row that is left out, at each gravity and temperature."""
+    gravities, temperature = settings
+    radii, labels, _ = leaving_out(candidates).data
+    found = []
+    for place in range(count):
+        scores = paper.score(candidates.distances, paper.finite_pull(gravities[place], 1, radii))
+        found.append(soft_minima(candidates, scores, labels, n_classes, temperature, _TEMPERATURES))
+    return found, candidates.distances.max(axis=0)
+
+
+class Member(NamedTuple):
+    """Spheres under one metric. Each votes with the weight ``exp(-score / temperature)``."""
+
+    spheres: Spheres
+    gravity: Any
+    temperature: Any
+    #: The spheres' rows, which it keeps on any device that has searched them.
+    stored: Index
+
+    def log_probability(self, queries: ndarray) -> ndarray:
+        """Return the logarithm of each class's share of the vote, for each query."""
+        spheres, gravity, temperature, stored = self
+        scores = find_class_scores(spheres, queries, gravity, temperature, queries.dtype, stored)
+        return np.log(_shares(scores, temperature) + _SMOOTHING)
+
+
+def tune_member(
+    metric: Metric,
+    rows: ndarray,
+    codes: ndarray,
+    gravities: ndarray,
+    asked: ndarray,
+) -> tuple[Member, ndarray]:
+    """Choose a gravity and a temperature by the Brier score of the ``asked`` rows, each left out.
+
+    Their log-probabilities under that choice are returned too.
+    """
+    stored = Index(metric, rows, codes)
+    numbers = np.arange(len(rows), dtype=np.int32)
+    enemies = nearest_enemies(stored)
+    index = numbers[asked]
+    sizes = enemies.value[np.isfinite(enemies.value) & (enemies.value > 0)]
+    diameter = rows.dtype.type(2 * np.quantile(sizes, 0.5) if len(sizes) else 1)
+    temperatures = diameter / 2 ** np.arange(_TEMPERATURES, dtype=rows.dtype)
+    temperatures = np.maximum(temperatures, np.finfo(rows.dtype).tiny)
+    classes = np.arange(codes.max() + 1)
+    size = max(64, _MOST_SHARES // (len(gravities) * _TEMPERATURES * len(classes)) // 64 * 64)
+
+    # With many classes the shares come in parts, and all but one part are computed twice.
+    @functools.lru_cache(maxsize=1)
+    def shares(start: int) -> ndarray:
+        part = index[start : start + size]
+        scores = search(
+            stored,
+            Rows(rows[part], part),
+            _tried,
+            None,
+            groups=numbers,
+            data=SphereData(enemies, codes, None),
+            settings=(gravities, diameter),
+            result_size=len(gravities) * _TEMPERATURES * len(classes),
+            n_classes=len(classes),
+            count=len(gravities),
+        )
+        return _shares(np.moveaxis(np.array(scores), 2, 0), temperatures[:, None])
+
+    starts = range(0, len(index), size)
+    errors = np.zeros((len(gravities), _TEMPERATURES))
+    for start in starts:
+        truth = codes[index[start : start + size], None, None, None] == classes
+        errors += np.square(shares(start) - truth).sum(axis=(0, 3), dtype=np.float64)
+    # Errors that differ by rounding alone are tied, and the earliest setting takes them.
+    best = errors <= errors.min() * (1 + np.sqrt(np.finfo(rows.dtype).eps))
+    i, halvings = np.unravel_index(best.argmax(), best.shape)
+    ones = np.ones_like(enemies.value)
+    counts = np.bincount(codes).astype(np.int32)
+    spheres = Spheres(rows, codes, enemies.value, ones, numbers, counts, metric)
+    chosen = Member(spheres, gravities[i], temperatures[halvings], Index(metric, rows, codes))
+    return chosen, np.concatenate(
+        [np.log(shares(start)[:, i, halvings] + _SMOOTHING) for start in starts]
+    )
+
+
+def weigh_members(log_probabilities: list[ndarray], codes: ndarray) -> ndarray:
+    """Return the likeliest weights for the members' ``(rows, classes)`` log-probabilities."""
+    size = max(1, _MOST_SHARES // (len(log_probabilities) * log_probabilities[0].shape[1]))
+
+    def objective(weights: ndarray) -> tuple[float, ndarray]:
+        uneven = weights - weights.mean()
+        loss = _WEIGHT_PENALTY * uneven @ uneven
+        slope = 2 * _WEIGHT_PENALTY * uneven
+        for start in range(0, len(codes), size):
+            part = np.array([one[start : start + size] for one in log_probabilities], float)
+            truth = codes[start : start + size, None] == np.arange(part.shape[-1])
+            pooled = log_softmax(np.einsum("m,mrc->rc", weights, part), axis=1)
+            loss -= pooled[truth].sum()
+            slope += np.einsum("mrc,rc->m", part, np.exp(pooled) - truth)
+        return loss, slope
+
+    # The lower bound keeps the members' say when leaving a row out only misleads, as in tiny sets.
+    even = np.full(len(log_probabilities), 1 / len(log_probabilities))
+    bounds = [(weight / 100, None) for weight in even]
+    return minimize(objective, even, jac=True, method="L-BFGS-B", bounds=bounds).x
+
+
+def fit_sharpness(logits: ndarray, codes: ndarray) -> float:
+    """Return the factor, of at most 1, under which these rows' classes are likeliest."""
+
+    def loss(factor: float) -> float:
+        fit = log_softmax(factor * logits, axis=1)[np.arange(len(codes)), codes].sum()
+        return float((factor - 1) ** 2 - fit)  # The first term holds it steady on a few rows.
+
+    return float(minimize_scalar(loss, bounds=(_LEAST_SHARPNESS, 1), options={"xatol": 1e-9}).x)
