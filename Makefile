@@ -9,7 +9,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 RESOLUTION ?= highest
-BENCHMARKS ?= jobs large neighbours inputs study streams search models tables reading shares
+BENCHMARKS ?= jobs plain_jax large neighbours inputs study streams search models tables reading shares
 # A folder with electricity.csv.gz and weather.csv.gz, which are not bundled.
 export STREAMS
 # A folder of more tables for the kernel models, as CSV files with the target last.
@@ -20,33 +20,24 @@ COMPILED := $(abspath .cache/compiled)
 SHARING := rm -rf "$(COMPILED)" && JAX_COMPILATION_CACHE_DIR="$(COMPILED)" \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.1
 
-DEVICE_TESTS := tests/test_shares.py tests/test_devices.py tests/test_accelerators.py
-GRADIENT_TESTS := $(patsubst %,tests/test_%.py,gradients prototypes kernel kernel_regressor)
-STREAM_TESTS := $(patsubst %,tests/test_%.py,stream incremental retention forget privacy)
+PYTEST := $(SHARING) $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: book test test-streams test-gradients test-devices test-notebooks test-browser test-install test-versions lint lab bench bench-accuracy bench-gpu bench-newest requirements clean
+.PHONY: book test test-slow test-all test-notebooks test-browser test-install test-versions lint lab bench bench-accuracy bench-gpu bench-newest requirements clean
 
 book: $(READY)  ## Run every chapter and build _build/html. Any warning fails the build.
 	rm -rf _build
 	$(SHARING) $(BIN)/jupyter-book build . --warningiserror --keep-going
 
-test: $(READY)  ## Run the tests, the doctests and the README's examples. The book runs the notebooks.
-	$(SHARING) $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal \
-		$(addprefix --ignore=,$(DEVICE_TESTS) $(GRADIENT_TESTS) $(STREAM_TESTS)) \
-		tests ihc_jax README.md book/guide.md
+test: $(READY)  ## Run a quick case of everything, the doctests and the README's examples.
+	$(PYTEST) -m "not slow"
 
-test-streams: $(READY)  ## Test streams and forgetting, which are slow to compile.
-	$(SHARING) $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal $(STREAM_TESTS)
+test-slow: $(READY)  ## Run the other tests.
+	$(PYTEST) -m slow
 
-test-gradients: $(READY)  ## Test gradients and the models that learn by them, which are slow too.
-	$(SHARING) $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal $(GRADIENT_TESTS)
-
-test-devices: $(READY)  ## Test on simulated devices, in two processes, and for accelerators.
-	$(SHARING) $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal $(DEVICE_TESTS)
+test-all: test test-slow
 
 test-notebooks: $(READY)  ## Run every notebook, without building the book.
-	$(SHARING) $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal \
-		--nbmake --nbmake-timeout 900 notebooks
+	$(PYTEST) --nbmake --nbmake-timeout 900 notebooks
 
 test-browser: $(READY)  ## Load every page of the built book in Chromium, and run the code it shows.
 	test -f _build/html/index.html || $(MAKE) book

@@ -62,7 +62,7 @@ def main() -> None:
     on_gpu = jax.default_backend() == "gpu"
     if on_gpu != torch.cuda.is_available():
         sys.exit("Only one of JAX and PyTorch finds a GPU. Install the CUDA build of both.")
-    tests = Path(__file__).parents[1] / "tests" / "test_accelerators.py"
+    tests = Path(__file__).parents[1] / "tests" / "core" / "test_accelerators.py"
     passed = (
         subprocess.run([sys.executable, "-m", "pytest", "-q", tests], check=False).returncode == 0
     )

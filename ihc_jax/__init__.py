@@ -86,7 +86,7 @@ _LAZY_NAMES = {
     "load": "estimators.load",
     "learn_spheres": "models.prototypes",
     "PrototypeClassifier": "estimators._prototype",
-    "leave_one_out_loss": "functions.knn",
+    "leave_one_out_loss": "functions.loss",
     "nearest": "functions.neighbours",
     "pairwise": "functions.neighbours",
     "read_table": "tables.reader",

@@ -1,13 +1,15 @@
 """Every test runs with strict promotion rules, so that no silent cast or broadcast slips in."""
 
 import gc
-import logging
 
 import jax
 import numpy as np
 import pytest
 
-from ihc_jax.cpu import index as _search
+from ihc_jax.cpu import index
+from ihc_jax.cpu.scan import ScanFilter
+from ihc_jax.cpu.tree import ScipyFilter, TreeFilter
+from ihc_jax.functions import search
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -42,28 +44,45 @@ def compilations():
 
 
 @pytest.fixture
-def paths(caplog):
+def paths(monkeypatch):
     """The ways in which queries were answered on the host: by which filter, or by all rows."""
-    taken, log = set(), logging.getLogger("ihc_jax.search")
+    taken = set()
 
-    def note(record):
-        taken.add(record.msg)
+    def watch(owner, name, way):
+        original = getattr(owner, name)
 
-    log.addFilter(note)
-    with caplog.at_level(logging.DEBUG, log.name):
-        yield taken
-    log.removeFilter(note)
+        def watched(*arguments, **options):
+            taken.update(way(*arguments))
+            return original(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, watched)
+
+    watch(ScanFilter, "__call__", lambda scan, *_: ["exact scan" if scan.exact else "bounded scan"])
+    watch(TreeFilter, "__call__", lambda *_: ["tree"])
+    watch(ScipyFilter, "__call__", lambda *_: ["SciPy's tree"])
+    for name in "distance_matrix", "run_compiled":
+        watch(search, name, lambda *_: ["all rows"])
+    return taken
+
+
+@pytest.fixture
+def as_gpu(monkeypatch):
+    """Trace the program that an accelerator would get. It then runs on the CPU."""
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    jax.clear_caches()
+    yield
+    jax.clear_caches()
 
 
 @pytest.fixture
 def force(monkeypatch):
     """Return a function that makes searches of small data take one filter, where it can serve."""
-    scan = _search.Thresholds(bound=np.inf, cells=np.inf, tree_pairs=np.inf)
-    tree = _search.Thresholds(tree_pairs=0, tree_rows=0, tree_queries=0, rows_per_node=0.01)
+    scan = index.Thresholds(bound=np.inf, cells=np.inf, tree_pairs=np.inf)
+    tree = index.Thresholds(tree_pairs=0, tree_rows=0, tree_queries=0, rows_per_node=0.01)
     thresholds = {
         "exact scan": scan,
         "bounded scan": scan._replace(bound=0, cells=0),
         "tree": tree._replace(scipy_features=0),
         "SciPy's tree": tree,
     }
-    return lambda name: monkeypatch.setattr(_search, "THRESHOLDS", thresholds[name])
+    return lambda name: monkeypatch.setattr(index, "THRESHOLDS", thresholds[name])

@@ -5,6 +5,7 @@ import resource
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -15,6 +16,7 @@ import ihc_jax as ihc
 
 def start(*arguments, devices=1, script=__file__):
     settings = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
+    settings["PYTHONPATH"] = str(Path(__file__).parent)
     command = [sys.executable, script, *map(str, arguments)]
     return subprocess.Popen(command, env=settings, text=True, stdout=-1, stderr=-2)
 
@@ -32,13 +34,11 @@ def finish(*running):
 
 def same_on(mesh, work):
     """Check that ``work`` gives the one-device answers on the mesh, and gathers them from it."""
-    from ihc_jax.cpu import dispatch as _devices
-
     expected, gathers, gather = work(), [], jax.lax.all_gather
-    _devices.lax.all_gather = lambda *a, **k: gathers.append(a[1]) or gather(*a, **k)
+    jax.lax.all_gather = lambda *a, **k: gathers.append(a[1]) or gather(*a, **k)
     with jax.set_mesh(mesh):
         found = work()
-    _devices.lax.all_gather = gather
+    jax.lax.all_gather = gather
     assert set(gathers) == {mesh.axis_names}
     for a, b in zip(found, expected, strict=True):
         assert_allclose(np.asarray(a), np.asarray(b), rtol=1e-14)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -32,3 +33,19 @@ def preparation():
         (make_pipeline(SimpleImputer(strategy="most_frequent"), encoder), ["soil", "shade"]),
     )
     return make_pipeline(columns, MinMaxScaler((-1, 1)))
+
+
+def raw_table(n, seed=0):
+    """Return a table as a business keeps it, labels, and each row's true chance of a yes."""
+    rng = np.random.default_rng(seed)
+    income, region = rng.lognormal(10, 1, n), rng.choice(["north", "south", "east"], n)
+    unknown = rng.random(n) < 0.2
+    odds = np.where(unknown, -2, 2 * (np.log(income) - 10)) + 2 * (region == "east")
+    columns = {
+        "income": np.where(unknown, np.nan, income),
+        "region": np.where(rng.random(n) < 0.03, None, region),
+        "noise": rng.normal(size=n) * 1e-6,
+        "member": rng.random(n) < 0.5,
+        "constant": 7,
+    }
+    return pd.DataFrame(columns), np.where(rng.random(n) < expit(odds), "yes", "no"), expit(odds)

@@ -1,7 +1,7 @@
-"""Arrays of NumPy or of JAX: telling which, their precision, and exact arithmetic on either."""
+"""Arrays of NumPy or of JAX: telling which are at hand, and cutting them into blocks."""
 
 import math
-from types import ModuleType
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,8 +9,10 @@ import jax.extend.core
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from numpy.typing import DTypeLike
 
-from ihc_jax.common.devices import check_not_forked, for_accelerator, free_axes, platform
+from ihc_jax.common.devices import check_not_forked, free_axes
+from ihc_jax.core.arrays import namespace, platform
 
 #: A NumPy array on the host, or a JAX array or tracer. Code that takes one serves both.
 AnyArray = Any
@@ -38,11 +40,6 @@ def needs_jax(*trees: PyTree) -> bool:
 def abstract(*trees: PyTree) -> bool:
     """Tell whether nothing can be known of these values, nor of what is computed from them."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees)) or staged()
-
-
-def namespace(*trees: PyTree) -> ModuleType:
-    """Return NumPy where values are at hand, since it compiles nothing, and ``jax.numpy`` else."""
-    return jnp if needs_jax(*trees) else np
 
 
 def is_sparse(rows: object) -> bool:
@@ -96,11 +93,6 @@ def join(tree: PyTree, n: int) -> Any:
     return jax.tree.map(lambda a: a.reshape(a.shape[0] * a.shape[1], *a.shape[2:])[:n], tree)
 
 
-def constant(array: AnyArray) -> AnyArray:
-    """Return ``array``, which a gradient is not to pass through."""
-    return lax.stop_gradient(array) if needs_jax(array) else array
-
-
 # JAX moved this function between the releases that we support.
 _home: Any = jax.extend.core if hasattr(jax.extend.core, "get_opaque_trace_state") else jax.core
 _trace_state = _home.get_opaque_trace_state
@@ -132,43 +124,22 @@ def scramble(values: AnyArray) -> AnyArray:
     return mixed ^ mixed >> np.uint64(31)
 
 
-# By JAX's page on numerical accuracy, a TPU's default float32 exp can be wrong by 116 rounding
-# steps, its log by 4,030 and its reciprocal by 198. These are right to a few on every platform.
+def for_each(function: Callable[[AnyArray], Any], values: AnyArray, like: AnyArray) -> Any:
+    """Call a function with each of some values, and stack its results, which are ``like`` this."""
+    if namespace(like) is np:
+        return jax.tree.map(lambda *parts: np.stack(parts), *map(function, values))
+    # Each step is handed its value by the last, as slicing it there would stop vectorisation.
+    following = jnp.roll(values, -1)
+    return lax.scan(lambda value, later: (later, function(value)), values[0], following)[1]
 
 
-def exp(x: AnyArray) -> AnyArray:
-    return lax.exp(x, accuracy=lax.AccuracyMode.HIGHEST) if needs_jax(x) else np.exp(x)
+def as_own_array(values: Any, dtype: DTypeLike | None = None) -> AnyArray:
+    """Return NumPy's array where the values are at hand, since it compiles nothing, or JAX's."""
+    return (jnp if needs_jax(values) else np).asarray(values, dtype)
 
 
-def log(x: AnyArray) -> AnyArray:
-    return lax.log(x, accuracy=lax.AccuracyMode.HIGHEST) if needs_jax(x) else np.log(x)
-
-
-def divide(top: AnyArray, bottom: AnyArray) -> AnyArray:
-    """Return the quotient. A division has no setting for accuracy, so Newton's method mends it."""
-    quotient = top / bottom
-    if not (needs_jax(quotient) and for_accelerator()):
-        return quotient
-    step = lax.stop_gradient((top - quotient * bottom) / bottom)
-    return quotient + jnp.where(jnp.isfinite(step), step, 0)
-
-
-def _binade_by_comparing(size: AnyArray) -> AnyArray:
-    power = jnp.ones_like(size)
-    steps = [2.0 ** (1 << bit) for bit in reversed(range(10))]
-    for step in steps:
-        power = jnp.where(size >= power * step, power * step, power)
-    for step in steps:
-        power = jnp.where(size < power * (1 / step), power * (1 / step), power)
-    return jnp.where((size < power) & (power * 0.5 > 0), power * 0.5, power)
-
-
-def binade(size: AnyArray) -> AnyArray:
-    """Round ``size`` down to a power of two whose reciprocal is a normal number too."""
-    info = jnp.finfo(size.dtype)
-    xp = namespace(size)
-    if info.bits == 64 and xp is jnp and for_accelerator():  # A TPU cannot read a float64's bits.
-        power = _binade_by_comparing(size)
-    else:
-        power = (size.view(f"int{info.bits}") & -(1 << info.nmant)).view(size.dtype)
-    return xp.minimum(xp.maximum(power, info.tiny), 1 / info.tiny)
+def bucket(n: int) -> int:
+    """Round a row count up to one of few sizes, so that compiled code is reused."""
+    power = max(256, 1 << (n - 1).bit_length())
+    # The more rows, the more padding costs beside compiling, and the finer the steps.
+    return round_up(n, power // (1 if n <= 1024 else 4 if n <= 2**16 else 16))

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, abstract, namespace, needs_jax, stays_on_device
+from ihc_jax.common.arrays import AnyArray, abstract, as_own_array, needs_jax, stays_on_device
 from ihc_jax.common.labels import is_missing
 from ihc_jax.common.memory import check_memory
 from ihc_jax.common.messages import warn
@@ -42,7 +42,7 @@ def as_array(values: Any, name: str, in_place: bool = False) -> AnyArray:
                     f"{name} has dates or times in column {column!r}. Convert it to numbers."
                 )
     try:
-        array = namespace(values).asarray(values)
+        array = as_own_array(values)
         if array.dtype == object:
             if any(isinstance(value, np.datetime64 | np.timedelta64) for value in array.flat):
                 raise ValueError("it holds dates or times")
@@ -257,10 +257,10 @@ def as_scalar(value: Any, name: str, dtype: DTypeLike) -> AnyArray:
 
 
 def check_defined(distances: AnyArray) -> None:
-    """Refuse results in which a metric gave NaN. The search reports that as minus infinity."""
+    """Refuse results in which a metric gave NaN. A CPU's kernels give that as minus infinity."""
     if needs_jax(distances) and abstract(distances):
         return
-    if (namespace(distances).asarray(distances) == -np.inf).any():
+    if not (as_own_array(distances) > -np.inf).all():
         raise ValueError(
             "The metric returned NaN for a pair of rows. Make it return a number for every pair, "
             "equal rows and rows of zeros included."

@@ -9,20 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-#: Set while a kernel is traced: whether this version of it is for a GPU or TPU.
-tracing_for_accelerator = jax.make_user_context(None)
-
-
-def platform() -> str:
-    """Return the platform of the default device, such as ``"cpu"``."""
-    device = jax.default_device.value
-    return str(getattr(device, "platform", device) or jax.default_backend())
-
-
-def for_accelerator() -> bool:
-    """Tell whether the code that is being traced is to run on a GPU or TPU."""
-    chosen = tracing_for_accelerator.value
-    return platform() != "cpu" if chosen is None else bool(chosen)
+from ihc_jax.core.arrays import platform
 
 
 def free_axes(mesh: Any = None) -> dict[str, int]:

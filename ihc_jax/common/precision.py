@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ihc_jax.common.arrays import AnyArray, PyTree, transformed
-from ihc_jax.common.devices import on_cpu, platform
+from ihc_jax.common.devices import on_cpu
+from ihc_jax.core.arrays import platform
 
 
 def working_dtype(data: DTypeLike, override: DTypeLike | None) -> np.dtype:

@@ -5,8 +5,9 @@ from typing import Any, TypeVar, dataclass_transform
 
 import jax
 import jax.extend.core
+import numpy as np
 
-from ihc_jax.common.arrays import PyTree
+from ihc_jax.common.arrays import PyTree, needs_jax
 
 T = TypeVar("T")
 
@@ -46,3 +47,13 @@ def parts_of(tree: PyTree, kind: type) -> list[Any]:
     """Return the outermost nodes of one type in a pytree, such as the members of a metric."""
     nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, kind))
     return [node for node in nodes if isinstance(node, kind)]
+
+
+def same_trees(first: PyTree, second: PyTree) -> bool:
+    """Tell whether two pytrees have one form and equal values. A traced one equals only itself."""
+    ours, form = jax.tree.flatten(first)
+    theirs, other = jax.tree.flatten(second)
+    return len({form, other}) == 1 and all(
+        a is b or (not needs_jax(a, b) and np.array_equal(a, b))
+        for a, b in zip(ours, theirs, strict=True)
+    )

@@ -16,6 +16,9 @@ import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from ihc_jax.common.devices import free_axes
+from ihc_jax.core.arrays import platform
+
 
 @functools.cache
 def _thread_pools(with_sklearn: bool) -> list[Any]:
@@ -102,3 +105,8 @@ def in_threads(
     if threads not in pools:
         pools[threads] = ThreadPoolExecutor(threads)
     yield from pools[threads].map(call, items)
+
+
+def usable_threads() -> int:
+    """Count the threads that may run JAX side by side: one, under a mesh or with an accelerator."""
+    return n_workers() if platform() == "cpu" and not free_axes() else 1

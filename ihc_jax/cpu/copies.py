@@ -3,7 +3,6 @@
 Tables of answers or of counts have thousands of copies of each row, which all tie for a query.
 """
 
-import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray, PyTree, is_sparse, scramble
-from ihc_jax.cpu.reducers import Candidates, Reducer
+from ihc_jax.common.arrays import AnyArray, is_sparse, scramble
 
 #: Fewer rows than this are searched sooner than compared. Wider ones are seldom equal.
 FEWEST = 512
@@ -40,13 +38,13 @@ def equal_rows(points: AnyArray, groups: ndarray) -> tuple[ndarray, ndarray] | N
 
 
 class Needs(NamedTuple):
-    """What a reducer needs of a set of equal rows. It counts by ``Candidates.counted``."""
+    """What a rule needs of a set of equal rows. It is told their ``copies``."""
 
     first: int  #: How many it must see one by one.
     order: AnyArray = None  #: Which come first, by default the earliest rows.
     alike: tuple[AnyArray, ...] = ()  #: One row stands for others only if it shares these.
     #: Given a function that averages an array over each row's copies, the rows' new data.
-    averaged: Callable[[Callable[[ndarray], ndarray]], PyTree] | None = None
+    averaged: Callable[[Callable[[ndarray], ndarray]], Any] | None = None
 
 
 class Thinned(NamedTuple):
@@ -83,9 +81,3 @@ def thinned(sets: ndarray, needs: Needs, hiding: bool) -> Thinned | None:
     copies = np.where(place == single, sizes[run] - single, 1)[kept].astype(np.int32)
     stand_ins = ranked[starts[run] + np.minimum(place, single - hiding)].astype(np.int32)
     return Thinned(kept, copies, stand_ins, mean) if 2 * len(kept) <= n else None
-
-
-def with_copies(candidates: Candidates, settings: Any, *, inner: Reducer, **static: Any) -> Any:
-    """Reducer: the ``inner`` one, for candidates whose data is paired with their copies."""
-    data, copies = candidates.data
-    return inner(dataclasses.replace(candidates, data=data, copies=copies), settings, **static)

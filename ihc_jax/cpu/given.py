@@ -1,7 +1,7 @@
 """Filters over distances that JAX does not compute.
 
 They come as a matrix that a user gave, from a function in plain NumPy, from sparse rows, or as a
-sparse graph of near rows. The reducers are those of any other search.
+sparse graph of near rows. The rules are those of any other search.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.cpu.reducers import NO_GROUP, PruningBound, Rows, visible, widened
+from ihc_jax.core.search import Rows, visible
+from ihc_jax.cpu.job import NO_GROUP, PruningBound, widened
 from ihc_jax.cpu.scan import (
     CrowdedError,
     Shortlist,

@@ -1,36 +1,28 @@
-"""The one way in which queries meet stored rows, and the one place where an engine is chosen.
-
-A search filters, refines and decides. A filter lists the rows that may matter to a query, their
-exact distances are found, and a reducer makes the answer of them. ``_host`` does this in stages,
-with NumPy. ``_compiled`` does it as one JAX program.
-"""
+"""Stored rows with the layouts that filters make of them, and the choice among those filters."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray, PyTree, abstract, is_sparse, on_host, pad
-from ihc_jax.common.devices import on_cpu
-from ihc_jax.common.memory import keep_freed_memory
-from ihc_jax.common.progress import Progress
-from ihc_jax.cpu.compiled import run_compiled
-from ihc_jax.cpu.copies import FEWEST, Needs, equal_rows, thinned, with_copies
-from ihc_jax.cpu.dispatch import Shares, destination, place, row_numbers
-from ihc_jax.cpu.given import MatrixFilter, Measure, check_graph, graph_as_matrix, graph_filter
-from ihc_jax.cpu.reducers import EMPTY, NO_GROUP, Job, PruningBound, Reducer, Rows
-from ihc_jax.cpu.scan import CELL, Filter, ScanFilter, Slabs, cell_size, distance_matrix
-from ihc_jax.cpu.search import Host, logger, run_on_host
+from ihc_jax.common.arrays import AnyArray, is_sparse, pad
+from ihc_jax.common.mesh import Shares, destination, place, row_numbers
+from ihc_jax.core.search import EMPTY, Rows
+from ihc_jax.cpu.bounds import SAMPLE, LowerBound, axis_scales, lower_bound, one_pass
+from ihc_jax.cpu.copies import equal_rows
+from ihc_jax.cpu.given import Measure, graph_as_matrix
+from ihc_jax.cpu.job import NO_GROUP, PruningBound
+from ihc_jax.cpu.scan import CELL, Filter, ScanFilter, Slabs, cell_size
+from ihc_jax.cpu.search import logger
 from ihc_jax.cpu.tree import FANOUT, WALK, ScipyFilter, Tree, TreeFilter, TreesFilter, kd_order
-from ihc_jax.metrics.base import SAMPLE, LowerBound, Metric, Plain
-from ihc_jax.metrics.bounds import Norm
-from ihc_jax.metrics.pairs import UNROLLED
+from ihc_jax.metrics.base import Metric
+from ihc_jax.metrics.functions import Plain
+from ihc_jax.metrics.paper import Norm
 from ihc_jax.metrics.special import Precomputed, check_precomputed
 
 if TYPE_CHECKING:
@@ -145,9 +137,8 @@ class Index:
 
     @functools.cached_property
     def _lower(self) -> LowerBound | None:
-        lower = self.metric._lower_bound(
-            self.points[self.rows[np.arange(SAMPLE) * len(self.rows) // SAMPLE]]
-        )
+        sample = self.points[self.rows[np.arange(SAMPLE) * len(self.rows) // SAMPLE]]
+        lower = lower_bound(self.metric, sample)
         return lower if lower and 0 < 1 / lower.unit < np.inf else None
 
     def _slabs(self, lower: LowerBound | None, depth: int, by_class: bool) -> Slabs:
@@ -163,8 +154,7 @@ class Index:
 
     @functools.cached_property
     def _scales(self) -> AnyArray:
-        width = self.points.shape[1]
-        return self.metric._axis_scales(width) if width <= UNROLLED else None
+        return axis_scales(self.metric, self.points.shape[1])
 
     @functools.cached_property
     def _tree(self) -> Tree:
@@ -242,13 +232,13 @@ class Index:
 
     def _cheap(self, queries: Rows) -> Metric | None:
         """Return the metric in its one-pass form, if both the rows and these queries allow it."""
-        if self._one_pass is None or queries.points is self.points:
+        if queries.points is self.points:
             return self._one_pass
-        return self._one_pass._one_pass(queries.points)
+        return one_pass(self._one_pass, queries.points)
 
     @functools.cached_property
     def _one_pass(self) -> Metric | None:
-        return self.metric._one_pass(self.points)
+        return one_pass(self.metric, self.points)
 
     def _tree_pays(self, queries: Rows, pruning: PruningBound) -> bool:
         """Tell whether a tree may be used, and the search is large enough to repay building one."""
@@ -332,114 +322,3 @@ def small_classes(points: AnyArray, n_classes: int, m: int) -> bool:
     """Tell whether measuring all rows costs less than refining each class's best, for m queries."""
     n, width = points.shape
     return m * n >= THRESHOLDS.small_classes and n * (width + 16) < 2048 * n_classes
-
-
-def _thin(
-    index: Index, job: Job, queries: Rows, needs: Needs, numbered: bool
-) -> tuple[Index, Job, Rows]:
-    """Return the same search among a few copies of each row, if there are many."""
-    assert job.pruning
-    if index.sets is None or not (found := thinned(index.sets, needs, numbered)):
-        return index, job, queries
-    data = needs.averaged(found.mean) if needs.averaged else job.rows.data
-    whole = index.points, index.labels, job.rows.groups, data, job.pruning.pull
-    points, labels, groups, data, pull = jax.tree.map(lambda array: array[found.kept], whole)
-    index = Index(index.metric, points, labels)
-    job = job._replace(
-        rows=Rows(points, groups if numbered else index.groups, (data, found.copies)),
-        reduce=with_copies,
-        static=job.static | {"inner": job.reduce},
-        pruning=job.pruning._replace(pull=pull),
-    )
-    if numbered:
-        queries = queries._replace(groups=found.stand_ins[queries.groups])
-    return index, job, queries
-
-
-def search(
-    index: Index,
-    queries: Rows,
-    reduce: Reducer,
-    pruning: PruningBound | None,
-    *,
-    groups: AnyArray | None = None,
-    data: PyTree = None,
-    settings: PyTree = None,
-    result_size: int = 1,
-    progress: Progress | None = None,
-    traceable: bool = True,
-    needs: Needs | None = None,
-    **static: Hashable,
-) -> Any:
-    """Return ``reduce``'s result for each query, stacked. Outside a trace it is NumPy.
-
-    Parameters
-    ----------
-    index
-    queries
-        At least one. If they have groups, they do not see the rows of their own.
-    reduce, settings, static
-        The reducer and its arguments. A change in ``settings`` compiles nothing.
-    pruning
-        ``None`` if every row matters.
-    groups
-        The rows' groups, by default the index's labels.
-    data
-        A pytree of arrays with a value for each row, of which the reducer gets the candidates'.
-    result_size
-        About how many numbers the reducer holds for a query, besides its candidates.
-    traceable
-        Whether JAX can run the reducer with these settings.
-    needs
-        Given if a few copies of each row will do. Any ``groups`` must then be the rows' numbers.
-    """
-    m = len(queries.points)
-    numbered = groups is not None
-    if groups is None:
-        groups = index.groups
-    measure = index.measure(queries.points)
-    job = Job(
-        index.metric,
-        Rows(index.points, groups, data),
-        reduce,
-        settings,
-        static,
-        pruning,
-        result_size,
-    )
-    arrays = index.metric, index.points, queries, groups, data, settings, pruning
-    host_only = not traceable or measure not in (None, np.array)
-    if abstract(arrays) if host_only else not on_host(*arrays):
-        return run_compiled(job, index.resident, queries, progress)
-    if queries.groups is None:
-        queries = queries._replace(groups=np.full(m, NO_GROUP, np.int32))
-    if measure is graph_as_matrix:
-        check_graph(groups, queries, pruning)
-    if needs and pruning and not measure and m >= FEWEST:
-        index, job, queries = _thin(index, job, queries, needs, numbered)
-
-    def given(groups: ndarray, _: Rows, pruning: PruningBound) -> tuple[Filter, None, float]:
-        assert measure
-        if measure is graph_as_matrix:
-            return (
-                functools.partial(graph_filter, groups),
-                None,
-                queries.points.nnz / len(groups) + 1,
-            )
-        return MatrixFilter(measure, groups, pruning), None, 4 * pruning.k
-
-    unfit = pruning is None or (
-        pruning.by_class
-        and (measure or not index.classes or small_classes(index.points, len(index.classes), m))
-    )
-    filtered = pruning and not unfit and pruning.k < len(index.rows)
-    # Where no filter helps, one compiled program is the faster on all but a few pairs.
-    compiled = functools.partial(run_compiled, job._replace(pruning=None), index.resident)
-    engine = Host(
-        (given if measure else index.filter) if filtered else None,
-        measure or functools.partial(distance_matrix, index.metric, rows=index.points),
-        None if measure or host_only else compiled,
-    )
-    keep_freed_memory()
-    with np.errstate(all="ignore"), on_cpu():
-        return run_on_host(job, engine, queries, progress)

@@ -22,19 +22,12 @@ from ihc_jax.common.arrays import AnyArray, aligned, pad, round_up, split
 from ihc_jax.common.callables import jit
 from ihc_jax.common.pytrees import parts_of
 from ihc_jax.common.threads import in_threads, threads_for
+from ihc_jax.core.search import EMPTY, Rows, visible
+from ihc_jax.cpu.bounds import UNROLLED, LowerBound
+from ihc_jax.cpu.job import NO_GROUP, PruningBound, masked, slack, widened
 from ihc_jax.cpu.options import jit_kernel, tile_options
-from ihc_jax.cpu.reducers import (
-    EMPTY,
-    NO_GROUP,
-    PruningBound,
-    Rows,
-    masked,
-    slack,
-    visible,
-    widened,
-)
-from ihc_jax.metrics.base import LowerBound, Metric, Plain, to_columns
-from ihc_jax.metrics.pairs import UNROLLED, Pair, Tile
+from ihc_jax.metrics.base import Metric, to_columns, to_lanes
+from ihc_jax.metrics.functions import Plain
 from ihc_jax.metrics.special import Precomputed
 from ihc_jax.metrics.value_difference import ClassConditional
 
@@ -103,8 +96,8 @@ _BATCH = 2**17
 def _paired(metric: Metric, queries: Array, rows: Array) -> Array:
     def one(query: Array, row: Array) -> Array:
         if len(row) > UNROLLED:
-            return metric._measure(Pair(query, row))
-        return metric._measure(Tile(query[:, None], row[None]))[0, 0]  # It rounds as a tile does.
+            return metric._measure(query, row)
+        return to_lanes(metric, query[:, None], row[None])[0, 0]  # It rounds as a tile does.
 
     return masked(jax.vmap(one)(queries, rows), True)
 
@@ -426,7 +419,7 @@ class ScanFilter:
             yield s, slice(start, start + self.block), values, scores
 
     def _radii(self, code: Any, low: ndarray) -> ndarray:
-        """Guess radii that the reducer's limits will not exceed, from the best scores so far."""
+        """Guess radii that the rule's limits will not exceed, from the best scores so far."""
         lower = self.lower
         radii = guess_radii(low, self.large_pull) + self.slack
         radii += np.transpose(lower.shortfall(code, np.maximum(low, 0).T))

@@ -1,39 +1,31 @@
-"""The engine that runs on the host, with NumPy, so that a rule compiles nothing.
+"""A search in stages, with NumPy between them, so that a rule compiles nothing.
 
-A filter lists the pairs that may lie within a radius, with their exact distances, and the reducer
+A filter lists the pairs that may lie within a radius, with their exact distances, and the rule
 runs on those. Its result is proved if its limit is within that radius. If not, the filter is asked
 again with the limit as its radius, and after that all the rows are reduced.
 """
 
 import functools
 import logging
+import operator
 import threading
 from collections.abc import Callable, Iterator
-from types import ModuleType
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import split
 from ihc_jax.common.checks import check_defined
 from ihc_jax.common.progress import Progress
 from ihc_jax.common.threads import in_threads, job_size, threads_for
+from ihc_jax.core.arrays import greatest
+from ihc_jax.core.search import Rows, visible
 from ihc_jax.cpu.copies import equal_rows
-from ihc_jax.cpu.reducers import (
-    Candidates,
-    Job,
-    PruningBound,
-    Rows,
-    greatest,
-    tie_band,
-    visible,
-    widened,
-)
+from ihc_jax.cpu.job import Job, PruningBound, widened
 from ihc_jax.cpu.scan import CrowdedError, Filter, Shortlist
 from ihc_jax.cpu.tree import WALK
-from ihc_jax.metrics.base import Plain
+from ihc_jax.metrics.functions import Plain
 
 #: At the level DEBUG it names the way in which each search is answered.
 logger = logging.getLogger("ihc_jax.search")
@@ -42,85 +34,12 @@ logger = logging.getLogger("ihc_jax.search")
 _MOST_PAIRS = 2**20
 #: The pairs up to which NumPy reduces all rows sooner than a compilation would end.
 _FEW_PAIRS = 2**20
+#: A query's shortlist may always be so much longer than a few times k.
+_SPARE_PAIRS = 256
+#: Measuring a listed pair costs about as much as measuring so many pairs in tiles.
+_REFINING_COST = 16
 #: The pairs up to which a filter costs more than it saves.
 _UNFILTERED_PAIRS = 2**11
-#: The numbers that one call of a user's function takes.
-_BATCH = 2**13
-
-
-def _scatter(
-    combine: np.ufunc, start: float, values: ndarray, labels: ndarray, n_classes: int
-) -> ndarray:
-    m = values.shape[1]
-    found = np.full(n_classes * m, start, values.dtype)
-    if labels.strides[1] == 0:  # All queries see the same rows, so each class is one run.
-        order = np.argsort(labels[:, 0], stable=True)
-        codes, firsts = np.unique(labels[order, 0], return_index=True)
-        runs = values.T if (np.diff(order) == 1).all() else values.T.take(order, axis=1)
-        table = found.reshape(n_classes, m)
-        real = codes >= 0
-        table[codes[real]] = combine.reduceat(runs, firsts, axis=1).T[real]
-        return table
-    combine.at(found, (labels * np.intp(m) + np.arange(m)).ravel(), values.ravel())
-    return found.reshape(n_classes, m)
-
-
-class NumpyCandidates(Candidates):
-    """Candidates on the host. Each array of their data has the full shape."""
-
-    xp: ClassVar[ModuleType] = np
-
-    def smallest(self, values: ndarray, ranks: ndarray | None, k: int) -> tuple[ndarray, ndarray]:
-        values = np.where(self.visible, values, np.inf)
-        if ranks is None:
-            return np.sort(values, axis=0)[:k], values[:0]
-        ranks = np.where(self.visible, ranks, greatest(ranks.dtype))
-        order = np.argsort(values, axis=0)[: k + 1]
-        least = np.take_along_axis(values, order, axis=0)
-        tied = np.flatnonzero((least[1:] == least[:-1]).any(axis=0))  # A sort by two keys is slow.
-        order[:, tied] = np.lexsort((ranks[:, tied], values[:, tied]), axis=0)[: k + 1]
-        return least[:k], np.take_along_axis(ranks, order[:k], axis=0)
-
-    def kth_least(self, values: ndarray, k: ndarray, most: int | None = None) -> ndarray:
-        if k.ndim:
-            return np.take_along_axis(np.sort(values, axis=0), (k - 1).clip(0)[None], axis=0)[0]
-        return (
-            values.max(axis=0) if len(values) == k else np.partition(values, k - 1, axis=0)[k - 1]
-        )
-
-    def sum_by_class(self, values: ndarray, labels: ndarray, n_classes: int) -> ndarray:
-        return _scatter(np.add, 0, values, labels, n_classes)
-
-    def min_by_class(self, values: ndarray, labels: ndarray, n_classes: int) -> ndarray:
-        return _scatter(np.minimum, greatest(values.dtype), values, labels, n_classes)
-
-    def of_class(self, values: ndarray, labels: ndarray) -> ndarray:
-        if labels.strides[1] == 0:  # All queries see the same rows.
-            return values.T.take(labels[:, 0], axis=1).T
-        return np.take_along_axis(values, labels, 0)
-
-    def where_needed(
-        self, needed: ndarray, known: ndarray, compute: Callable[..., ndarray], *arrays: ndarray
-    ) -> ndarray:
-        if needed.any():
-            known[needed] = compute(*(a[:, needed] if a.shape[1] > 1 else a for a in arrays))
-        return known
-
-    def for_each(self, function: Callable[[ndarray], Any], values: ndarray) -> Any:
-        return jax.tree.map(lambda *parts: np.stack(parts), *map(function, values))
-
-    def by_rank(
-        self,
-        function: Callable[[ndarray], ndarray],
-        inputs: ndarray,
-        keys: ndarray,
-        values: ndarray,
-    ) -> ndarray:
-        k, m = keys.shape
-        batches = split(inputs.T, max(1, _BATCH // k))  # One size is compiled for once.
-        results = np.concatenate(list(map(function, batches)))[:m]
-        ranks = np.array(list(map(np.searchsorted, keys.T, values.T)))
-        return np.take_along_axis(results, np.minimum(ranks, k - 1), axis=1).T
 
 
 class _Results:
@@ -142,7 +61,7 @@ class _Results:
 def _pick(queries: Rows, which: ndarray) -> Rows:
     if len(which) > 64 and (np.diff(which) == 1).all():  # Nothing need be copied.
         return jax.tree.map(lambda a: a[which[0] : which[-1] + 1], queries)
-    return Rows(queries.points.take(which, axis=0), queries.groups[which])
+    return jax.tree.map(lambda a: a.take(which, axis=0), queries)
 
 
 def _padded(found: Shortlist, k: int) -> Iterator[tuple[ndarray, list[ndarray]]]:
@@ -170,26 +89,41 @@ def _padded(found: Shortlist, k: int) -> Iterator[tuple[ndarray, list[ndarray]]]
         yield part, [turn(array) for array in listed]
 
 
+def sorted_nearest(distances: ndarray, rows: ndarray, k: int) -> tuple[Any, ndarray]:
+    """Rule: the core's ``k_nearest``, which in NumPy is a sort."""
+    rows = np.broadcast_to(rows, distances.shape)
+    if k == 1:
+        least = distances.min(axis=0, keepdims=True)
+        return (least, np.where(distances == least, rows, greatest(rows)).min(axis=0)[None]), least[
+            0
+        ]
+    order = distances.argsort(axis=0)[: k + 1]
+    least = np.take_along_axis(distances, order, axis=0)
+    tied = np.flatnonzero((least[1:] == least[:-1]).any(axis=0))  # A sort by two keys is slow.
+    order[:, tied] = np.lexsort((rows[:, tied], distances[:, tied]), axis=0)[: k + 1]
+    return (least[:k], np.take_along_axis(rows, order[:k], axis=0)), least[:k][-1]
+
+
 def _decide(
-    job: Job, distances: ndarray, seen: ndarray, rows: ndarray | None, groups: ndarray
+    job: Job, distances: ndarray, seen: ndarray, rows: ndarray | None, asked: dict[str, ndarray]
 ) -> tuple[Any, ndarray]:
-    """Reduce ``(candidates, queries)`` arrays, and put the queries first in what that gives.
+    """Apply the rule to ``(candidates, queries)`` arrays, and put the queries first in its results.
 
     With no ``rows``, the candidates are all of them.
     """
+    distances = np.where(seen, np.minimum(distances, np.finfo(distances.dtype).max), np.inf)
     check_defined(distances)
 
     def gather(array: ndarray) -> ndarray:  # The result is laid out as `rows` is.
         if rows is None:
-            return np.broadcast_to(array[:, None], (*distances.shape, *array.shape[1:]))
+            return array[:, None]
         return (
             array.take(rows, 0) if rows.flags.c_contiguous else array.take(rows.T, 0).swapaxes(0, 1)
         )
 
     data = jax.tree.map(gather, job.rows.data)
-    band = tie_band(job.metric, job.rows.points)
-    candidates = NumpyCandidates(np.where(seen, distances, np.inf), seen, data, band, groups)
-    return jax.tree.map(np.transpose, job.reduce(candidates, job.settings, **job.static))
+    found = job.rule(distances, **data, **asked, **job.settings, **job.static)
+    return jax.tree.map(np.transpose, found)
 
 
 def _filtered(
@@ -210,7 +144,7 @@ def _filtered(
         return _filtered(job, source, queries, which[chosen], radii, results)
 
     # Beyond this many pairs, measuring them one by one is slower than measuring all rows.
-    each = 8 * (job.result_size if by_class else k) + 256 + len(points) // 16
+    each = 8 * (job.result_size if by_class else k) + _SPARE_PAIRS + len(points) // _REFINING_COST
     worthwhile = max(2**18, len(which) * each)
     try:
         found = source(_pick(queries, which), radii, min(worthwhile, _MOST_PAIRS))
@@ -224,7 +158,9 @@ def _filtered(
 
     limits = np.empty_like(found.radii)
     for part, (distances, seen, rows) in _padded(found, k):
-        result, limit = _decide(job, distances, seen, rows, queries.groups[which[part]])
+        result, limit = _decide(
+            job, distances, seen, rows, jax.tree.map(operator.itemgetter(which[part]), queries.data)
+        )
         results.put(which[part], result)
         limits[part] = widened(limit.reshape(len(part), -1)[:, : limits.shape[1]], points.dtype)
     limits[np.isneginf(found.radii)] = -np.inf  # A class with no rows needs no proof.
@@ -268,8 +204,7 @@ def _run(job: Job, host: Host, queries: Rows, progress: Progress | None) -> Any:
     def against_all(which: ndarray) -> int:
         asked = _pick(queries, which)
         seen = visible(job.rows.groups[None], asked.groups[:, None])
-        distances = np.where(seen, host.measure(asked.points), np.inf)
-        results.put(which, _decide(job, distances.T, seen.T, None, asked.groups)[0])
+        results.put(which, _decide(job, host.measure(asked.points).T, seen.T, None, asked.data)[0])
         return len(which)
 
     if host.choose_filter and job.pruning and m * n > _UNFILTERED_PAIRS:

@@ -11,9 +11,9 @@ from numpy import ndarray
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
+from ihc_jax.metrics.angles import Cosine
 from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.bounds import Norm
-from ihc_jax.metrics.others import Cosine
+from ihc_jax.metrics.paper import Norm
 from ihc_jax.metrics.special import Precomputed
 
 

@@ -23,8 +23,9 @@ from numpy import ndarray
 
 from ihc_jax.common.arrays import AnyArray, aligned, pad, round_up, split
 from ihc_jax.common.callables import jit
+from ihc_jax.core.search import EMPTY, Rows, visible
+from ihc_jax.cpu.job import NO_GROUP, PruningBound, widened
 from ihc_jax.cpu.options import tile_options
-from ihc_jax.cpu.reducers import EMPTY, NO_GROUP, PruningBound, Rows, visible, widened
 from ihc_jax.cpu.scan import (
     CrowdedError,
     Shortlist,
@@ -34,8 +35,7 @@ from ihc_jax.cpu.scan import (
     large_pull,
     refine,
 )
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.pairs import Tile
+from ihc_jax.metrics.base import Metric, to_lanes
 
 #: The children of a node.
 FANOUT = 32
@@ -72,7 +72,7 @@ def open_nodes(metric: Metric, nodes: Rows, queries: Rows, pairs: Array) -> tupl
 
     def one(point: Array, low: Array, high: Array) -> Array:
         nearest = jnp.where(point[:, None] > low, point[:, None], low)
-        return metric._measure(Tile(jnp.where(nearest < high, nearest, high), point[None]))[0]
+        return to_lanes(metric, jnp.where(nearest < high, nearest, high), point[None])[0]
 
     asked, lows, highs = pairs
     distances = jax.vmap(one)(

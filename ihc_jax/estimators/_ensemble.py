@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ihc_jax.common.checks import as_list, as_scalar, check_choice, check_integer, check_result
 from ihc_jax.common.precision import precision
-from ihc_jax.cpu.reducers import slack
+from ihc_jax.cpu.job import slack
 from ihc_jax.estimators.base import Classifier, pooled_proba
 from ihc_jax.estimators.locks import reads, updates
 from ihc_jax.metrics.base import Metric

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from ihc_jax.metrics.names import uses_p
-from ihc_jax.stream.utility import Attendance
+from ihc_jax.stream.utility import Presence
 
 Arrays = dict[str, ndarray]
 Header = dict[str, Any]
@@ -46,7 +46,7 @@ def _stream(header: Header, arrays: Arrays) -> Header:
     counts = arrays["class_counts"]
     if header["retention"] == "utility":
         known = (arrays[f"policy_{name}"] for name in _UTILITY)
-        policy = _record("Utility", *known, Attendance.start(len(counts)))
+        policy = _record("Utility", *known, Presence.start(len(counts)))
     else:
         policy = (
             _record("Radius", arrays["policy_z"])

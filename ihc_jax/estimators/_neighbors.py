@@ -21,7 +21,8 @@ from ihc_jax.estimators.base import HasMetric
 from ihc_jax.estimators.locks import reads, updates
 from ihc_jax.estimators.schema import adopt, schema_for
 from ihc_jax.functions.knn import check_count
-from ihc_jax.functions.neighbours import Within, find_nearest, find_within
+from ihc_jax.functions.neighbours import find_nearest
+from ihc_jax.functions.within import Within, find_within
 from ihc_jax.metrics.names import MetricLike
 
 _MODES = ("connectivity", "distance")

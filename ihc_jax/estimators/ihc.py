@@ -15,14 +15,16 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax.common.arrays import PyTree, is_sparse
+from ihc_jax.common.arrays import is_sparse
 from ihc_jax.common.checks import as_finite, as_scalar, check_choice, check_integer, check_result
 from ihc_jax.common.labels import as_labels
 from ihc_jax.common.messages import listed, warn_ignored
 from ihc_jax.common.precision import precision, working_dtype
 from ihc_jax.common.progress import Progress, progress_bar
+from ihc_jax.common.pytrees import same_trees
+from ihc_jax.core.search import EMPTY
+from ihc_jax.core.spheres import Decision
 from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.reducers import EMPTY, TIE_RULES
 from ihc_jax.estimators.base import (
     Classifier,
     HasMetric,
@@ -37,7 +39,7 @@ from ihc_jax.estimators.row_names import RowNames
 from ihc_jax.estimators.schema import adopt, schema_for
 from ihc_jax.estimators.storage import require
 from ihc_jax.functions.spheres import (
-    Decision,
+    TIE_RULES,
     Spheres,
     build_spheres,
     find_margins,
@@ -88,12 +90,6 @@ from ihc_jax.stream.state import (
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def _same(first: PyTree, second: PyTree) -> bool:
-    ours, form = jax.tree.flatten(first)
-    theirs, other = jax.tree.flatten(second)
-    return len({form, other}) == 1 and all(map(np.array_equal, ours, theirs))
 
 
 #: The most rows that are left out to calibrate.
@@ -312,7 +308,7 @@ class IHCClassifier(Classifier, HasMetric):
             old.centers[staying]
         )
         metric = self._refitted(old.metric, rows, codes)
-        same = _same(metric, old.metric) and takes_any_codes(metric, self._schema.coded)
+        same = same_trees(metric, old.metric) and takes_any_codes(metric, self._schema.coded)
         with precision(rows.dtype):
             if (state := self._state) is None:
                 radii = radii_without(old, leaving) if same else None
@@ -661,10 +657,10 @@ class IHCClassifier(Classifier, HasMetric):
             changed = "capacity and retention"
         elif all(getattr(self, name) is value for name, value in was.items()):
             return
-        elif not _same(self.metric_params or {}, was["metric_params"] or {}):
+        elif not same_trees(self.metric_params or {}, was["metric_params"] or {}):
             changed = "metric_params"
         elif (self.metric is not was["metric"] or self.p != was["p"]) and not any(
-            _same(resolve(self.metric, self.p), metric)
+            same_trees(resolve(self.metric, self.p), metric)
             for metric in (resolve(was["metric"], was["p"]), self._learned.metric)
         ):
             changed = "metric and p"

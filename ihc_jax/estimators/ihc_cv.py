@@ -16,11 +16,11 @@ from sklearn.utils import _safe_indexing
 
 from ihc_jax.common.checks import as_list, check_choice
 from ihc_jax.common.precision import precision
-from ihc_jax.cpu.reducers import TIE_RULES
 from ihc_jax.estimators.base import Classifier
 from ihc_jax.estimators.ihc import IHCClassifier
 from ihc_jax.estimators.locks import reads, updates
 from ihc_jax.estimators.splits import as_splits
+from ihc_jax.functions.spheres import TIE_RULES
 from ihc_jax.metrics.base import Metric
 from ihc_jax.metrics.names import PAPER_METRICS, MetricLike, resolve_all, uses_p
 from ihc_jax.models.folds import Split, as_gravities, predict_folds

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ihc_jax.common.checks import as_weights, check_integer, check_result
 from ihc_jax.common.precision import precision
-from ihc_jax.cpu.reducers import slack
+from ihc_jax.cpu.job import slack
 from ihc_jax.estimators._weights import class_weights
 from ihc_jax.estimators.base import Classifier, TakesTables, pooled_proba
 from ihc_jax.estimators.explanations import explanation, other_class

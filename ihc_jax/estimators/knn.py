@@ -16,8 +16,8 @@ from sklearn.utils import Tags
 from ihc_jax.common.checks import as_weights, check_choice
 from ihc_jax.common.labels import as_labels
 from ihc_jax.common.precision import precision
+from ihc_jax.core.search import EMPTY
 from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.reducers import EMPTY, TIE_RULES
 from ihc_jax.cpu.sparse import SparseRows
 from ihc_jax.estimators._neighbors import Searcher
 from ihc_jax.estimators._weights import class_weights, with_weight
@@ -27,16 +27,15 @@ from ihc_jax.estimators.locks import reads, updates
 from ihc_jax.estimators.row_names import RowNames
 from ihc_jax.estimators.schema import adopt, schema_for
 from ihc_jax.functions.knn import (
-    Settings,
-    VoterData,
-    VoteRule,
+    Vote,
     WeightFunction,
     check_bandwidth,
     check_count,
-    vote,
-    vote_settings,
+    checked_vote,
+    find_votes,
 )
 from ihc_jax.functions.neighbours import find_nearest
+from ihc_jax.functions.spheres import TIE_RULES
 from ihc_jax.metrics.base import Metric
 from ihc_jax.metrics.names import MetricLike
 from ihc_jax.metrics.special import Precomputed
@@ -108,7 +107,7 @@ class NeighborsBase(Searcher):
             self._choices()
         check_bandwidth(self.weights, self.bandwidth)
 
-    def _choices(self, leave_out: bool = False) -> tuple[Settings, VoteRule, int]:
+    def _choices(self, leave_out: bool = False) -> Vote:
         """Check the parameters that may change after a fit."""
         check_choice(self.ties, "ties", TIE_RULES)
         k = self.n_neighbors
@@ -116,22 +115,22 @@ class NeighborsBase(Searcher):
         if k is not None:  # If too few rows have a weight, as in a small bag, all of those vote.
             k = min(n - leave_out, check_count(k, "n_neighbors", self.n_samples_fit_, leave_out))
         check_count(1, "n_neighbors", n, leave_out)
-        return vote_settings(k, n - leave_out, self.weights, self.bandwidth, self._schema.dtype)
+        return checked_vote(k, n - leave_out, self.weights, self.bandwidth, self._schema.dtype)
 
     def _vote(
-        self, X: ArrayLike | None, class_counts: Any = None, shares: bool = True
+        self, X: ArrayLike | None, class_counts: Any = None, wanted: str = "both"
     ) -> list[Any]:
         rank = None
         if self.ties != "vote":
             rank = np.arange(self.n_samples_fit_, dtype=np.int32) * (
                 -1 if self.ties == "last" else 1
             )
-        voters = VoterData(self._targets, self._weights, rank)
+        voters = {"targets": self._targets, "weights": self._weights, "ranks": rank}
         queries = None if X is None else self._schema.read(X, sparse=True)
         wide = self._targets.dtype == np.float64  # A regressor's, whatever the rows' precision.
         with precision(self._targets.dtype if wide else self._schema.dtype):
             choice = self._choices(X is None)
-            found = vote(self._index, queries, voters, choice, class_counts, shares=shares)
+            found = find_votes(self._index, queries, voters, choice, class_counts, wanted)
         if X is None and len(absent := self._absent()):
             # Nothing is known of such a row, so all rows have an equal say.
             if class_counts is None:
@@ -140,7 +139,7 @@ class NeighborsBase(Searcher):
                 labels = self._targets.reshape(self.n_samples_fit_, -1)[:, place]
                 totals = np.bincount(labels, self._weights, minlength=len(counts))
                 jax.tree.leaves(found[0])[place][absent] = totals.argmax()
-                if shares:
+                if wanted == "both":
                     jax.tree.leaves(found[1])[place][absent] = totals / totals.sum()
         return found
 
@@ -278,9 +277,6 @@ class KNNClassifier(NeighborsBase, Classifier):
                 f"{use} needs one label for each row. Fit a model to each column of y."
             )
 
-    def _winners(self, X: ArrayLike | None, shares: bool) -> list[Any]:
-        return self._vote(X, self._class_counts, shares)
-
     @reads
     def predict(self, X: ArrayLike | None) -> ndarray:
         """Return the class with most votes, for each row of ``X``.
@@ -288,7 +284,7 @@ class KNNClassifier(NeighborsBase, Classifier):
         With ``None``, each training row is a query, and is left out of its own neighbours. A row
         of weight 0 is not stored, and gets the heaviest class.
         """
-        winners, _ = self._winners(X, shares=False)
+        winners, _ = self._vote(X, self._class_counts, "winners")
         if isinstance(self.classes_, list):
             return np.column_stack([*map(np.take, self.classes_, winners)])
         return self.classes_[winners]
@@ -300,7 +296,7 @@ class KNNClassifier(NeighborsBase, Classifier):
         In a tied vote the winner is raised by a rounding step, so this agrees with ``predict``.
         If each row has several labels, this is a list with an array for each.
         """
-        winners, shares = self._winners(X, shares=True)
+        winners, shares = self._vote(X, self._class_counts)
         if isinstance(self.classes_, list):
             return [*map(break_ties, shares, winners)]
         return break_ties(shares, winners)
@@ -334,7 +330,7 @@ class KNNClassifier(NeighborsBase, Classifier):
         """
         self._check_one_label("explain")
         queries = self._schema.read(X, sparse=True)
-        winners, shares = self._winners(X, shares=True)
+        winners, shares = self._vote(X, self._class_counts)
         is_winner = np.arange(len(self.classes_)) == winners[:, None]
         others = np.where(is_winner, -1, shares)
         # Several classes may be level in second place, with no vote at all, say.

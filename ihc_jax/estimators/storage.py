@@ -48,7 +48,7 @@ from ihc_jax.stream.host import Record
 from ihc_jax.stream.policies import Radius, Window
 from ihc_jax.stream.slots import Memory
 from ihc_jax.stream.state import State
-from ihc_jax.stream.utility import Attendance, Utility
+from ihc_jax.stream.utility import Presence, Utility
 
 #: The newest format. Raise it when an older release could not read the files.
 FORMAT = 3
@@ -144,12 +144,12 @@ def fields_of(kind: type) -> dict[str, str]:
 
 #: The classes of plain data, with the attributes to pass to each, in order, to make it again.
 RECORDS: dict[str, tuple[Any, str]] = {
-    "Attendance": (Attendance, "runs absences usual_votes doubt"),
+    "Attendance": (Presence, "runs absences usual_votes doubt"),
     "Memory": (Memory, "columns labels radii enemies hits trials order positions class_sizes"),
     "Radius": (Radius, "z"),
     "Record": (Record, "positions margins winners right"),
     "State": (State, "memory policy class_counts seen metric gravity ties fixed_dtype"),
-    "Utility": (Utility, "utilities surprises gap trust drift lead attendance"),
+    "Utility": (Utility, "utilities surprises gap trust drift lead presence"),
     "Window": (Window, ""),
     "Blend": (Blend, "scales slopes offsets"),
     "Calibration": (Calibration, "unit coefficients"),

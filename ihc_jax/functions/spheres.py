@@ -1,21 +1,8 @@
-r"""The Incremental Hypersphere Classifier of Lopes and Ribeiro: both equations, in one file.
-
-Each stored row is the centre of a sphere. Eq. 1 gives its radius, and Eq. 2 gives a query the class
-of the sphere with the least score:
-
-.. math:: \rho_i = \tfrac{1}{2} \min_{j : y_j \neq y_i} d(x_i, x_j)
-.. math:: \operatorname*{arg\,min}_i \; d(x_i, q) - g \, a_i \, \rho_i
-
-The first three functions are those equations. Fitting, streams, forgetting, leave-one-out and the
-study all call them, so a change here is a change everywhere. They get arrays of NumPy or of JAX,
-and work elementwise. The minima are taken by ``search``, through the reducers further down. The
-fixed memory, in which accuracies are learned, is in ``stream``.
-"""
+"""Fitting spheres and asking them: the rules of ``core/spheres.py``, on checked input."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -26,56 +13,25 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.arrays import (
-    AnyArray,
-    constant,
-    divide,
-    exp,
-    is_sparse,
-    log,
-    namespace,
-    needs_jax,
-)
+from ihc_jax.common.arrays import AnyArray, abstract, as_own_array, is_sparse, needs_jax
 from ihc_jax.common.checks import as_array, as_codes, as_scalar, check_choice, check_result
+from ihc_jax.common.mesh import count_classes, row_numbers
 from ihc_jax.common.precision import as_result
 from ihc_jax.common.progress import Progress
+from ihc_jax.core import spheres as paper
+from ihc_jax.core.arrays import Function, by_class, namespace
+from ihc_jax.core.search import EMPTY, Rows
+from ihc_jax.core.spheres import Decision, tied_for_least
 from ihc_jax.cpu.copies import Needs
-from ihc_jax.cpu.dispatch import count_classes, row_numbers
-from ihc_jax.cpu.index import Index, search, small_classes
-from ihc_jax.cpu.reducers import (
-    EMPTY,
-    TIE_RULES,
-    Candidates,
-    PruningBound,
-    Reducer,
-    Rows,
-    band_width,
-    break_tie,
-    tied_for_best,
-)
-from ihc_jax.functions.neighbours import k_nearest, make_queries, prepare, without_absent
+from ihc_jax.cpu.index import Index, small_classes
+from ihc_jax.cpu.job import PruningBound
+from ihc_jax.functions.inputs import blanked, prepare
+from ihc_jax.functions.neighbours import search_nearest
+from ihc_jax.functions.search import band_of, make_queries, search, uncapped
 from ihc_jax.metrics.base import Metric
 from ihc_jax.metrics.names import MetricLike
 
-
-def radius(gap: AnyArray) -> AnyArray:
-    """Eq. 1: a sphere reaches halfway across the gap to the nearest row of another class.
-
-    The gap is infinite if there is no other class.
-    """
-    return gap / 2
-
-
-def pull(gravity: AnyArray, accuracy: AnyArray, radius: AnyArray) -> AnyArray:
-    """Eq. 2's second term, g·a·ρ: how far a sphere reaches out to a query."""
-    return gravity * accuracy * radius
-
-
-def score(distance: AnyArray, pull: AnyArray) -> AnyArray:
-    """Eq. 2: d - g·a·ρ. The sphere with the least score wins."""
-    return distance - pull
-
-
+TIE_RULES = ("vote", "first", "last")
 #: A radius this close to that of Eq. 1 is taken to be it. It may have been found in another
 #: precision, and the rounding of two close rows is large beside their gap.
 _SAME_RADIUS = 1e-3
@@ -123,10 +79,10 @@ def _check_radius() -> None:
     """Refuse an edit of ``radius`` that streams, forgetting and leave-one-out could not follow."""
     gaps = np.array([0, 1e-6, 0.1, 1, 10, 1e6, np.inf])
     with np.errstate(all="ignore"):
-        radii = np.asarray(radius(gaps))
+        radii = np.asarray(paper.radius(gaps))
     if radii.shape != gaps.shape or not (radii >= np.append(0, radii[:-1])).all():
         raise ValueError(
-            f"radius in spheres.py gives {radii} for the gaps {gaps}. It must give a number of 0 "
+            f"radius in core/spheres.py gives {radii} for the gaps {gaps}. It must give 0 "
             "or more for each gap, and never a smaller one for a wider gap."
         )
 
@@ -134,10 +90,12 @@ def _check_radius() -> None:
 _check_radius()
 
 
-def _least_distance(candidates: Candidates, _: None) -> tuple[AnyArray, AnyArray]:
-    """Reducer: the distance to the nearest visible row."""
-    gap = candidates.min(candidates.distances)
-    return gap, gap
+def find_enemies(
+    index: Index, centers: AnyArray, labels: AnyArray, k: int, progress: Progress | None = None
+) -> tuple[AnyArray, AnyArray]:
+    """Return the distances and the numbers of each row's ``k`` nearest rows of other classes."""
+    # A query does not see the rows of its own group.
+    return search_nearest(index, Rows(centers, groups=labels), k, progress=progress)
 
 
 def find_gaps(
@@ -145,16 +103,11 @@ def find_gaps(
 ) -> AnyArray:
     """Return each row's distance to the nearest row of another class in ``index``."""
     if needs_jax(index.labels, labels, centers) or np.ptp(index.labels) > 0:
-        rows = Rows(centers, groups=labels)  # A query does not see the rows of its own group.
-        return search(
-            index, rows, _least_distance, PruningBound(1), progress=progress, needs=Needs(1)
-        )
+        return find_enemies(index, centers, labels, 1, progress)[0][:, 0]
     # All the index is of one class, whose own rows would search it in vain.
     gaps = np.full(len(centers), np.inf, centers.dtype)
-    others = labels != index.labels[0]
-    if others.any():
-        rows = Rows(centers[others], labels[others])
-        gaps[others] = search(index, rows, _least_distance, PruningBound(1))
+    if (others := labels != index.labels[0]).any():
+        gaps[others] = find_enemies(index, centers[others], labels[others], 1)[0][:, 0]
     if progress:
         progress(len(centers))
     return gaps
@@ -165,7 +118,7 @@ def build_spheres(
 ) -> Spheres:
     """Give each row of ``index`` its sphere. The radii are measured unless they are given."""
     if radii is None:
-        radii = radius(find_gaps(index, index.points, index.labels, progress))
+        radii = paper.radius(find_gaps(index, index.points, index.labels, progress))
     order = row_numbers(index.points)
     accuracy = (order >= 0).astype(index.points.dtype)  # All 1, and split as the rows are.
     counts = count_classes(index.labels, n_classes)
@@ -175,21 +128,10 @@ def build_spheres(
 def may_limit(index: Index, spheres: Spheres) -> AnyArray:
     """Mark the spheres whose radius may have been set by one of the rows of ``index``."""
     gaps = find_gaps(index, spheres.centers, spheres.labels)
-    return (radius(gaps) * (1 - _SAME_RADIUS) <= spheres.radii) & (gaps < np.inf)
+    return (paper.radius(gaps) * (1 - _SAME_RADIUS) <= spheres.radii) & (gaps < np.inf)
 
 
 # Predicting: Eq. 2
-
-
-def finite_pull(gravity: AnyArray, accuracy: AnyArray, radii: AnyArray) -> AnyArray:
-    """Return pulls that cannot overflow. An infinite sphere is scored by distance alone."""
-    xp = namespace(gravity, accuracy, radii)
-    largest = xp.finfo(radii.dtype).max * 0.999  # Leaves room for the tie band.
-    gravity = xp.asarray(gravity, radii.dtype)
-    accuracy = xp.asarray(accuracy, radii.dtype)
-    with np.errstate(over="ignore"):
-        pulls = pull(gravity, accuracy, xp.where(xp.isinf(radii), 0, radii))
-    return xp.clip(pulls, -largest, largest)
 
 
 def pruning_bound(pulls: AnyArray, by_class: bool = False) -> PruningBound | None:
@@ -197,7 +139,7 @@ def pruning_bound(pulls: AnyArray, by_class: bool = False) -> PruningBound | Non
 
     The filters rest on that form. With any other, every row is scored: slower, but still exact.
     """
-    return PruningBound(1, pulls, by_class) if _subtracts(score) else None
+    return PruningBound(1, pulls, by_class) if _subtracts(paper.score) else None
 
 
 @functools.cache
@@ -207,92 +149,54 @@ def _subtracts(function: Callable[[AnyArray, AnyArray], AnyArray]) -> bool:
         return np.array_equal(function(values, values.T), values - values.T)
 
 
-class SphereData(NamedTuple):
-    """What Eq. 2 needs to know of each stored row."""
-
-    pull: AnyArray
-    labels: AnyArray
-    order: AnyArray  #: Distinct, and lower for rows that arrived earlier.
-
-
-class Decision(NamedTuple):
-    """The sphere that wins a query."""
-
-    label: AnyArray
-    order: AnyArray  #: Its ``SphereData.order``.
-    distance: AnyArray
-
-
-def scores_and_ties(candidates: Candidates, pulls: AnyArray) -> tuple[AnyArray, AnyArray, AnyArray]:
-    """Return the candidates' scores, a mark for those that tie for the least, and their limit."""
-    scores = score(candidates.distances, pulls)
-    width = band_width(candidates.band, candidates.distances, pulls)
-    return scores, *tied_for_best(candidates, scores, width, candidates.visible)
-
-
-def decide(
-    candidates: Candidates, class_counts: AnyArray, *, ties: str
-) -> tuple[Decision, AnyArray]:
-    """Reducer: the sphere that wins, among candidates that carry ``SphereData``."""
-    _, tied, limit = scores_and_ties(candidates, candidates.data.pull)
-    return _winner(candidates, tied, class_counts, ties), limit
-
-
-def _winner(candidates: Candidates, tied: AnyArray, class_counts: AnyArray, ties: str) -> Decision:
-    _, labels, orders = candidates.data
-    order = break_tie(candidates, tied, labels, orders, class_counts, ties)
-    wins = tied & (orders == order)
-    label = candidates.max(candidates.xp.where(wins, labels, EMPTY))
-    distance = candidates.min(candidates.xp.where(wins, candidates.distances, np.inf))
-    return Decision(label, order, distance)
-
-
 def decide_and_score(
-    candidates: Candidates, class_counts: AnyArray, *, ties: str
+    distances: AnyArray, pulls: AnyArray, labels: AnyArray, **options: Any
 ) -> tuple[tuple[Decision, AnyArray], AnyArray]:
-    """Reducer: the winner and each class's best score. Classes that tie all get the least."""
-    xp = candidates.xp
-    pulls, labels, _ = candidates.data
-    scores, tied, limit = scores_and_ties(candidates, pulls)
+    """Rule: the winner and each class's best score. Classes that tie all get the least."""
+    winner, limit = paper.decide(distances, pulls, labels, **options)
+    scores = paper.score(uncapped(distances), pulls)
     # A tied row stands in with the least score of all, which its class then has too.
-    scores = xp.where(tied, candidates.min(scores), scores)
-    best = candidates.min_by_class(scores, labels, len(class_counts))
+    scores = namespace(scores).where(
+        tied_for_least(distances, pulls, options["band"])[0], scores.min(0), scores
+    )
+    best = by_class("min", scores, labels, len(options["class_counts"]))
     # The rows that tie with the winner are found by the best class's limit, or by their own.
-    return (_winner(candidates, tied, class_counts, ties), best), xp.maximum(best, limit)
+    return (winner, best), namespace(best).maximum(best, limit)
 
 
 def _decide_and_mark(
-    candidates: Candidates, class_counts: AnyArray, *, ties: str
+    distances: AnyArray, pulls: AnyArray, labels: AnyArray, **options: Any
 ) -> tuple[tuple[Decision, AnyArray], AnyArray]:
-    """Reducer: the winner, and a mark for each class that ties with it."""
-    _, tied, limit = scores_and_ties(candidates, candidates.data.pull)
-    counts = candidates.sum_by_class(
-        tied.astype(np.int32), candidates.data.labels, len(class_counts)
-    )
-    return (_winner(candidates, tied, class_counts, ties), counts > 0), limit
+    """Rule: the winner, and a mark for each class that ties with it."""
+    winner, limit = paper.decide(distances, pulls, labels, **options)
+    tied = tied_for_least(distances, pulls, options["band"])[0].astype(np.int32)
+    return (winner, by_class("sum", tied, labels, len(options["class_counts"])) > 0), limit
 
 
-def _decide_and_bound(
-    candidates: Candidates, class_counts: AnyArray, *, ties: str
+def _decide_and_contest(
+    distances: AnyArray, pulls: AnyArray, labels: AnyArray, **options: Any
 ) -> tuple[Any, AnyArray]:
-    """Reducer: the winner, the least score, and the least of each end of the scores' bands."""
-    pulls = candidates.data.pull
-    scores, tied, limit = scores_and_ties(candidates, pulls)
-    lower = candidates.min(scores - band_width(candidates.band, candidates.distances, pulls))
-    winner = _winner(candidates, tied, class_counts, ties)
-    return (winner, candidates.min(scores), lower, limit), limit
+    """Rule: the winner, the least score, and whether a row of another class ties for that."""
+    winner, limit = paper.decide(distances, pulls, labels, **options)
+    rivals = tied_for_least(distances, pulls, options["band"])[0] & (labels != winner.label)
+    return (winner, paper.score(uncapped(distances), pulls).min(0), rivals.any(0)), limit
 
 
-def _in_precision(
-    spheres: Spheres, gravity: ArrayLike, dtype: DTypeLike
-) -> tuple[Spheres, AnyArray]:
-    """Return the spheres and the gravity in ``dtype``, as NumPy if they are at hand."""
-    kinds = dtype, None, dtype, dtype, None, None
-    arrays = [
-        array if is_sparse(array) else namespace(array).asarray(array, kind)
-        for array, kind in zip(spheres, kinds, strict=False)
-    ]
-    return Spheres._make([*arrays, spheres.metric]), as_scalar(gravity, "gravity", dtype)
+def pulls_of(gravity: ArrayLike, accuracy: Any, radii: Any, dtype: DTypeLike) -> AnyArray:
+    """Return the spheres' pulls in ``dtype``, as NumPy if they are at hand."""
+    arrays = as_own_array(accuracy, dtype), as_own_array(radii, dtype)
+    with np.errstate(over="ignore"):
+        return paper.finite_pull(as_scalar(gravity, "gravity", dtype), *arrays)
+
+
+def _indexed(spheres: Spheres, dtype: DTypeLike, index: Index | None) -> Index:
+    """Return the spheres' rows to search. ``index`` may be one that was made for them before."""
+    if index and index.points is spheres.centers:
+        return index
+    centers = (
+        spheres.centers if is_sparse(spheres.centers) else as_own_array(spheres.centers, dtype)
+    )
+    return Index(spheres.metric, centers, as_own_array(spheres.labels))
 
 
 def _consult(
@@ -301,24 +205,25 @@ def _consult(
     gravity: ArrayLike,
     ties: str,
     index: Index | None,
-    reduce: Reducer,
+    rule: Function,
     by_class: bool = False,
 ) -> Any:
-    """Search the spheres with a reducer. ``index`` may be one that was made for them before."""
+    """Search the spheres with ``decide``, or with a rule that adds to its result."""
     check_choice(ties, "ties", TIE_RULES)
-    spheres, gravity = _in_precision(spheres, gravity, queries.points.dtype)
-    if index is None or index.points is not spheres.centers:
-        index = Index(spheres.metric, spheres.centers, spheres.labels)
-    pulls = finite_pull(gravity, spheres.accuracy, spheres.radii)
+    dtype = queries.points.dtype
+    index = _indexed(spheres, dtype, index)
+    pulls = pulls_of(gravity, spheres.accuracy, spheres.radii, dtype)
+    order = as_own_array(spheres.order)
     return search(
         index,
         queries,
-        reduce,
+        rule,
         pruning_bound(pulls, by_class),
-        data=SphereData(pulls, spheres.labels, spheres.order),
-        settings=spheres.class_counts,
+        {"pulls": pulls, "labels": index.labels, "order": order},
+        {"class_counts": as_own_array(spheres.class_counts)},
         result_size=len(spheres.class_counts),
-        needs=Needs(1, -spheres.order if ties == "last" else spheres.order, alike=(pulls,)),
+        needs=Needs(1, -order if ties == "last" else order, alike=(pulls,)),
+        band=band_of(index.metric, index.points),
         ties=ties,
     )
 
@@ -327,7 +232,7 @@ def find_winners(
     spheres: Spheres, queries: AnyArray, gravity: ArrayLike, ties: str, index: Index | None = None
 ) -> Decision:
     """Return the sphere that wins each checked query. On the host the result is NumPy."""
-    return _consult(spheres, Rows(queries), gravity, ties, index, decide)
+    return _consult(spheres, Rows(queries), gravity, ties, index, paper.decide)
 
 
 def find_scores(
@@ -349,15 +254,17 @@ def find_margins(
     spheres: Spheres, queries: AnyArray, gravity: ArrayLike, ties: str, index: Index | None = None
 ) -> tuple[Decision, Decision | None, AnyArray]:
     """Return the winner, any best row of another class, and the gap between their scores."""
-    winner, best, _, upper = _consult(
-        spheres, Rows(queries), gravity, ties, index, _decide_and_bound
-    )
+
+    def ask(asked: Rows) -> Any:
+        found, *rest = _consult(spheres, asked, gravity, ties, index, _decide_and_contest)
+        return found._replace(distance=uncapped(found.distance)), *rest
+
+    winner, best, contested = ask(Rows(queries))
     if np.ptp(spheres.labels[spheres.labels != EMPTY]) == 0:
         return winner, None, np.full_like(best, np.inf)
-    others = Rows(queries, groups=winner.label)
-    rival, second, lower, _ = _consult(spheres, others, gravity, ties, index, _decide_and_bound)
+    rival, second, _ = ask(Rows(queries, groups=winner.label))
     with np.errstate(invalid="ignore", over="ignore"):
-        return winner, rival, np.where(lower <= upper, 0, second - best)
+        return winner, rival, np.where(contested, 0, second - best)
 
 
 # Leaving a row out, and the soft rule that has a gradient
@@ -376,81 +283,48 @@ class Enemies(NamedTuple):
 
     def without(self, row: AnyArray) -> AnyArray:
         """Return the values when ``row`` is left out."""
-        return namespace(self, row).where(self.enemy == row, self.grown, self.value)
+        return namespace(self.enemy, row, self.value).where(
+            self.enemy == row, self.grown, self.value
+        )
 
     def pulls(self, gravity: AnyArray, accuracy: AnyArray) -> Enemies:
         """Turn radii into pulls."""
-        value, grown = (finite_pull(gravity, accuracy, radii) for radii in (self.value, self.grown))
+        value, grown = (pulls_of(gravity, accuracy, a, a.dtype) for a in (self.value, self.grown))
         return Enemies(value, self.enemy, grown)
 
     def most(self) -> AnyArray:
-        return namespace(self).maximum(self.value, self.grown)
+        return namespace(*self).maximum(self.value, self.grown)
 
 
-def leaving_out(candidates: Candidates) -> Candidates:
-    """Resolve candidates whose ``SphereData.pull`` is ``Enemies``, for queries that are rows."""
-    pulls = candidates.data.pull.without(candidates.groups)
-    return dataclasses.replace(candidates, data=candidates.data._replace(pull=pulls))
-
-
-def find_enemies(index: Index, among: AnyArray | None = None) -> tuple[AnyArray, AnyArray]:
-    """Return the gaps and numbers of each row's two nearest enemies, or of those ``among`` some."""
-    rows = Rows(index.points, index.labels)
-    if among is not None:
-        rows = Rows(index.points[among], index.labels[among])
-    numbers = row_numbers(index.points)
-    return search(index, rows, k_nearest, PruningBound(2), data=numbers, needs=Needs(2), k=2)
-
-
-def nearest_enemies(index: Index, among: AnyArray | None = None) -> Enemies:
+def nearest_enemies(index: Index, among: AnyArray = None) -> Enemies:
     """Return the radii that each row's two nearest enemies give it, or for those ``among`` some."""
-    gaps, found = find_enemies(index, among)
-    return Enemies(radius(gaps[:, 0]), found[:, 0], radius(gaps[:, -1]))
+    points, labels = (a if among is None else a[among] for a in (index.points, index.labels))
+    gaps, found = find_enemies(index, points, labels, 2)
+    return Enemies(paper.radius(gaps[:, 0]), found[:, 0], paper.radius(gaps[:, -1]))
 
 
-def soft_minima(
-    candidates: Candidates,
-    scores: AnyArray,
-    labels: AnyArray,
-    n_classes: int,
-    temperature: AnyArray,
-    count: int = 1,
-) -> list[AnyArray]:
-    """Return each class's ``-T log sum exp(-score / T)``, for ``count`` temperatures that halve.
-
-    At a temperature of 0 that is its least score. A hidden row's score is infinite.
-    """
-    xp = candidates.xp
-    least = candidates.min_by_class(constant(scores), labels, n_classes)
-    behind = scores - candidates.of_class(least, labels)
-    # Whatever has no part in the result is replaced before it is used, or its slope would be NaN.
-    soft = temperature > 0
-    warmth = xp.where(soft, temperature, 1)
-    counted = behind <= xp.where(soft, np.finfo(scores.dtype).max, 0)
-    odds = xp.where(counted, exp(divide(xp.where(counted, behind, 0), -warmth)), 0)
-    minima = []
-    for halvings in range(count):
-        total = candidates.sum_by_class(odds, labels, n_classes)
-        lift = log(xp.where(total > 0, total, 1))
-        # At a temperature of 0 the least rows give their slope, and add nothing to the value.
-        minima.append(least - xp.where(soft, warmth * 0.5**halvings * lift, lift - constant(lift)))
-        odds = odds * odds
-    return minima
+def leaving_out(index: Index, rows: Any = None) -> tuple[Rows, AnyArray]:
+    """Return some rows or all as queries whose number is their ``own``, and the rows' groups."""
+    asked, groups = make_queries(index, None)
+    asked = asked._replace(data={"own": asked.groups})
+    return asked if rows is None else jax.tree.map(lambda array: array[rows], asked), groups
 
 
 def _score_classes(
-    candidates: Candidates, temperature: AnyArray | None, *, n_classes: int
+    distances: AnyArray,
+    pulls: Any,
+    labels: AnyArray,
+    temperature: Any,
+    n_classes: int,
+    own: Any = None,
 ) -> tuple[AnyArray, AnyArray]:
-    """Reducer: each class's score. Rows carry their pulls, as ``Enemies`` if one is left out."""
-    if isinstance(candidates.data.pull, Enemies):
-        candidates = leaving_out(candidates)
-    pulls, labels, _ = candidates.data
-    scores = score(candidates.distances, pulls)
+    """Rule: each class's score. If a query's ``own`` row is left out, the pulls are ``Enemies``."""
+    pulls = pulls if own is None else pulls.without(own)
     if temperature is None:
-        best = candidates.min_by_class(scores, labels, n_classes)
-    else:
-        (best,) = soft_minima(candidates, scores, labels, n_classes, temperature)
-    return best, best
+        best = by_class("min", paper.score(uncapped(distances), pulls), labels, n_classes)
+        return best, best
+    scores = paper.soft_minima(paper.score(distances, pulls), labels, n_classes, temperature)
+    return uncapped(scores), namespace(scores).full_like(scores[0], temperature)
 
 
 def find_class_scores(
@@ -460,36 +334,38 @@ def find_class_scores(
     temperature: ArrayLike,
     dtype: np.dtype,
     index: Index | None = None,
+    soft: bool = False,
 ) -> AnyArray:
     """Return each class's score for checked queries, or for each row if it were left out."""
-    spheres, gravity = _in_precision(spheres, gravity, dtype)
     n_classes = len(spheres.class_counts)
     warmth = as_scalar(temperature, "temperature", dtype)
     if not needs_jax(warmth) and warmth < 0:
         raise ValueError(f"temperature must be 0 or more, but is {warmth}.")
     hard = not needs_jax(warmth) and warmth == 0
-    index = index or Index(spheres.metric, spheres.centers, spheres.labels)
-    asked, groups = make_queries(index, queries)
-    check_result(asked.points, n_classes)
+    index = _indexed(spheres, dtype, index)
     if queries is None:
+        asked, groups = leaving_out(index)
         measured = nearest_enemies(index)
-        xp = namespace(spheres.radii, measured)
+        radii = as_own_array(spheres.radii, dtype)
+        xp = namespace(radii, measured.value)
         # A radius that the user has set to another value does not grow.
-        follows = xp.isclose(spheres.radii, measured.value, rtol=_SAME_RADIUS, atol=0)
-        grown = xp.where(follows, measured.grown, spheres.radii)
-        pulls = Enemies(spheres.radii, measured.enemy, grown).pulls(gravity, spheres.accuracy)
-        most = pulls.most()
+        follows = xp.isclose(radii, measured.value, rtol=_SAME_RADIUS, atol=0)
+        enemies = Enemies(radii, measured.enemy, xp.where(follows, measured.grown, radii))
+        most = (pulls := enemies.pulls(gravity, spheres.accuracy)).most()
     else:
-        pulls = most = finite_pull(gravity, spheres.accuracy, spheres.radii)
+        asked, groups = Rows(queries), None
+        pulls = most = pulls_of(gravity, spheres.accuracy, spheres.radii, dtype)
+    check_result(asked.points, n_classes)
     return search(
         index,
         asked,
         _score_classes,
         pruning_bound(most, by_class=True) if hard else None,
+        {"pulls": pulls, "labels": index.labels},
+        {"temperature": None if hard else warmth},
         groups=groups,
-        data=SphereData(pulls, spheres.labels, None),
-        settings=None if hard else warmth,
         result_size=n_classes,
+        soft=soft and not hard,
         n_classes=n_classes,
     )
 
@@ -530,22 +406,38 @@ def fit_spheres(
     >>> ihc.fit_spheres([[0], [10], [11]], [0, 1, 2]).radii.tolist()
     [5.0, 0.5, 0.5]
     """
-    with prepare(metric, p, X=X) as (prepared, (centers,)):
+    with prepare(metric, p, {"X": X}, where) as (prepared, centers, _, present):
         if len(centers) == 0:
             raise ValueError("X has no rows. Give at least one.")
-        codes, n_classes = as_codes(y, len(centers), n_classes, needs_jax(centers))
-        codes = without_absent(codes, where, centers)
+        in_place = needs_jax(centers)
+        codes, n_classes = as_codes(blanked(y, present), len(centers), n_classes, in_place)
+        codes = blanked(codes, present, EMPTY)
         spheres = build_spheres(Index(prepared, centers.copy(), codes), n_classes)
     return as_result(spheres)
 
 
 @contextlib.contextmanager
-def _checked(spheres: Spheres, queries: ArrayLike | None) -> Iterator[tuple[Spheres, AnyArray]]:
-    """Give the spheres with their metric ready, and the queries or else the stored rows."""
+def _checked(
+    spheres: Spheres, queries: ArrayLike | None, sloped: bool = True
+) -> Iterator[tuple[Spheres, AnyArray]]:
+    """Give the spheres with their metric ready, and any queries.
+
+    Empty slots are made blank, so that what they hold reaches no check and, if ``sloped``, no
+    slope.
+    """
     if not isinstance(spheres, Spheres):
         raise ValueError(f"spheres is a {type(spheres).__name__}. Make it with fit_spheres(X, y).")
-    with prepare(spheres.metric, 2, centers=spheres.centers, queries=queries) as (metric, matrices):
-        yield spheres._replace(metric=metric), matrices[-1]
+    present = as_array(spheres.labels, "labels", True) != EMPTY
+    present = present if sloped or not abstract(spheres.centers) else None
+    centers, radii, accuracy = (
+        blanked(a, present) for a in (spheres.centers, spheres.radii, spheres.accuracy)
+    )
+    named = {"centers": centers, "queries": queries}
+    with prepare(spheres.metric, 2, named) as (metric, centers, asked, _):
+        yield (
+            spheres._replace(metric=metric, centers=centers, radii=radii, accuracy=accuracy),
+            asked,
+        )
 
 
 def classify(
@@ -580,7 +472,7 @@ def classify(
     >>> [int(ihc.classify(spheres, [[6]], gravity=g)[0]) for g in (0, 1)]
     [1, 0]
     """
-    with _checked(spheres, as_array(queries, "queries", True)) as (spheres, points):
+    with _checked(spheres, as_array(queries, "queries", True), sloped=False) as (spheres, points):
         if len(points) == 0:
             return jnp.zeros(0, jnp.int32)
         codes: Array = as_result(find_winners(spheres, points, gravity, ties).label)
@@ -615,8 +507,9 @@ def class_scores(
         have set to another value stays as it is.
     gravity : float, default 1.0
     temperature : float, default 0.0
-        Both may be traced. Above 0 every pair is measured, so the time is quadratic: to learn
-        from many rows, take a sample at each step.
+        Both may be traced. Above 0 every pair counts, so the time is quadratic: to learn from many
+        rows, take a sample at each step. The distances then come from a matrix product, for each
+        query whose rounding errors stay below a thousandth of the temperature.
 
     Returns
     -------
@@ -639,9 +532,9 @@ def class_scores(
     ([-1.0, -1.0], [-1.0, 1.0])
     """
     with _checked(spheres, queries) as (spheres, points):
-        if len(points):
-            asked = None if queries is None else points
-            scores = find_class_scores(spheres, asked, gravity, temperature, points.dtype)
+        dtype = spheres.centers.dtype
+        if points is None or len(points):
+            scores = find_class_scores(spheres, points, gravity, temperature, dtype, soft=True)
         else:
-            scores = np.zeros((0, len(spheres.class_counts)), points.dtype)
+            scores = np.zeros((0, len(spheres.class_counts)), dtype)
     return as_result(scores)

@@ -1,18 +1,16 @@
 """Distances. Wherever ``metric=`` is taken, it may be a name, a metric object or a function."""
 
+from ihc_jax.metrics.angles import Correlation, Cosine, Spearman
 from ihc_jax.metrics.base import Metric
 from ihc_jax.metrics.mixed import HEOM, Gower
 from ihc_jax.metrics.names import NAMES, MetricLike, Projected, WeightedSum, resolve
 from ihc_jax.metrics.others import (
     BrayCurtis,
-    Correlation,
-    Cosine,
     Hamming,
     Hassanat,
     Haversine,
     Jaccard,
     NanEuclidean,
-    Spearman,
     SqEuclidean,
 )
 from ihc_jax.metrics.paper import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski

@@ -5,149 +5,39 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self, dataclass_transform
+from typing import Any, Self, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_derivatives import SymbolicZero
-from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from numpy.typing import DTypeLike
 
 from ihc_jax.common.arrays import AnyArray, needs_jax
 from ihc_jax.common.callables import (
     Frozen,
-    UntraceableError,
-    call_plainly,
     check_traceable,
-    freeze,
-    jit,
 )
 from ihc_jax.common.checks import as_array, as_matrices
 from ihc_jax.common.precision import as_result, precision_of
-from ihc_jax.common.pytrees import pytree
-from ihc_jax.metrics.pairs import Pair, Pairs, Tile
-
-#: How many rows a bound wants in its sample.
-SAMPLE = 27
-
-
-class LowerBound(NamedTuple):
-    """A fast stand-in for a metric that never exceeds it."""
-
-    #: From rows to their code: a pytree of arrays, each with the rows along its first axis.
-    encode: Callable[[AnyArray], Any]
-    #: From one code, transposed, and another to the bounds, as ``(second, first)``.
-    bound: Partial
-    #: What a bound of 1 is worth as a distance.
-    unit: Any
-    #: From the queries' code and a bound for each, how far it may fall short of the distance. This
-    #: is an estimate, and affects speed alone.
-    shortfall: Callable[[Any, AnyArray], AnyArray]
-    dtype: Any = np.float32
-    #: Whether the bound is cheaper than the metric, and not just the metric less its rounding.
-    approximate: bool = True
-    #: Whether it may fall far short, of a distance that is dear. Each row then needs its own bound.
-    loose: bool = False
+from ihc_jax.common.pytrees import pytree, same_trees
+from ihc_jax.core.arrays import broadcasting
+from ihc_jax.core.metrics import nan_if_missing
+from ihc_jax.core.search import Embedding
+from ihc_jax.metrics.own import each_pair, edited, pair_distance
 
 
-def measured_tile(measure: Callable[[Pairs], Array], first: Array, second: Array) -> Array:
-    return measure(Tile(first, second))
-
-
-def by_measuring(measure: Partial, sample: AnyArray) -> LowerBound:
-    """Bound a sum of terms that are never negative by the sum itself, less its rounding errors."""
-    unit = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
-    bound = Partial(measured_tile, measure)
-    return LowerBound(
-        lambda rows: rows, bound, unit, lambda _, low: 2 * (1 - unit) * low, sample.dtype, False
-    )
-
-
-def _distance(metric: Metric, x: Array, y: Array) -> Array:
-    return jnp.asarray(metric.distance(x, y)).astype(x.dtype)
-
-
-def pair_distance(metric: Metric, x: Array, y: Array) -> Array:
-    """Return ``metric.distance``, with a slope of 0 between equal rows at distance 0.
-
-    A root has none there. Every row meets itself, if only to be left out, and one NaN would spoil
-    the whole gradient.
-    """
-    leaves, form = jax.tree.flatten((metric, x, y))
-
-    @jax.custom_jvp
-    def distance(*leaves: Any) -> Array:
-        return _distance(*jax.tree.unflatten(form, leaves))
-
-    def slope(leaves: Any, changes: Any) -> tuple[Array, Array]:
-        value = distance(*leaves)
-        x, y = leaves[-2:]
-        flat = (value == 0) & jnp.all(x == y)
-        moving = [i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero)]
-
-        def apart(*moved: Any) -> Array:
-            given = dict(zip(moving, moved, strict=True))
-            metric, x, y = jax.tree.unflatten(
-                form, [given.get(*pair) for pair in enumerate(leaves)]
-            )
-            return _distance(metric, jnp.where(flat, x + jnp.abs(x) / 2 + 0.5, x), y)
-
-        change = jax.jvp(apart, [leaves[i] for i in moving], [changes[i] for i in moving])[1]
-        return value, jnp.where(flat, 0, change)
-
-    distance.defjvp(slope, symbolic_zeros=True)
-    return distance(*leaves)
-
-
-def check_own(ready: Any, given: Any, n_features: int, dtype: Any) -> None:
+def check_own(ready: Any, original: Any, n_features: int, dtype: Any) -> None:
     """Finish making a user's metric ready: 2 means 2.0 unless its field is an ``int``."""
-    for field in dataclasses.fields(given):
-        whole = type(getattr(given, field.name)) is int and field.type not in (int, "int")
+    for field in dataclasses.fields(original):
+        whole = type(getattr(original, field.name)) is int and field.type not in (int, "int")
         if whole and not field.metadata.get("static"):
-            vars(ready)[field.name] = np.array(getattr(given, field.name), dtype)
+            vars(ready)[field.name] = np.array(getattr(original, field.name), dtype)
     vector = jax.ShapeDtypeStruct((n_features,), dtype)
-    name = f"{type(given).__name__}.distance"
+    name = f"{type(original).__name__}.distance"
     with check_traceable(name, f"two vectors of {n_features} features") as check:
-        check(jax.eval_shape(_measure_pair, ready, vector, vector).shape)
-
-
-def _measure_pair(metric: Metric, x: Array, y: Array) -> Array:
-    return metric._measure(Pair(x, y))
-
-
-def _bounds(metric: Metric, first: Array, second: Array) -> Array:
-    bounds = Tile(first, second).apply(metric.lower_bound).astype(first.dtype)
-    return jnp.where(jnp.isnan(bounds), 0, bounds)
-
-
-@jit
-def _sampled(metric: Metric, sample: Array) -> tuple[Array, Array]:
-    distances = metric._measure(Tile(sample.T, sample))
-    return _bounds(metric, sample.T, sample), jnp.minimum(distances, distances.T)
-
-
-def own_bound(metric: Metric, sample: AnyArray) -> LowerBound:
-    """Return a user's ``lower_bound`` less its rounding errors, having tried it on the sample."""
-    unit = 1 - 2 * (sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
-    if not needs_jax(sample, metric):
-        bounds, distances = map(np.asarray, _sampled(metric, sample))
-        if (wrong := bounds * unit > distances + (1 - unit) * np.abs(distances).max()).any():
-            raise ValueError(
-                f"{type(metric).__name__}.lower_bound gave {bounds[wrong][0]:g} for rows at the "
-                f"distance {distances[wrong][0]:g}. It must never exceed the distance."
-            )
-    bound = Partial(_bounds, metric)
-    return LowerBound(
-        lambda rows: rows,
-        bound,
-        unit,
-        lambda _, low: 2 * (1 - unit) * low,
-        sample.dtype,
-        loose=True,
-    )
+        check(jax.eval_shape(pair_distance, ready, vector, vector).shape)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
@@ -181,32 +71,41 @@ class Metric:
     2.77
     """
 
-    #: Whether its formula is a user's, of which nothing is known.
-    _own = False
+    #: The formulas of ``core/metrics.py`` that it calls.
+    _CALLS = tuple[str, ...]()
+    #: Whether its formula gives NaN for a row that has one, with no help.
+    _KEEPS_NAN = False
 
     def __init_subclass__(cls) -> None:
+        for name in "__eq__", "__hash__":  # A dataclass's would fail on arrays.
+            setattr(cls, name, getattr(cls, name))
         pytree(cls)
         del cls.__setattr__, cls.__delattr__  # This class's serve, and a decorator may add its own.
-        if cls.__module__.startswith(f"{__package__}."):
-            cls._builtin_measure = cls._measure  # type: ignore[method-assign]
-        elif cls.__call__ is not Metric.__call__:
+        if cls.__call__ is not Metric.__call__:
             raise TypeError(
                 f"{cls.__name__} overrides __call__, which no search uses. Name it distance."
             )
-        elif cls.distance is not Metric.distance or "_measure" in vars(cls):
-            # A parent's bounds and short cuts hold for the parent's formula alone.
-            cls._own = True
-            names = ["_lower_bound", "_one_pass", "_axis_scales"]
-            for name in names + ["_measure"] * (cls.distance is not Metric.distance):
-                if name not in vars(cls):
-                    setattr(cls, name, getattr(Metric, name))
-            if "distance" in vars(cls) and "lower_bound" not in vars(cls):
-                cls.lower_bound = Metric.lower_bound  # type: ignore[method-assign]
+        if "distance" in vars(cls) and "lower_bound" not in vars(cls):
+            cls.lower_bound = Metric.lower_bound  # type: ignore[method-assign]
+
+    def __eq__(self, other: object) -> bool:
+        def values(metric: Any) -> list[Any]:
+            return [getattr(metric, f.name) for f in dataclasses.fields(metric) if f.compare]
+
+        return type(other) is type(self) and same_trees(values(self), values(other))
+
+    def __hash__(self) -> int:
+        return hash(type(self))
 
     def __setattr__(self, name: str, value: object) -> None:
         raise dataclasses.FrozenInstanceError(
             f"A metric cannot change. Make another: dataclasses.replace(metric, {name}=...)."
         )
+
+    @property
+    def _own(self) -> bool:
+        """Whether its formula is a user's, of which nothing is known."""
+        return type(self).distance is not Metric.distance or any(map(edited, self._CALLS))
 
     @property
     def _allows_nan(self) -> bool:
@@ -226,20 +125,15 @@ class Metric:
     def __call__(self, x: ArrayLike, y: ArrayLike) -> Array:
         """Return the distance between two vectors."""
         return self._between(
-            x,
-            y,
-            self._allows_nan,
-            lambda pair: self._ready(len(pair.x), pair.x.dtype)._measure(pair),
+            x, y, self._allows_nan, lambda x, y: self._ready(len(x), x.dtype)._defined(x, y)
         )
 
     @staticmethod
-    def _between(
-        x: ArrayLike, y: ArrayLike, allow_nan: bool, formula: Callable[[Pair], Array]
-    ) -> Array:
+    def _between(x: ArrayLike, y: ArrayLike, allow_nan: bool, formula: Callable[..., Any]) -> Array:
         rows = {"x": as_array(x, "x")[None], "y": as_array(y, "y")[None]}
         with precision_of(*rows.values()):
             a, b = as_matrices(rows, allow_nan=allow_nan)
-            distance = formula(Pair(jnp.asarray(a[0]), jnp.asarray(b[0])))
+            distance = formula(jnp.asarray(a[0]), jnp.asarray(b[0]))
         return as_result(distance)
 
     def distance(self, x: Array, y: Array) -> Array:
@@ -257,7 +151,7 @@ class Metric:
         Array of shape ()
         """
         self._require_fitted()
-        return self._between(x, y, True, self._builtin_measure)
+        return self._between(x, y, True, self._formula)
 
     def lower_bound(self, x: Array, y: Array) -> Array:
         """Return a number that is at most the distance between two vectors, in either order.
@@ -298,12 +192,25 @@ class Metric:
         """Return the metric, told which columns of a table hold categories, and all their names."""
         return self
 
-    def _measure(self, pairs: Pairs) -> Array:
-        """Compute the distance. This is a built-in metric's one definition."""
-        return pairs.apply(functools.partial(pair_distance, self))
+    @broadcasting
+    def _measure(self, x: Array, y: Array) -> Array:
+        """Return the distances from queries to stored rows, which broadcast as in the core."""
+        if type(self).distance is Metric.distance:
+            return self._formula(x, y)
+        return each_pair(functools.partial(pair_distance, self), x, y)
 
-    def _builtin_measure(self, pairs: Pairs) -> Array:
-        """Compute the distance as the nearest built-in parent does."""
+    def _defined(self, x: Array, y: Array) -> Array:
+        """Do as ``_measure`` does, for rows that may not have been checked for NaN."""
+        return self._with_nan(self._measure(x, y), x, y)
+
+    @broadcasting
+    def _with_nan(self, distances: Array, x: Array, y: Array) -> Array:
+        if self._allows_nan or (self._KEEPS_NAN and not self._own):
+            return distances
+        return distances + nan_if_missing(x, y)
+
+    def _formula(self, x: Array, y: Array) -> Array:
+        """Compute the distances. This is a built-in metric's one definition."""
         raise TypeError(
             f"{type(self).__name__} has no formula. Give it a method distance(self, x, y)."
         )
@@ -338,30 +245,23 @@ class Metric:
 
         ready: Self = jax.tree.map(cast, self, is_leaf=lambda part: isinstance(part, Frozen))
         ready._check(n_features)
-        if self._own or type(self)._measure is Metric._measure:
+        if type(self).distance is not Metric.distance or type(self)._formula is Metric._formula:
             check_own(ready, self, n_features, dtype)
         return ready
 
-    def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
-        """Return lower bounds that suit rows like ``sample``, or ``None`` if there are none.
-
-        The default is the distance less the most that another order of summation can change it.
-        """
-        if self._own:
-            return None if type(self).lower_bound is Metric.lower_bound else own_bound(self, sample)
-        return by_measuring(Partial(type(self)._measure, self), sample)
-
-    def _one_pass(self, *arrays: AnyArray) -> Metric | None:
-        """Return a metric that gives these rows the same distances in one cheap pass, if any."""
+    def _embedding(self, n_features: int) -> Embedding | None:
+        """Say how a matrix product gives the built-in formula's distances, if one does."""
         return None
 
-    def _axis_scales(self, n_features: int) -> AnyArray | None:
-        """Return roughly what a step along each feature adds, or ``None`` if no tree may be used.
 
-        A tree needs a distance that never falls as one coordinate moves away from the query's, so
-        that the nearest point of a box bounds all the rows in it.
-        """
-        return None
+def given(weights: AnyArray | None) -> tuple[AnyArray, ...]:
+    """Return any weights as further arguments. An edited formula may take none."""
+    return () if weights is None else (weights,)
+
+
+def weigh(values: AnyArray | None, weights: AnyArray | None) -> AnyArray | None:
+    """Multiply two arrays, either of which may be ``None``, for 1."""
+    return values if weights is None else weights if values is None else values * weights
 
 
 class Weighted(Metric):
@@ -377,9 +277,9 @@ class Weighted(Metric):
         return {name: fields[name] for name in self._FACTORS if fields[name] is not None}
 
     def __post_init__(self) -> None:
-        for name, given in self._factors().items():
-            if isinstance(given, list | tuple) or hasattr(given, "to_numpy"):
-                object.__setattr__(self, name, as_array(given, name))
+        for name, factors in self._factors().items():
+            if isinstance(factors, list | tuple) or hasattr(factors, "to_numpy"):
+                object.__setattr__(self, name, as_array(factors, name))
 
     def _ready(self, n_features: int, dtype: DTypeLike) -> Self:
         real = {name: as_array(a, name).astype(dtype) for name, a in self._factors().items()}
@@ -396,62 +296,6 @@ class Weighted(Metric):
                 raise ValueError(f"{name} must be finite and not negative, but are {factors}.")
 
 
-class Function(Metric):
-    """A user's function of two vectors. It is called as ``function(query, stored_row)``."""
-
-    function: Callable[[Array, Array], Array] = dataclasses.field(metadata={"static": True})
-
-    _own = True
-
-    def distance(self, x: Array, y: Array) -> Array:
-        return self.function(x, y)
-
-    def _ready(self, n_features: int, dtype: DTypeLike) -> Any:
-        vector = jax.ShapeDtypeStruct((n_features,), dtype)
-        if isinstance(function := self.function, Frozen):
-            if function.takes(vector, vector):
-                return self
-            function = function.function
-        arguments = f"two vectors of {n_features} features"
-        try:
-            return _Ready(freeze(function, f"The metric {function!r}", arguments, vector, vector))
-        except UntraceableError as error:
-            return Plain(function, str(error))
-
-
-class _Ready(Function):
-    """A user's function that is frozen, so that it goes on agreeing with the radii that it gave."""
-
-    function: Frozen
-
-
-class Plain(Metric):
-    """A user's function in plain NumPy. A search on the host calls it for each pair."""
-
-    function: Callable[..., Any] = dataclasses.field(metadata={"static": True})
-    #: Why JAX could not trace it.
-    fault: str = dataclasses.field(metadata={"static": True})
-
-    _own = True
-
-    def _measure(self, pairs: Pairs) -> Array:
-        raise ValueError(f"This use of a metric is compiled. {self.fault}")
-
-    def _ready(self, n_features: int, dtype: DTypeLike) -> Self:
-        return self
-
-    def matrix(self, queries: AnyArray, rows: AnyArray) -> AnyArray:
-        """Return the ``(queries, rows)`` distances, with minus infinity where there is NaN."""
-
-        def to_each(query: AnyArray) -> list[Any]:
-            return [self.function(query, row) for row in own]
-
-        own = np.array(rows)  # The function may write to what it is given.
-        name = f"The metric {self.function!r}"
-        found = [call_plainly(to_each, name, (len(rows),), query) for query in np.array(queries)]
-        return np.where(np.isnan(found), -np.inf, found).astype(rows.dtype)
-
-
 def is_builtin(metric: Any) -> bool:
     """Tell whether each metric in a pytree gives a pair one distance. A user's formula may not."""
 
@@ -459,13 +303,6 @@ def is_builtin(metric: Any) -> bool:
         return isinstance(part, Metric) and part._own
 
     return not any(map(own, jax.tree.leaves(metric, is_leaf=own)))
-
-
-def to_columns(metric: Metric, queries: Array, columns: Array) -> Array:
-    """Return the ``(queries, rows)`` distances to rows that are stored as ``(features, rows)``."""
-    if is_builtin(metric):
-        return metric._measure(Tile(columns, queries))
-    return metric._measure(Tile(queries.T, columns.T)).T
 
 
 def fitted(metric: Metric, rows: AnyArray, y: AnyArray | None) -> Metric:
@@ -476,3 +313,20 @@ def fitted(metric: Metric, rows: AnyArray, y: AnyArray | None) -> Metric:
             "return dataclasses.replace(self, field=...)."
         )
     return found._ready(rows.shape[1], rows.dtype)
+
+
+def to_lanes(metric: Metric, lanes: Array, rows: Array) -> Array:
+    """Return the ``(rows, lanes)`` distances from queries stored as ``(features, lanes)``."""
+    return metric._measure(lanes.T[None], rows[:, None])
+
+
+def to_columns(metric: Metric, queries: Array, columns: Array) -> Array:
+    """Return the ``(queries, rows)`` distances to rows that are stored as ``(features, rows)``."""
+    if is_builtin(metric):  # It is symmetric.
+        return to_lanes(metric, columns, queries)
+    return to_lanes(metric, queries.T, columns.T).T
+
+
+def embedding_of(metric: Metric, n_features: int) -> Embedding | None:
+    """Return the metric's embedding, unless its formula is not the one that that describes."""
+    return None if metric._own else metric._embedding(n_features)

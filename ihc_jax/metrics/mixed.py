@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,13 +14,11 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray, divide
-from ihc_jax.metrics.base import Weighted
-from ihc_jax.metrics.bounds import (
-    mapped,
-)
-from ihc_jax.metrics.pairs import Pairs, Term, weigh
-from ihc_jax.metrics.paper import Euclidean
+from ihc_jax.common.arrays import AnyArray
+from ihc_jax.core.arrays import fold, ratio
+from ihc_jax.core.metrics import total
+from ihc_jax.metrics.base import Weighted, given
+from ihc_jax.metrics.others import norm_of_gaps
 from ihc_jax.metrics.scaled import (
     Scaled,
     extent,
@@ -95,39 +94,11 @@ def _known(a: Array, b: Array) -> Array:
     return ~jnp.isnan(a - b)
 
 
-def _gap(a: Array, b: Array, inverse_spread: Array, unknown: Array | float) -> Array:
+def mixed_gap(a: Array, b: Array, inverse_spread: Array, unknown: Array | float) -> Array:
     """Return one feature's scaled difference, or ``unknown`` if either value is missing."""
     size = jnp.abs(jnp.where(_known(a, b), a - b, 0))
     gap = jnp.where(inverse_spread > 0, size * inverse_spread, (size > 0).astype(size.dtype))
     return jnp.where(_known(a, b), gap, unknown)
-
-
-class _MixedGaps(NamedTuple):
-    """Pairs seen as their gaps against zero, so that a norm of differences applies to them."""
-
-    pairs: Pairs
-    settings: tuple[Any, Any]  # of ``_gap``, for each feature
-
-    @property
-    def n_features(self) -> int:
-        return self.pairs.n_features
-
-    @staticmethod
-    def _of_gaps(term: Term) -> Term:
-        return lambda a, b, own, *rest: term(_gap(a, b, *own), jnp.zeros_like(a), *rest)
-
-    def sum(self, term: Term, *per_feature: Array | None) -> Array:
-        return self.pairs.sum(self._of_gaps(term), cast(Any, self.settings), *per_feature)
-
-    def max(self, term: Term, *per_feature: Array | None) -> Array:
-        return self.pairs.max(self._of_gaps(term), cast(Any, self.settings), *per_feature)
-
-
-def norm_of_gaps(pairs: Pairs, inverse_spread: Any, unknown: Any, weights: Array | None) -> Array:
-    """Return the Euclidean norm of the features' gaps. The settings are per feature."""
-    return Euclidean(weights=weights)._measure(
-        cast(Pairs, _MixedGaps(pairs, (inverse_spread, unknown)))
-    )
 
 
 class Gower(Heterogeneous):
@@ -159,14 +130,14 @@ class Gower(Heterogeneous):
         """Return the metric with the ranges of these rows."""
         return self._with_spreads(training_matrix(self, X), extent)
 
-    def _measure(self, pairs: Pairs) -> Array:
-        def term(a: Array, b: Array, inverse_spread: Array, weight: Array | None) -> Array:
-            return weigh(jnp.minimum(_gap(a, b, inverse_spread, 0), 1), weight)
+    def _formula(self, x: Array, y: Array) -> Array:
+        def term(a: Array, b: Array, inverse_spread: Array, weight: Any = 1) -> Array:
+            return weight * jnp.minimum(mixed_gap(a, b, inverse_spread, 0), 1)
 
-        pairs = mapped(pairs, self._prescaled)
-        total = pairs.sum(term, self._inverse_spread, self.weights)
-        shared = pairs.sum(lambda a, b, w: weigh(_known(a, b).astype(a.dtype), w), self.weights)
-        return jnp.where(shared > 0, divide(total, jnp.where(shared > 0, shared, 1)), 1)
+        x, y = self._prescaled(x), self._prescaled(y)
+        gaps = fold("sum", term, (x, y, self._inverse_spread, *given(self.weights)))
+        shared = total(lambda a, b: _known(a, b).astype(a.dtype), x, y, self.weights)
+        return jnp.where(shared > 0, ratio(gaps, shared), 1)
 
 
 class HEOM(Heterogeneous):
@@ -181,8 +152,6 @@ class HEOM(Heterogeneous):
         """Return the metric with the ranges of these rows."""
         return self._with_spreads(training_matrix(self, X), extent)
 
-    def _measure(self, pairs: Pairs) -> Array:
-        unknown = jnp.ones_like(jnp.asarray(self._inverse_spread))
-        return norm_of_gaps(
-            mapped(pairs, self._prescaled), self._inverse_spread, unknown, self.weights
-        )
+    def _formula(self, x: Array, y: Array) -> Array:
+        operands = self._prescaled(x), self._prescaled(y), self._inverse_spread
+        return norm_of_gaps(functools.partial(mixed_gap, unknown=1), operands, self.weights)

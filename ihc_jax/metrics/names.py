@@ -11,30 +11,28 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from numpy.typing import DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, namespace, needs_jax
+from ihc_jax.common.arrays import AnyArray, needs_jax
 from ihc_jax.common.checks import as_array
 from ihc_jax.common.messages import warn_ignored
 from ihc_jax.common.pytrees import parts_of
-from ihc_jax.metrics.base import Function, LowerBound, Metric, Weighted, is_builtin
-from ihc_jax.metrics.bounds import differ, mapped
+from ihc_jax.core.arrays import broadcasting
+from ihc_jax.metrics.angles import Correlation, Cosine, Spearman
+from ihc_jax.metrics.base import Metric, Weighted, is_builtin
+from ihc_jax.metrics.functions import Function
 from ihc_jax.metrics.mixed import HEOM, Gower, Heterogeneous
 from ihc_jax.metrics.others import (
     BrayCurtis,
-    Correlation,
-    Cosine,
     Hamming,
     Hassanat,
     Haversine,
     Jaccard,
     NanEuclidean,
-    Spearman,
     SqEuclidean,
+    zero_if_equal,
 )
-from ihc_jax.metrics.pairs import Pairs
 from ihc_jax.metrics.paper import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
 from ihc_jax.metrics.scaled import Mahalanobis, Scaled, SEuclidean
 from ihc_jax.metrics.special import Precomputed, check_alone
@@ -113,50 +111,8 @@ class WeightedSum(Weighted):
             ]
         return sum(terms[1:], terms[0])
 
-    def _measure(self, pairs: Pairs) -> Array:
-        return self._total([metric._measure(pairs) for metric in self.metrics])
-
-    def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
-        members = [metric._lower_bound(sample) for metric in self.metrics]
-        if not all(members):
-            return None
-        xp = namespace(sample)
-        dtype = sample.dtype
-        units = [xp.asarray(member.unit, dtype) for member in members]
-
-        def shortfall(queries: Any, low: AnyArray) -> AnyArray:
-            weights = [1] * len(members) if self.weights is None else self.weights
-            return (
-                sum(
-                    member.shortfall(code, np.nan_to_num(low / (len(members) * weight * unit)))
-                    * unit
-                    * weight
-                    for member, code, unit, weight in zip(
-                        members, queries, units, weights, strict=True
-                    )
-                    if weight > 0
-                )
-                + 2.0**-10 * low
-            )
-
-        return LowerBound(
-            lambda rows: [member.encode(rows) for member in members],
-            Partial(
-                WeightedSum._bound,
-                self,
-                [member.bound for member in members],
-                units,
-            ),
-            1 - 4 * len(members) * float(jnp.finfo(dtype).eps),
-            shortfall,
-            dtype,
-            all(member.approximate for member in members),
-            any(member.loose for member in members),
-        )
-
-    def _bound(self, bounds: list[Partial], units: list[Array], first: Any, second: Any) -> Array:
-        parts = zip(bounds, units, first, second, strict=True)
-        return self._total([jnp.fmax(f(a, b), 0).astype(u.dtype) * u for f, u, a, b in parts])
+    def _formula(self, x: Array, y: Array) -> Array:
+        return self._total([metric._defined(x, y) for metric in self.metrics])
 
 
 class Projected(Metric):
@@ -190,11 +146,10 @@ class Projected(Metric):
             vars(self)["origin"] = as_array(self.origin, "origin")
 
     @staticmethod
+    @broadcasting
     def _apply(matrix: Array, rows: Array) -> Array:
         """Multiply rows by a matrix, or each column by a factor."""
-        return (
-            rows * matrix[None] if matrix.ndim == 1 else jnp.dot(rows, matrix, precision="highest")
-        )
+        return rows * matrix if matrix.ndim == 1 else jnp.dot(rows, matrix, precision="highest")
 
     def _ready(self, n_features: int, dtype: DTypeLike) -> Any:
         origin = np.zeros(n_features) if self.origin is None else self.origin
@@ -207,12 +162,9 @@ class Projected(Metric):
         inner = self.metric._ready(shape[-1], dtype)
         return Projected(self.matrix.astype(dtype), inner, origin.astype(dtype))
 
-    def _measure(self, pairs: Pairs) -> Array:
-        images = mapped(pairs, lambda rows: self._apply(self.matrix, rows - self.origin[None]))
-        return jnp.where(differ(pairs), self.metric._measure(images), 0)
-
-    def _lower_bound(self, sample: AnyArray) -> None:
-        """Give no bounds: the map rounds a row differently in each kernel."""
+    def _formula(self, x: Array, y: Array) -> Array:
+        images = (self._apply(self.matrix, rows - self.origin) for rows in (x, y))
+        return zero_if_equal(x, y, self.metric._measure(*images))
 
 
 MetricLike = str | Metric | Callable[[Array, Array], Array]

@@ -1,10 +1,4 @@
-"""The paper's five metrics, each as its formula.
-
-``pairs.sum(term)`` adds ``term(x_k, y_k)`` over the features, for one pair of rows or for a tile of
-them. The weights, the guard against overflow and the lower bounds come from the base classes, in
-``_bounds.py``. They hold for these formulas alone, so an edit here is refused. To try another
-formula, pass ``metric=lambda x, y: ...``, or subclass ``Metric`` and write ``distance``.
-"""
+"""The paper's five metrics as classes. Their formulas are in ``core/metrics.py``."""
 
 from __future__ import annotations
 
@@ -13,24 +7,64 @@ import math
 import numbers
 from typing import Any, Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import DTypeLike
 
 from ihc_jax.common.arrays import AnyArray, needs_jax
-from ihc_jax.metrics.base import LowerBound
-from ihc_jax.metrics.bounds import (
-    Gaps,
-    Norm,
-    SumOfRatios,
-    check_formula,
-    power,
-    ratio,
-    root,
-    sqrt,
-    traced_norm,
-)
-from ihc_jax.metrics.pairs import Pairs, weigh
+from ihc_jax.core import metrics as formulas
+from ihc_jax.core.arrays import power
+from ihc_jax.core.search import Embedding
+from ihc_jax.metrics.base import Weighted, given, weigh
+
+
+class Norm(Weighted):
+    """A member of the Minkowski family. A subclass gives its order."""
+
+    _ORDER = math.nan
+    _KEEPS_NAN = True
+
+    def _order(self, n_features: int) -> Any:
+        """Return p."""
+        return self._ORDER
+
+    def _scales(self, n_features: int) -> AnyArray | None:
+        """Return the factors on the differences that have the effect of the weights."""
+        if self.weights is None:
+            return None
+        if (p := self._order(n_features)) == math.inf:
+            return _counting(self.weights)
+        return power(self.weights, 1 / p)
+
+    def _formula(self, x: Array, y: Array) -> Array:
+        infinite = self._order(x.shape[-1]) == math.inf
+        return self._norm(x, y, self._scales(x.shape[-1]) if infinite else self.weights)
+
+    def _norm(self, x: Array, y: Array, weights: Array | None = None) -> Array:
+        p = self._order(x.shape[-1])
+        if _is_chebyshev(p, x):
+            return formulas.chebyshev(
+                x, y, *given(weights if p == math.inf else _counting(weights))
+            )
+        if p in (1, 2):
+            return (formulas.manhattan if p == 1 else formulas.euclidean)(x, y, *given(weights))
+        return formulas.minkowski(x, y, p, *given(weights))
+
+    def _embedding(self, n_features: int) -> Embedding | None:
+        if needs_jax(p := self._order(n_features)) or p != 2:
+            return None
+        return Embedding(weights=1 if self.weights is None else self.weights)
+
+
+def _is_chebyshev(p: Any, like: Array) -> Any:
+    """Tell whether p is so large that the largest difference is the norm, to rounding."""
+    return p > 8 / float(np.finfo(like.dtype).eps)
+
+
+def _counting(weights: AnyArray | None) -> AnyArray | None:
+    """Return what weights come to as p grows: 1 for each that is not 0."""
+    return None if weights is None else (weights > 0).astype(weights.dtype)
 
 
 class Euclidean(Norm):
@@ -43,25 +77,24 @@ class Euclidean(Norm):
     """
 
     _ORDER = 2.0
-
-    def _formula(self, pairs: Pairs | Gaps) -> Array:
-        return sqrt(pairs.sum(lambda x, y: (x - y) ** 2))
+    _CALLS = ("euclidean",)
 
 
 class Manhattan(Norm):
     r"""The city-block distance, :math:`\sum_k w_k |x_k - y_k|`."""
 
     _ORDER = 1.0
-
-    def _formula(self, pairs: Pairs | Gaps) -> Array:
-        return pairs.sum(lambda x, y: abs(x - y))
+    _CALLS = ("manhattan",)
 
 
-class Canberra(SumOfRatios):
+class Canberra(Weighted):
     r"""The distance :math:`\sum_k w_k |x_k - y_k| / (|x_k| + |y_k|)`, in which 0/0 counts as 0."""
 
-    def _term(self, x: Array, y: Array) -> Array:
-        return ratio(abs(x - y), abs(x) + abs(y))
+    _CALLS = ("canberra",)
+    _KEEPS_NAN = True
+
+    def _formula(self, x: Array, y: Array) -> Array:
+        return formulas.canberra(x, y, *given(self.weights))
 
 
 class Chebyshev(Norm):
@@ -80,13 +113,10 @@ class Chebyshev(Norm):
 
     _ORDER = math.inf
     _FACTORS = ("weights", "scales")
-
-    def _formula(self, pairs: Pairs | Gaps) -> Array:
-        return pairs.max(lambda x, y: abs(x - y))
+    _CALLS = ("chebyshev",)
 
     def _scales(self, n_features: int) -> AnyArray | None:
-        used = super()._scales(n_features)
-        return self.scales if used is None else weigh(used, self.scales)
+        return weigh(_counting(self.weights), self.scales)
 
 
 class Minkowski(Norm):
@@ -113,11 +143,14 @@ class Minkowski(Norm):
         default=False, init=False, repr=False, compare=False, metadata={"static": True}
     )
 
-    def _formula(self, pairs: Pairs | Gaps) -> Array:
-        p = self._order(pairs.n_features)
-        if p == math.inf:
-            return Chebyshev()._formula(pairs)
-        return root(pairs.sum(lambda x, y: power(abs(x - y), p)), p)
+    _CALLS = ("euclidean", "manhattan", "chebyshev", "minkowski")
+
+    def _formula(self, x: Array, y: Array) -> Array:
+        if not needs_jax(self.p):
+            return super()._formula(x, y)
+        infinite = _is_chebyshev(self.p, x)
+        finite = formulas.minkowski(x, y, jnp.where(infinite, 1, self.p), self.weights)
+        return jnp.where(infinite, formulas.chebyshev(x, y, _counting(self.weights)), finite)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -139,20 +172,7 @@ class Minkowski(Norm):
             vars(ready).update(p=checked.p, _fixed=True)
         return ready
 
-    def _order(self, n_features: int) -> float:
-        return float(n_features) if self.p is None else float(self.p)
-
-    def _measure(self, pairs: Pairs) -> Array:
-        if needs_jax(self.p):
-            return traced_norm(pairs, self.p, self.weights)
-        return super()._measure(pairs)
-
-    def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
-        return None if needs_jax(self.p) else super()._lower_bound(sample)
-
-
-check_formula(Euclidean(), 13)
-check_formula(Manhattan(), 19)
-check_formula(Canberra(), 17 / 7)
-check_formula(Chebyshev(), 12)
-check_formula(Minkowski(3), 1819 ** (1 / 3))
+    def _order(self, n_features: int) -> Any:
+        if self.p is None:
+            return float(n_features)
+        return self.p if needs_jax(self.p) else float(self.p)

@@ -13,21 +13,15 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray, join, namespace, needs_jax, split
+from ihc_jax.common.arrays import AnyArray, needs_jax
 from ihc_jax.common.checks import as_array, as_finite
 from ihc_jax.common.memory import check_memory
-from ihc_jax.metrics.base import LowerBound, Metric, Weighted
-from ihc_jax.metrics.bounds import (
-    Code,
-    bound_of_images,
-    by_inner_product,
-    differ,
-    each,
-    mapped,
-    squares,
-)
-from ihc_jax.metrics.pairs import Pair, Pairs, weigh
-from ihc_jax.metrics.paper import Euclidean
+from ihc_jax.core import metrics as formulas
+from ihc_jax.core.arrays import constant, namespace, power, where
+from ihc_jax.core.search import Embedding, in_blocks
+from ihc_jax.metrics.base import Metric, Weighted, weigh
+from ihc_jax.metrics.others import are_equal
+from ihc_jax.metrics.own import each_pair
 
 
 def statistic() -> Any:
@@ -56,7 +50,7 @@ class Scaled(Metric):
 
     def _prescaled(self, rows: AnyArray) -> AnyArray:
         edge = jnp.finfo(rows.dtype).max / 4
-        return (rows * namespace(rows).asarray(self._prescale)[None]).clip(-edge, edge)
+        return (rows * self._prescale).clip(-edge, edge)
 
 
 def training_matrix(metric: Metric, X: ArrayLike) -> ndarray:
@@ -110,7 +104,9 @@ class SEuclidean(Scaled, Weighted):
     2.0
     """
 
-    _inverse_spread: AnyArray | None = statistic()
+    _inverse_spread: AnyArray = statistic()
+
+    _CALLS = ("euclidean",)
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Return the metric with the variances of these rows."""
@@ -120,19 +116,14 @@ class SEuclidean(Scaled, Weighted):
             self, _prescale=prescale, _inverse_spread=inverse_spreads(rows * prescale, deviation)
         )
 
-    def _euclidean(self) -> Euclidean:
-        spreads: AnyArray = self._inverse_spread
-        return Euclidean(weights=weigh(spreads * spreads, self.weights))
+    def _weights(self) -> AnyArray:
+        return weigh(self._inverse_spread**2, self.weights)
 
-    def _measure(self, pairs: Pairs) -> Array:
-        return self._euclidean()._measure(mapped(pairs, self._prescaled))
+    def _formula(self, x: Array, y: Array) -> Array:
+        return formulas.euclidean(self._prescaled(x), self._prescaled(y), self._weights())
 
-    def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
-        lower = self._euclidean()._lower_bound(self._prescaled(sample))
-        return lower and bound_of_images(self._prescaled, lower)
-
-    def _axis_scales(self, n_features: int) -> AnyArray:
-        return weigh(self._euclidean()._axis_scales(n_features), self._prescale)
+    def _embedding(self, n_features: int) -> Embedding:
+        return Embedding(lambda rows: (self._prescaled(rows), 0), self._weights())
 
 
 def _whitening(centred: ndarray, prescale: ndarray, eps: float) -> ndarray:
@@ -174,9 +165,7 @@ def _root(given: ArrayLike, width: int) -> ndarray:
 
 def _length(vectors: Array) -> Array:
     """Return the Euclidean length of each vector along the last axis, without overflow."""
-    return jnp.vectorize(
-        lambda v: Euclidean()._measure(Pair(v, jnp.zeros_like(v))), signature="(n)->()"
-    )(vectors)
+    return formulas.euclidean(jnp.zeros_like(vectors, shape=vectors.shape[-1]), vectors)
 
 
 class Mahalanobis(Scaled):
@@ -199,8 +188,10 @@ class Mahalanobis(Scaled):
     """
 
     inverse_covariance: AnyArray | None = None
-    _centre: AnyArray | None = statistic()
-    _whitening: AnyArray | None = statistic()
+    _centre: AnyArray = statistic()
+    _whitening: AnyArray = statistic()
+
+    _CALLS = ("euclidean",)
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Return the metric with the covariance of these rows."""
@@ -219,47 +210,34 @@ class Mahalanobis(Scaled):
         return dataclasses.replace(self, _prescale=prescale, _centre=centre, _whitening=whitening)
 
     def _whiten(self, vectors: AnyArray) -> AnyArray:
-        xp = namespace(vectors)
         with jax.default_matmul_precision("highest"):
-            white = vectors @ xp.asarray(self._whitening)
-        return xp.where(xp.isnan(white), np.inf, white)
+            white = vectors @ self._whitening
+        return where(white == white, white, np.inf)
 
-    def _centred(self, prescaled: AnyArray) -> AnyArray:
-        return prescaled - namespace(prescaled).asarray(self._centre)[None]
+    def _formula(self, x: Array, y: Array) -> Array:
+        x, y = self._prescaled(x), self._prescaled(y)
 
-    def _measure(self, pairs: Pairs) -> Array:
-        prescaled = mapped(pairs, self._prescaled)
+        def by_differences(y: Array) -> Array:
+            return each_pair(lambda a, b: _length(self._whiten(a - b)), x, y)
 
-        def between(x: Array, y: Array) -> Array:
-            return _length(self._whiten(x - y))
-
-        if isinstance(prescaled, Pair) or pairs.n_features <= 8:
-            return prescaled.apply(between)
-
-        def by_differences() -> Array:
-            """Take so few rows at a time that their differences are no larger than the result."""
-            one = jax.checkpoint(lambda row: jax.vmap(between, (1, None))(prescaled.queries, row))
-            size = max(1, len(prescaled.rows) // pairs.n_features)
-            return join(lax.map(jax.vmap(one), split(prescaled.rows, size)), len(prescaled.rows))
+        if x.ndim < 3 or x.shape[-1] <= 8:
+            return by_differences(y)
 
         # Whitening rows is far cheaper than whitening differences, but cancels for a pair that is
         # much closer together than to the centre. Among many features few tiles have such a pair.
-        white = mapped(prescaled, lambda rows: self._whiten(self._centred(rows)))
-        distinct = differ(prescaled)
-        out, back = each(white, _length)
-        distances = jnp.where(distinct, Euclidean()._measure(white), 0)
-        sound = jnp.all(~distinct | (16 * distances > out + back))
-        return lax.cond(sound, lambda: distances, by_differences)
+        white = self._whiten(x - self._centre), self._whiten(y - self._centre)
+        equal = are_equal(x, y)
+        distances = jnp.where(equal, 0, formulas.euclidean(*white))
+        sound = jnp.all(equal | (16 * distances > sum(map(_length, white))))
+        # So few rows are taken at a time that their differences are no larger than the result.
+        size = max(1, len(y) // x.shape[-1])
+        return lax.cond(sound, lambda: distances, lambda: in_blocks(by_differences, y, size))
 
-    def _lower_bound(self, sample: AnyArray) -> LowerBound:
-        xp = namespace(sample)
-        slack = (2 * sample.shape[1] + 8) * float(jnp.finfo(sample.dtype).eps)
-        gains = xp.sqrt(squares(xp.asarray(self._whitening))) * slack
+    def _embedding(self, n_features: int) -> Embedding:
+        def image(rows: AnyArray) -> tuple[AnyArray, AnyArray]:
+            slack = (2 * n_features + 8) * float(np.finfo(rows.dtype).eps)
+            gains = slack * power(constant(self._whitening**2).sum(1), 0.5)
+            centred = self._prescaled(rows) - self._centre
+            return namespace(rows).nan_to_num(self._whiten(centred)), (abs(centred) * gains).sum(1)
 
-        def image(rows: AnyArray) -> Code:
-            centred = self._centred(self._prescaled(rows))
-            white = xp.nan_to_num(self._whiten(centred))
-            return white, (abs(centred) * gains[None]).sum(axis=1)
-
-        lower = by_inner_product(sample, None, image)
-        return lower._replace(unit=lower.unit * (1 - slack))
+        return Embedding(image)

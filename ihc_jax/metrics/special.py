@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array, lax
 from numpy.typing import DTypeLike
 
 from ihc_jax.common.arrays import AnyArray, needs_jax
 from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.pairs import Pairs
 
 
 class Precomputed(Metric):
@@ -31,11 +29,8 @@ class Precomputed(Metric):
     ['dog']
     """
 
-    def _measure(self, pairs: Pairs) -> Array:
+    def _formula(self, x: Array, y: Array) -> Array:
         raise refusal("a pair of vectors, a stream or a sum of metrics")
-
-    def _lower_bound(self, sample: AnyArray) -> None:
-        """Give no bounds: there is nothing left to spare."""
 
 
 def refusal(use: str) -> ValueError:
@@ -72,14 +67,11 @@ class OneOf(Metric):
     members: Sequence[Metric]
     which: Any
 
-    def _measure(self, pairs: Pairs) -> Array:
-        return lax.switch(self.which, [member._measure for member in self.members], pairs)
+    def _formula(self, x: Array, y: Array) -> Array:
+        return lax.switch(self.which, [member._measure for member in self.members], x, y)
 
     def _ready(self, n_features: int, dtype: DTypeLike) -> Any:
         return OneOf([member._ready(n_features, dtype) for member in self.members], self.which)
-
-    def _lower_bound(self, sample: AnyArray) -> None:
-        """Give no bounds: they pay only on rows so many that compiling is the lesser cost."""
 
 
 def one_of(metrics: Sequence[Metric], place: Any) -> Metric:
@@ -89,16 +81,8 @@ def one_of(metrics: Sequence[Metric], place: Any) -> Metric:
 
 def each_of(metrics: Sequence[Metric]) -> list[Metric]:
     """Return ready metrics in a form in which they all share one compilation."""
-    distinct: list[Metric] = []
-    places = []
-    for metric in metrics:
-        plain = not jax.tree.leaves(metric)  # Then it can be compared with ==.
-        same = [
-            i for i, m in enumerate(distinct) if plain and not jax.tree.leaves(m) and m == metric
-        ]
-        places.append(same[0] if same else len(distinct))
-        distinct += [] if same else [metric]
-    return [one_of(distinct, np.int32(place)) for place in places]
+    distinct = list(dict.fromkeys(metrics))
+    return [one_of(distinct, np.int32(distinct.index(metric))) for metric in metrics]
 
 
 def selected_metric(metric: Metric) -> Metric:

@@ -10,19 +10,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from numpy import ndarray
 
 from ihc_jax.common.arrays import AnyArray
 from ihc_jax.common.labels import as_labels, encode_labels
 from ihc_jax.common.memory import check_memory
-from ihc_jax.metrics.base import LowerBound, by_measuring
-from ihc_jax.metrics.bounds import (
-    mapped,
-)
-from ihc_jax.metrics.mixed import Heterogeneous, Tabular, norm_of_gaps
-from ihc_jax.metrics.pairs import Pairs, weigh
+from ihc_jax.core.metrics import total
+from ihc_jax.metrics.mixed import Heterogeneous, Tabular, mixed_gap
+from ihc_jax.metrics.others import norm_of_gaps
 from ihc_jax.metrics.scaled import deviation, prescales, statistic, training_matrix
 
 
@@ -153,35 +149,16 @@ class ClassConditional(Tabular):
             found = jnp.where(unseen[:, None], 0, jax.vmap(profiles.of_level)(cell))
             return jnp.where(jnp.isnan(values)[:, None], jnp.nan, found)
 
-        values = lax.stop_gradient(prescaled[:, np.array(columns, np.int32)].T)
+        values = lax.stop_gradient(prescaled[..., np.array(columns, np.int32)])
+        values = values.reshape(-1, len(columns)).T
         exact = np.isin(columns, self.categorical)
         tables = jax.tree.map(jnp.asarray, (exact, self._levels, self._n_levels, self._profiles))
-        return jax.vmap(one, out_axes=1)(values, *tables).reshape(len(prescaled), -1)
+        return jax.vmap(one, out_axes=1)(values, *tables).reshape(*prescaled.shape[:-1], -1)
 
     @property
     def _n_classes(self) -> int:
         assert self._profiles
         return int(self._profiles.blank.shape[-1])
-
-    def _image(self, rows: Array) -> Array:
-        """Return the rows with profiles in place of categories."""
-        raise NotImplementedError
-
-    def _between_images(self, pairs: Pairs) -> Array:
-        """Compute the distance between rows that ``_image`` gave."""
-        raise NotImplementedError
-
-    def _measure(self, pairs: Pairs) -> Array:
-        return self._between_images(mapped(pairs, self._image))
-
-    def _lower_bound(self, sample: AnyArray) -> LowerBound | None:
-        """Bound the distance by itself, unless images are too large to refine many at a time."""
-        terms = np.empty((0, sample.shape[1] * self._n_classes), sample.dtype)
-        return (
-            by_measuring(Partial(type(self)._measure, self), terms)
-            if terms.shape[1] <= 1024
-            else None
-        )
 
 
 class VDM(ClassConditional):
@@ -213,12 +190,10 @@ class VDM(ClassConditional):
         )
         return scaled._with_profiles(rows, y, range(rows.shape[1]))
 
-    def _image(self, rows: Array) -> Array:
-        return self._look_up(self._prescaled(rows), range(rows.shape[1]))
-
-    def _between_images(self, pairs: Pairs) -> Array:
+    def _formula(self, x: Array, y: Array) -> Array:
+        x, y = (self._look_up(self._prescaled(rows), range(rows.shape[-1])) for rows in (x, y))
         weights = None if self.weights is None else jnp.repeat(self.weights, self._n_classes)
-        return pairs.sum(lambda a, b, weight: weigh(jnp.square(a - b), weight), weights)
+        return total(lambda a, b: (a - b) ** 2, x, y, weights)
 
 
 class HVDM(ClassConditional, Heterogeneous):
@@ -235,29 +210,19 @@ class HVDM(ClassConditional, Heterogeneous):
         scaled = self._with_spreads(rows, lambda values: 4 * deviation(values))
         return scaled._with_profiles(rows, y, scaled.categorical)
 
-    def _numeric(self) -> ndarray:
-        return np.delete(np.arange(len(jnp.asarray(self._prescale)), dtype=np.int32), self._coded())
+    def _formula(self, x: Array, y: Array) -> Array:
+        coded = np.array(self.categorical, np.int32)
+        numeric = np.delete(np.arange(x.shape[-1], dtype=np.int32), coded)
 
-    def _coded(self) -> ndarray:
-        return np.array(self.categorical, np.int32)
+        def image(rows: Array) -> Array:
+            """Put the profiles of the categories after the numbers."""
+            rows = self._prescaled(rows)
+            profiles = [self._look_up(rows, self.categorical)] if self.categorical else []
+            return jnp.concatenate([rows[..., numeric], *profiles], axis=-1)
 
-    def _image(self, rows: Array) -> Array:
-        prescaled = self._prescaled(rows)
-        if not self.categorical:
-            return prescaled
-        return jnp.hstack(
-            [prescaled[:, self._numeric()], self._look_up(prescaled, self.categorical)]
-        )
-
-    def _between_images(self, pairs: Pairs) -> Array:
-        numeric = self._numeric()
-        coded = np.repeat(self._coded(), self._n_classes)
-        inverse_spread = jnp.asarray(self._inverse_spread)[numeric]
-        inverse_spread = jnp.concatenate(
-            [inverse_spread, jnp.ones(len(coded), inverse_spread.dtype)]
-        )
-        source = np.concatenate([numeric, coded])
+        source = np.concatenate([numeric, np.repeat(coded, self._n_classes)])
+        spreads = jnp.where(np.isin(source, coded), 1, jnp.asarray(self._inverse_spread)[source])
         # A missing category is NaN in all its classes' shares, and counts in the first alone.
-        unknown = jnp.asarray(np.diff(source, prepend=-1) != 0, inverse_spread.dtype)
+        unknown = jnp.asarray(np.diff(source, prepend=-1) != 0, x.dtype)
         weights = None if self.weights is None else jnp.asarray(self.weights)[source]
-        return norm_of_gaps(pairs, inverse_spread, unknown, weights)
+        return norm_of_gaps(mixed_gap, (image(x), image(y), spreads, unknown), weights)

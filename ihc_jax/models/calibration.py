@@ -5,19 +5,18 @@ are the winner's margin over the next class, and its class's share of the rows. 
 divide what is left by how far they lie behind. The winner always stays the likeliest class.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 
 from ihc_jax.common.arrays import AnyArray
-from ihc_jax.common.checks import as_scalar
-from ihc_jax.cpu.index import Index, search
-from ihc_jax.cpu.reducers import EMPTY, Candidates, Rows
-from ihc_jax.functions.neighbours import make_queries
+from ihc_jax.core.arrays import namespace
+from ihc_jax.core.search import EMPTY
+from ihc_jax.cpu.index import Index
+from ihc_jax.functions.search import band_of, search
 from ihc_jax.functions.spheres import (
     Enemies,
-    SphereData,
     Spheres,
     decide_and_score,
     leaving_out,
@@ -130,13 +129,14 @@ class Calibration(NamedTuple):
 
 
 def _decide_left_out(
-    candidates: Candidates, class_counts: AnyArray, *, ties: str
+    distances: AnyArray, pulls: Enemies, own: AnyArray, **options: Any
 ) -> tuple[tuple[AnyArray, AnyArray], AnyArray]:
-    """Reducer: the class and the margin of a row that is left out."""
-    (winner, scores), limits = decide_and_score(leaving_out(candidates), class_counts, ties=ties)
-    best_two = candidates.xp.sort(scores, axis=0)[:2]
+    """Rule: the class and the margin of a query whose ``own`` row is left out."""
+    xp = namespace(distances)
+    (winner, scores), limits = decide_and_score(distances, pulls.without(own), **options)
+    best_two = xp.sort(scores, axis=0)[:2]
     # A class beyond the second cannot change the margin.
-    needed = candidates.xp.minimum(limits, candidates.xp.sort(limits, axis=0)[:2][-1])
+    needed = xp.minimum(limits, xp.sort(limits, axis=0)[:2][-1])
     return (winner.label, best_two[-1] - best_two[0]), needed
 
 
@@ -157,16 +157,17 @@ def find_left_out(
     radii = Enemies(spheres.radii, np.full_like(labels, EMPTY), spheres.radii.copy())
     if len(limited):
         _, radii.enemy[limited], radii.grown[limited] = nearest_enemies(index, limited)
-    pulls = radii.pulls(as_scalar(gravity, "gravity", centers.dtype), spheres.accuracy)
-    asked, groups = make_queries(index, None)
+    pulls = radii.pulls(gravity, spheres.accuracy)
+    asked, groups = leaving_out(index, rows)
     return search(
         index,
-        Rows(centers[rows], asked.groups[rows]),
+        asked,
         _decide_left_out,
         pruning_bound(pulls.most(), by_class=True),
+        {"pulls": pulls, "labels": labels, "order": spheres.order},
+        {"class_counts": spheres.class_counts},
         groups=groups,
-        data=SphereData(pulls, labels, spheres.order),
-        settings=spheres.class_counts,
         result_size=len(spheres.class_counts),
+        band=band_of(index.metric, centers),
         ties=ties,
     )

@@ -17,29 +17,20 @@ from jax import Array, lax
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, pad, round_up, split
+from ihc_jax.common.arrays import AnyArray, for_each, pad, round_up, split
 from ihc_jax.common.checks import as_list, as_scalar, check_defined
 from ihc_jax.common.devices import on_cpu
 from ihc_jax.common.progress import Progress
 from ihc_jax.common.pytrees import parts_of
-from ihc_jax.cpu.compiled import JaxCandidates
-from ihc_jax.cpu.dispatch import Tiling, dispatch
+from ihc_jax.core import spheres as paper
+from ihc_jax.core.search import EMPTY, Rows, hidden, visible
+from ihc_jax.cpu.bounds import UNROLLED, one_pass
 from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.reducers import (
-    EMPTY,
-    NO_GROUP,
-    Candidates,
-    Rows,
-    break_tie,
-    commonest,
-    masked,
-    tie_band,
-    visible,
-)
-from ihc_jax.functions import spheres as paper
-from ihc_jax.functions.spheres import SphereData, build_spheres, find_winners
-from ihc_jax.metrics.base import Metric, fitted, is_builtin
-from ihc_jax.metrics.pairs import UNROLLED, Tile
+from ihc_jax.cpu.job import NO_GROUP, masked
+from ihc_jax.functions.dispatch import dispatch
+from ihc_jax.functions.search import band_of
+from ihc_jax.functions.spheres import build_spheres, find_winners
+from ihc_jax.metrics.base import Metric, fitted, is_builtin, to_lanes
 from ihc_jax.metrics.special import Precomputed, check_precomputed, one_of
 from ihc_jax.metrics.value_difference import ClassConditional
 
@@ -102,7 +93,7 @@ def fold_distances(metric: Metric, fold: FoldTiles, n: int) -> tuple[Array, Arra
         down = take(groups, i)[:, None]
         across = take(groups, j)[None]
         seen = visible(down, across) & (across != EMPTY)
-        tile = masked(metric._measure(Tile(take(columns, j), take(points, i))), seen)
+        tile = masked(to_lanes(metric, take(columns, j), take(points, i)), seen)
         gaps = put(gaps, jnp.minimum(take(gaps, j), tile.min(axis=0)), j)
         if is_builtin(metric):
             i = jnp.where(j < count, i, j)  # A query is no one's enemy.
@@ -134,30 +125,27 @@ class _Fold(NamedTuple):
 
 
 def labels_by_gravity(
-    candidates: Candidates,
+    distances: AnyArray,
+    radii: AnyArray,
+    labels: AnyArray,
+    order: AnyArray,
     gravities: AnyArray,
     class_counts: AnyArray,
     by_order: AnyArray,
+    band: float,
     ties: str,
 ) -> tuple[AnyArray, AnyArray]:
-    """Return the class and the limit at each gravity. The candidates carry radii, not pulls.
+    """Rule: the class and limit at each gravity. ``by_order`` gives each ``order`` its class."""
 
-    ``by_order`` gives the class of each ``SphereData.order``.
-    """
-    radii, labels, order = candidates.data
+    def decide(gravity: AnyArray) -> tuple[AnyArray, AnyArray]:
+        pulls = paper.finite_pull(gravity, 1, radii)
+        winner, limit = paper.decide(distances, pulls, labels, order, class_counts, band, ties)
+        return by_order[winner.order], limit
 
-    def decide(gravity: ndarray) -> tuple[ndarray, ndarray]:
-        _, tied, limit = paper.scores_and_ties(candidates, paper.finite_pull(gravity, 1, radii))
-        if ties == "vote":  # Which of the class's rows wins is not asked.
-            return commonest(candidates, tied, labels, class_counts), limit
-        return by_order[break_tie(candidates, tied, labels, order, class_counts, ties)], limit
-
-    return candidates.for_each(decide, gravities)
+    return for_each(decide, gravities, distances)
 
 
-def _predict(
-    gravities: Array, folds: tuple[list[Metric], _Fold], tiling: Tiling, *, ties: str
-) -> Any:
+def _predict(gravities: Array, folds: tuple[list[Metric], _Fold], *, ties: str) -> Any:
     """Kernel: each fold's predicted codes, as (metrics, gravities, test rows), and least scores.
 
     All gravities share the distances.
@@ -166,12 +154,11 @@ def _predict(
     def one_metric(metric: Metric, fold: _Fold) -> Any:
         gaps, distances = fold_distances(metric, fold.tiles, len(fold.order))
         labels = fold.tiles.groups.ravel()[: len(gaps), None]
-        data = SphereData(paper.radius(gaps)[:, None], labels, fold.order[:, None])
-        band = tie_band(metric, fold.tiles.points)
+        spheres = paper.radius(gaps)[:, None], labels, fold.order[:, None]
+        settings = gravities, fold.class_counts, fold.by_order, band_of(metric, fold.tiles.points)
 
         def decide(distances: Array) -> Any:
-            candidates = JaxCandidates(distances, labels != EMPTY, data, band)
-            return labels_by_gravity(candidates, gravities, fold.class_counts, fold.by_order, ties)
+            return labels_by_gravity(hidden(distances, labels, None), *spheres, *settings, ties)
 
         with jax.numpy_rank_promotion("allow"):
             winners, limits = lax.map(decide, distances)
@@ -276,7 +263,7 @@ def predict_folds(
         for start in range(0, len(splits), batch)
         for _, alike in itertools.groupby(map(prepare, splits[start : start + batch]), form)
     ):
-        stacked = [metric._one_pass(folds.tiles.points) or metric for metric in stacked]
+        stacked = [one_pass(metric, folds.tiles.points) or metric for metric in stacked]
         looping = folds.tiles.points.shape[-1] > UNROLLED or bool(
             parts_of(stacked, ClassConditional)
         )

@@ -14,7 +14,10 @@ import numpy as np
 from numpy import ndarray
 from scipy.special import softmax
 
-from ihc_jax.functions.spheres import Enemies, radius
+from ihc_jax.common.devices import on_cpu
+from ihc_jax.cpu.index import Index
+from ihc_jax.functions.spheres import Enemies, nearest_enemies
+from ihc_jax.metrics.special import Precomputed
 from ihc_jax.models.cells import Cells
 from ihc_jax.models.encoding import Cases, Encoding
 from ihc_jax.models.kernel_links import Blend, Link
@@ -196,13 +199,11 @@ class SphereVote(NamedTuple):
 
 def _enemies(points: ndarray, labels: ndarray) -> Enemies:
     """Return the radii within one cell, with 0 for an infinite one."""
-    gaps = np.where(
-        labels[:, None] == labels, np.inf, values(MATERN, points, points, distances=True)
+    index = Index(
+        Precomputed(), values(MATERN, points, points, distances=True), labels.astype(np.int32)
     )
-    nearest = gaps.argmin(axis=1)
-    first = gaps.min(axis=1)
-    gaps[np.arange(len(gaps)), nearest] = np.inf
-    return Enemies(radius(first), nearest, radius(gaps.min(axis=1))).pulls(1, 1)
+    with on_cpu():
+        return nearest_enemies(index).pulls(1, 1)
 
 
 Vote = RidgeVote | SphereVote

@@ -15,8 +15,7 @@ from numpy import ndarray
 from threadpoolctl import ThreadpoolController
 
 from ihc_jax.common.memory import check_memory, keep_freed_memory
-from ihc_jax.common.threads import in_threads
-from ihc_jax.cpu.dispatch import usable_threads
+from ihc_jax.common.threads import in_threads, usable_threads
 from ihc_jax.models.encoding import Distinct, Encoding, class_targets, merge_copies
 from ihc_jax.models.kernel_links import Blend, Link, Scales
 from ihc_jax.models.kernel_model import (

@@ -17,9 +17,9 @@ from jax import Array, lax
 from numpy import ndarray
 
 from ihc_jax.common.arrays import aligned, round_up
-from ihc_jax.common.devices import check_not_forked, platform
-from ihc_jax.common.threads import in_threads
-from ihc_jax.cpu.dispatch import usable_threads
+from ihc_jax.common.devices import check_not_forked
+from ihc_jax.common.threads import in_threads, usable_threads
+from ihc_jax.core.arrays import platform
 from ihc_jax.cpu.options import tile_options
 
 #: The rows in a block, whose square matrices stay in a core's cache, and the most in a cell.
@@ -37,7 +37,8 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     of_kernel = "kernel" in inspect.signature(function).parameters
     options = tile_options(looping=of_kernel)
     options.pop("xla_cpu_experimental_ynn_fusion_type", None)  # Its products are twice as fast.
-    jit = functools.partial(jax.jit, function, static_argnums=0 if of_kernel else ())
+    exact = jax.default_matmul_precision("highest")(function)
+    jit = functools.partial(jax.jit, exact, static_argnums=0 if of_kernel else ())
     on_cpu = jit(compiler_options=options)
     elsewhere = jit()
 

@@ -1,6 +1,5 @@
 """Each row's prediction from all the others, for many metrics and gravities, in quadratic time."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,14 +10,21 @@ from numpy import ndarray
 from ihc_jax.common.arrays import AnyArray, on_host
 from ihc_jax.common.checks import check_defined
 from ihc_jax.common.devices import on_cpu
-from ihc_jax.common.threads import in_threads
-from ihc_jax.cpu.dispatch import usable_threads
-from ihc_jax.cpu.index import Index, search
-from ihc_jax.cpu.reducers import EMPTY, Candidates, Rows, slack, tie_band, widened
+from ihc_jax.common.threads import in_threads, usable_threads
+from ihc_jax.core import spheres as paper
+from ihc_jax.core.arrays import namespace
+from ihc_jax.core.search import EMPTY, Rows, hidden
+from ihc_jax.cpu.index import Index
+from ihc_jax.cpu.job import slack, widened
 from ihc_jax.cpu.scan import distance_matrix, refine
-from ihc_jax.cpu.search import NumpyCandidates
-from ihc_jax.functions import spheres as paper
-from ihc_jax.functions.spheres import Enemies, SphereData, leaving_out, nearest_enemies
+from ihc_jax.functions.search import band_of, search
+from ihc_jax.functions.spheres import (
+    Enemies,
+    find_enemies,
+    find_gaps,
+    nearest_enemies,
+    pruning_bound,
+)
 from ihc_jax.metrics.base import Metric, fitted, is_builtin
 from ihc_jax.metrics.names import learns_nothing
 from ihc_jax.metrics.special import each_of
@@ -29,15 +35,14 @@ _FEW_ROWS = 4096
 _BLOCK = 256
 
 
-def _contenders(candidates: Candidates, gravities: ndarray) -> Candidates:
-    """Keep the rows that may win or tie, which spares NumPy a pass over all for each gravity.
+def _contenders(distances: ndarray, radii: ndarray, gravities: ndarray) -> tuple[ndarray, ndarray]:
+    """List the rows that may win or tie, which spares NumPy a pass over all for each gravity.
 
     A score is linear in the gravity, so a row that trails one same rival at the least gravity and
-    at the greatest trails it at all between.
+    at the greatest trails it at all between. Their distances are returned too.
     """
-    distances = candidates.distances.T
-    enemies = Enemies(*(array.T for array in candidates.data.pull))
-    pulls = paper.finite_pull(1, 1, enemies.without(candidates.groups[:, None]))
+    distances = distances.T
+    pulls = paper.finite_pull(1, 1, radii.T)
     low, high = (paper.score(distances, g * pulls) for g in (gravities.min(), gravities.max()))
     rival = np.arange(len(distances)), (low + high).argmin(axis=1)
     # If a pull overflows, so does this margin, and then no row trails.
@@ -48,37 +53,40 @@ def _contenders(candidates: Candidates, gravities: ndarray) -> Candidates:
     counts = np.bincount(queries)
     places = np.arange(counts.max())[:, None]
     kept = rows.take(counts.cumsum() - counts + places, mode="clip")
-    distances, visible, data = jax.tree.map(
-        lambda array: np.take_along_axis(array, kept, axis=0),
-        (candidates.distances, candidates.visible, candidates.data),
-    )
-    return dataclasses.replace(
-        candidates, distances=distances, visible=visible & (places < counts), data=data
-    )
+    return kept, np.where(places < counts, np.take_along_axis(distances.T, kept, axis=0), np.inf)
 
 
 def _winners(
-    candidates: Candidates,
-    settings: tuple[AnyArray, AnyArray, AnyArray],
-    *,
-    ties: str,
+    distances: AnyArray,
+    radii: Enemies,
+    labels: AnyArray,
+    order: AnyArray,
+    own: AnyArray,
+    codes: AnyArray,
+    class_counts: AnyArray,
+    gravities: AnyArray,
     linear: bool,
+    **options: Any,
 ) -> tuple[AnyArray, AnyArray]:
-    """Reducer: at each gravity, the query's class when its own row is left out."""
-    codes, class_counts, gravities = settings
-    if candidates.xp is np and linear:
-        candidates = _contenders(candidates, gravities)
-    own_class = np.arange(len(class_counts), dtype=np.int32)[:, None] == codes[candidates.groups]
+    """Rule: at each gravity, the query's class when its ``own`` row is left out."""
+    if namespace(distances) is np and linear:
+        turned = Enemies(*(array.T for array in radii)).without(
+            own[:, None]
+        )  # As the distances lie
+        kept, distances = _contenders(distances, turned.T, gravities)
+        radii, labels, order = jax.tree.map(lambda array: array[kept, 0], (radii, labels, order))
+    own_class = np.arange(len(class_counts), dtype=np.int32)[:, None] == codes[own]
     counts = class_counts[:, None] - own_class.astype(np.int32)
-    return labels_by_gravity(leaving_out(candidates), gravities, counts, codes, ties)
+    spheres = radii.without(own), labels, order
+    return labels_by_gravity(distances, *spheres, gravities, counts, codes, **options)
 
 
 def _is_linear(gravities: ndarray, radii: ndarray) -> bool:
     """Tell whether scores are linear in the gravity and the radius. An edited Eq. 2 may not be."""
-    pulls = paper.finite_pull(gravities[:, None], 1, radii)
     with np.errstate(over="ignore"):
+        pulls = paper.finite_pull(gravities[:, None], 1, radii)
         plain = gravities[:, None] * np.nan_to_num(radii, posinf=0)
-    return np.array_equal(pulls, plain) and bool(paper.pruning_bound(pulls))
+    return np.array_equal(pulls, plain) and bool(pruning_bound(pulls))
 
 
 def _left_out_by_searching(
@@ -88,16 +96,17 @@ def _left_out_by_searching(
     rows = index.points
     codes = index.labels
     numbers = np.arange(len(rows), dtype=np.int32)
-    data = SphereData(Enemies(*(np.nan_to_num(a, posinf=0) for a in enemies)), codes, numbers)
-    settings = codes, np.bincount(codes).astype(np.int32), gravities
+    data = {"radii": enemies, "labels": codes, "order": numbers}
+    counts = np.bincount(codes).astype(np.int32)
+    settings = {"codes": codes, "class_counts": counts, "gravities": gravities}
     linear = _is_linear(gravities, np.append(enemies.value, enemies.grown))
-    static: dict[str, Any] = {"ties": ties, "linear": linear}
+    static: dict[str, Any] = {"ties": ties, "linear": linear, "band": band_of(index.metric, rows)}
 
     def one(which: ndarray) -> Any:
-        asked = Rows(rows[which[0] : which[-1] + 1], which)  # A view: rows may be n by n.
-        return search(
-            index, asked, _winners, None, groups=numbers, data=data, settings=settings, **static
-        )
+        asked = Rows(
+            rows[which[0] : which[-1] + 1], which, {"own": which}
+        )  # A view: rows may be n by n.
+        return search(index, asked, _winners, None, data, settings, groups=numbers, **static)
 
     found = list(in_threads(one, np.array_split(numbers, blocks), usable_threads()))
     return np.concatenate(found).T
@@ -108,7 +117,7 @@ _LIKELIEST = 8
 
 
 def _radii_that_matter(
-    index: Index, query: Candidates, enemy: ndarray, gravities: ndarray
+    index: Index, distances: ndarray, enemy: ndarray, gravities: ndarray
 ) -> tuple[ndarray, ndarray]:
     """Mark the spheres that may win one query, and return radii that are right for those.
 
@@ -126,14 +135,15 @@ def _radii_that_matter(
     wanted = present & ~known & ~(np.isfinite(most) & bounded)
     while True:
         if wanted.any():
-            most[wanted] = paper.radius(paper.find_gaps(index, rows[wanted], labels[wanted]))
+            most[wanted] = paper.radius(find_gaps(index, rows[wanted], labels[wanted]))
         known |= wanted
         hoped = np.where(known[:, None] | (gravities > 0), most[:, None], 0)
-        scores, tied, limit = paper.scores_and_ties(query, paper.finite_pull(gravities, 1, hoped))
+        pulls = paper.finite_pull(gravities, 1, hoped)
+        tied, limit = paper.tied_for_least(distances, pulls, band_of(index.metric, rows))
         wanted = tied.any(axis=1) & ~known
         if not wanted.any():
             return known, most
-        behind = np.where(known, np.inf, (scores - limit).min(axis=1))
+        behind = np.where(known, np.inf, (paper.score(distances, pulls) - limit).min(axis=1))
         wanted[np.argsort(behind)[:_LIKELIEST]] = True
         wanted &= present
 
@@ -143,7 +153,7 @@ def _left_out_by_refitting(
 ) -> ndarray:
     """Serve a metric whose statistics, and so all of whose distances, change with each row."""
     numbers = np.arange(len(rows), dtype=np.int32)
-    enemies = paper.find_enemies(Index(fitted(metric, rows, codes), rows, codes))[1]
+    enemies = find_enemies(Index(fitted(metric, rows, codes), rows, codes), rows, codes, 2)[1]
 
     def one(i: int) -> ndarray:
         others = numbers != i
@@ -152,13 +162,12 @@ def _left_out_by_refitting(
         )
         distances = distance_matrix(index.metric, rows[i : i + 1], rows).T
         check_defined(distances[others])
-        found = NumpyCandidates(distances, others[:, None], None, tie_band(metric, rows))
+        distances = hidden(distances, index.labels[:, None], None)
         enemy = np.where(enemies[:, 0] == i, enemies[:, 1], enemies[:, 0])
-        known, radii = _radii_that_matter(index, found, enemy, gravities)
-        data = SphereData(radii[known, None], codes[known, None], numbers[known, None])
-        found = NumpyCandidates(distances[known], known[known, None], data, found.band)
+        known, radii = _radii_that_matter(index, distances, enemy, gravities)
+        spheres = distances[known], radii[known, None], codes[known, None], numbers[known, None]
         counts = np.bincount(codes[others], minlength=codes.max() + 1).astype(np.int32)
-        return labels_by_gravity(found, gravities, counts, codes, ties)[0]
+        return labels_by_gravity(*spheres, gravities, counts, codes, band_of(metric, rows), ties)[0]
 
     with on_cpu(), np.errstate(all="ignore"):
         return np.hstack([one(i) for i in range(len(rows))])

@@ -8,17 +8,18 @@ from numpy import ndarray
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax
 
-from ihc_jax.common.arrays import AnyArray
-from ihc_jax.cpu.index import Index, search
-from ihc_jax.cpu.reducers import Candidates, Rows
-from ihc_jax.functions import spheres as paper
+from ihc_jax.common.arrays import AnyArray, for_each
+from ihc_jax.core import spheres as paper
+from ihc_jax.core.arrays import by_class, capped, exp, namespace, ratio
+from ihc_jax.core.knn import over
+from ihc_jax.core.search import Rows
+from ihc_jax.cpu.index import Index
+from ihc_jax.functions.search import search
 from ihc_jax.functions.spheres import (
-    SphereData,
+    Enemies,
     Spheres,
     find_class_scores,
-    leaving_out,
     nearest_enemies,
-    soft_minima,
 )
 from ihc_jax.metrics.base import Metric
 
@@ -44,16 +45,28 @@ def _shares(scores: ndarray, temperature: ndarray) -> ndarray:
 
 
 def _tried(
-    candidates: Candidates, settings: tuple[AnyArray, AnyArray], *, n_classes: int, count: int
-) -> tuple[list[list[AnyArray]], AnyArray]:
-    """Reducer: ``class_scores`` of a row that is left out, at each gravity and temperature."""
-    gravities, temperature = settings
-    radii, labels, _ = leaving_out(candidates).data
-    found = []
-    for place in range(count):
-        scores = paper.score(candidates.distances, paper.finite_pull(gravities[place], 1, radii))
-        found.append(soft_minima(candidates, scores, labels, n_classes, temperature, _TEMPERATURES))
-    return found, candidates.distances.max(axis=0)
+    distances: AnyArray,
+    radii: Enemies,
+    labels: AnyArray,
+    own: AnyArray,
+    gravities: AnyArray,
+    temperature: AnyArray,
+    n_classes: int,
+) -> tuple[AnyArray, AnyArray]:
+    """Rule: the classes' shares for a row that is left out, at each temperature and gravity."""
+    xp = namespace(distances)
+    sizes = radii.without(own)
+
+    def at(gravity: AnyArray) -> AnyArray:
+        scores = paper.score(distances, paper.finite_pull(gravity, 1, sizes))
+        odds = exp(over(capped(scores.min(0)) - scores, temperature))
+        totals = []
+        for _ in range(_TEMPERATURES):  # Halving the temperature squares the odds.
+            totals.append(by_class("sum", odds, labels, n_classes))
+            odds = odds * odds
+        return xp.stack([ratio(total, total.sum(0)) for total in totals], axis=1)
+
+    return xp.moveaxis(for_each(at, gravities, distances), 0, 2), distances[0]
 
 
 class Member(NamedTuple):
@@ -98,19 +111,17 @@ def tune_member(
     @functools.lru_cache(maxsize=1)
     def shares(start: int) -> ndarray:
         part = index[start : start + size]
-        scores = search(
+        return search(
             stored,
-            Rows(rows[part], part),
+            Rows(rows[part], part, {"own": part}),
             _tried,
             None,
+            {"radii": enemies, "labels": codes},
+            {"gravities": gravities, "temperature": diameter},
             groups=numbers,
-            data=SphereData(enemies, codes, None),
-            settings=(gravities, diameter),
             result_size=len(gravities) * _TEMPERATURES * len(classes),
             n_classes=len(classes),
-            count=len(gravities),
         )
-        return _shares(np.moveaxis(np.array(scores), 2, 0), temperatures[:, None])
 
     starts = range(0, len(index), size)
     errors = np.zeros((len(gravities), _TEMPERATURES))

@@ -9,13 +9,12 @@ from jax import Array, lax
 from numpy import ndarray
 from scipy.optimize import minimize
 
-from ihc_jax.common.arrays import AnyArray, exp, log, pad, scramble, split
-from ihc_jax.cpu.compiled import sweep
-from ihc_jax.cpu.dispatch import Tiling, bucket, dispatch
-from ihc_jax.cpu.reducers import EMPTY, Rows
+from ihc_jax.common.arrays import AnyArray, bucket, pad, scramble, split
+from ihc_jax.core.arrays import exp, log
+from ihc_jax.core.search import EMPTY, Rows, hidden
+from ihc_jax.functions.dispatch import dispatch
 from ihc_jax.metrics.base import Metric
 from ihc_jax.metrics.names import Projected
-from ihc_jax.metrics.pairs import Pairs, Tile
 from ihc_jax.metrics.paper import Euclidean, Manhattan
 from ihc_jax.models.preparation import Scaling
 
@@ -52,25 +51,16 @@ def spread_over(n: int, most: int | None) -> ndarray:
     return np.arange(size) * n // size
 
 
-class _Product(Metric):
-    """The inner product, which is the squared distance between rows that ``_lifted`` made."""
-
-    def _measure(self, pairs: Pairs) -> Array:
-        if isinstance(pairs, Tile):
-            return pairs.dot()
-        return pairs.apply(jnp.dot)
-
-
 def _lifted(x: Array, q: Array) -> tuple[Array, Array]:
     xx, qq = (jnp.sum(a * a, axis=1, keepdims=True) for a in (x, q))
     return jnp.hstack([x, xx, jnp.ones_like(xx)]), jnp.hstack([-2 * q, jnp.ones_like(qq), qq])
 
 
-def _gradients(shared: tuple[Array, Rows], blocks: Rows, tiling: Tiling) -> Any:
+def _gradients(shared: tuple[Array, Rows], blocks: Rows) -> Any:
     """Kernel: the loss of each block of queries, and its gradient with respect to the axes.
 
-    Differentiating through ``sweep`` gives the same, but computes every tile again. Cancellation
-    in the squared distances is harmless, since the rows are centred and the loss is smooth.
+    Automatic differentiation gives the same, but holds more blocks. Cancellation in the squared
+    distances is harmless, since the rows are centred and the loss is smooth.
     """
     axes, rows = shared
 
@@ -78,10 +68,8 @@ def _gradients(shared: tuple[Array, Rows], blocks: Rows, tiling: Tiling) -> Any:
         (x, q), back = jax.vjp(
             lambda a: (Projected._apply(a, rows.points), Projected._apply(a, block.points)), axes
         )
-        known, asked = (
-            Rows(a, r.groups) for a, r in zip(_lifted(x, q), (rows, block), strict=True)
-        )
-        squares = sweep(_Product(), known, asked, lambda seen: seen.distances, tiling).T
+        known, asked = _lifted(x, q)
+        squares = hidden(known @ asked.T, rows.groups[:, None], block.groups[None])
         distances = jnp.sqrt(jnp.maximum(squares, 0) + SOFTNESS**2)  # (rows, queries)
 
         labels, counted = block.data

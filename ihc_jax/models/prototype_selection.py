@@ -8,11 +8,11 @@ import jax
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import pad, round_up
-from ihc_jax.common.devices import on_cpu, platform
+from ihc_jax.common.arrays import bucket, pad, round_up
+from ihc_jax.common.devices import on_cpu
 from ihc_jax.common.precision import precision
-from ihc_jax.common.threads import in_threads
-from ihc_jax.cpu.dispatch import bucket, usable_threads
+from ihc_jax.common.threads import in_threads, usable_threads
+from ihc_jax.core.arrays import platform
 from ihc_jax.cpu.options import tile_options
 from ihc_jax.cpu.scan import concatenated
 from ihc_jax.functions.spheres import Spheres, find_scores

@@ -16,22 +16,21 @@ import optax
 from jax import Array, lax
 from numpy.typing import ArrayLike
 
-from ihc_jax.common.arrays import AnyArray, abstract, namespace, needs_jax
+from ihc_jax.common.arrays import AnyArray, abstract, needs_jax
 from ihc_jax.common.callables import jit
 from ihc_jax.common.checks import as_codes, as_weights, check_integer
+from ihc_jax.common.mesh import count_classes
 from ihc_jax.common.precision import as_result
 from ihc_jax.common.pytrees import parts_of
-from ihc_jax.cpu.dispatch import count_classes
-from ihc_jax.cpu.reducers import EMPTY
-from ihc_jax.functions import spheres as paper
-from ihc_jax.functions.neighbours import prepare
+from ihc_jax.core import spheres as paper
+from ihc_jax.core.arrays import namespace
+from ihc_jax.core.search import EMPTY
+from ihc_jax.functions.inputs import prepare
 from ihc_jax.functions.spheres import Spheres
 from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.bounds import Norm
 from ihc_jax.metrics.mixed import Tabular
 from ihc_jax.metrics.names import MetricLike, Projected
-from ihc_jax.metrics.pairs import Pair
-from ihc_jax.metrics.paper import Euclidean
+from ihc_jax.metrics.paper import Euclidean, Norm
 from ihc_jax.metrics.special import Precomputed, refusal
 
 #: The rows in one step.
@@ -88,8 +87,7 @@ def _distances(metric: Metric, rows: Array, centers: Array) -> Array:
     if type(metric) is Euclidean and metric.weights is None:  # Far faster, and smooth at 0.
         squares = (rows**2).sum(axis=1)[:, None] + (centers**2).sum(axis=1) - 2 * rows @ centers.T
         return jnp.sqrt(jnp.maximum(squares, 0) + 1e-4)
-    to_all = jax.vmap(lambda row, center: metric._measure(Pair(row, center)), (None, 0))
-    return jax.vmap(to_all, (0, None))(rows, centers)
+    return metric._defined(rows, centers[:, None]).T
 
 
 def _chance_of_right(scores: Array, friends: Array) -> Array:
@@ -112,7 +110,11 @@ def descend(
 
     The data are rows, their classes and their weights, of which 1 is the evidence of one row.
     """
-    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+    with (
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.default_matmul_precision("highest"),
+    ):
         rows, codes, weights = data
         width = rows.shape[1]
         total = weights.sum()
@@ -278,7 +280,7 @@ def learn_spheres(
     count = check_integer(n_spheres, "n_spheres")
     if not (isinstance(key, jax.Array) and key.shape == (2,) * (key.dtype == np.uint32)):
         raise ValueError(f"key must be one JAX random key, such as jax.random.key(0), not {key!r}.")
-    with prepare(metric, p, X=X) as (prepared, (rows,)):
+    with prepare(metric, p, {"X": X}) as (prepared, rows, _, _):
         if isinstance(prepared, Precomputed):
             raise refusal("spheres whose centres move")
         n = len(rows)

@@ -15,13 +15,14 @@ from ihc_jax.common.checks import as_codes, check_defined
 from ihc_jax.common.devices import on_cpu
 from ihc_jax.common.progress import Progress
 from ihc_jax.common.threads import in_threads, threads_for
+from ihc_jax.core import spheres as paper
+from ihc_jax.core.search import EMPTY, Rows, visible
+from ihc_jax.cpu.bounds import one_pass
 from ihc_jax.cpu.index import Index
+from ihc_jax.cpu.job import masked
 from ihc_jax.cpu.options import jit_kernel
-from ihc_jax.cpu.reducers import EMPTY, Rows, masked
-from ihc_jax.functions import spheres as paper
 from ihc_jax.functions.spheres import Spheres, find_gaps, may_limit
-from ihc_jax.metrics.base import Metric, is_builtin
-from ihc_jax.metrics.pairs import Tile
+from ihc_jax.metrics.base import Metric, is_builtin, to_lanes
 from ihc_jax.stream.host import by_arrival, recoded_counts, recoded_labels, room_for
 from ihc_jax.stream.slots import Memory, drop
 from ihc_jax.stream.state import State, indices, init
@@ -41,8 +42,8 @@ def recode_spheres(old: Spheres, recoding: ndarray, n_classes: int) -> Spheres:
 
 @jit_kernel
 def _least_both_ways(metric: Metric, few: Rows, many: Rows) -> tuple[Array, Array]:
-    distances = metric._measure(Tile(few.points.T, many.points))
-    gaps = masked(distances, many.groups[:, None] != few.groups[None])
+    distances = to_lanes(metric, few.points.T, many.points)
+    gaps = masked(distances, visible(many.groups[:, None], few.groups[None]))
     return gaps.min(axis=1), gaps.min(axis=0)
 
 
@@ -70,11 +71,11 @@ def extend(old: Spheres, rows: ndarray, codes: ndarray, progress: Progress | Non
     labels = np.concatenate([old.labels, codes])
     if len(rows) <= _FEW_ROWS and is_builtin(old.metric) and on_host():
         sides = Rows(rows, codes), Rows(centers, labels)
-        cheap = old.metric._one_pass(rows) or old.metric
+        cheap = one_pass(old.metric, rows) or old.metric
         gaps, new_gaps = _gaps_both_ways(cheap, *sides)
         # The cheap form is right unless a sum overflowed or underflowed, which its result shows.
         both = np.append(gaps if np.ptp(codes) else gaps[labels != codes[0]], new_gaps)
-        if cheap is not old.metric and not (both.all() and cheap._one_pass(both)):
+        if cheap is not old.metric and not (both.all() and one_pass(cheap, both)):
             gaps, new_gaps = _gaps_both_ways(old.metric, *sides)
         check_defined(new_gaps)
         old_gaps = gaps[: len(old.labels)]
@@ -144,10 +145,10 @@ def radii_without(old: Spheres, leaving: ndarray) -> ndarray:
     """Return the other rows' radii, measuring again only those that a marked row may have set."""
     centers, labels, radii = (array[~leaving] for array in old[:3])
     gone = Index(old.metric, old.centers[leaving], old.labels[leaving])
-    bereft = may_limit(gone, old)[~leaving]
-    if bereft.any():
+    orphans = may_limit(gone, old)[~leaving]
+    if orphans.any():
         staying = Index(old.metric, centers, labels)
-        radii[bereft] = paper.radius(find_gaps(staying, centers[bereft], labels[bereft]))
+        radii[orphans] = paper.radius(find_gaps(staying, centers[orphans], labels[orphans]))
     return radii
 
 

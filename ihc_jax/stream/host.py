@@ -19,10 +19,11 @@ from numpy import ndarray
 from ihc_jax.common.arrays import AnyArray, PyTree
 from ihc_jax.common.callables import compiled_for, jit
 from ihc_jax.common.checks import check_defined
-from ihc_jax.common.devices import on_cpu, platform
+from ihc_jax.common.devices import on_cpu
 from ihc_jax.common.progress import Progress
+from ihc_jax.core.arrays import platform
+from ihc_jax.core.search import EMPTY
 from ihc_jax.cpu.options import cpu_options
-from ihc_jax.cpu.reducers import EMPTY
 from ihc_jax.functions.spheres import Spheres
 from ihc_jax.stream.slots import Memory, Rule, consult
 from ihc_jax.stream.state import POLICIES, State, indices, spheres, step

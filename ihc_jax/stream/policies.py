@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ihc_jax.common.arrays import AnyArray, needs_jax
 from ihc_jax.common.checks import as_scalar
 from ihc_jax.common.pytrees import pytree
-from ihc_jax.cpu.reducers import EMPTY
+from ihc_jax.core.search import EMPTY
 from ihc_jax.stream import slots
 from ihc_jax.stream.slots import NOWHERE, Arrival, Match, Memory, Rule, find
 
@@ -110,7 +110,7 @@ class Radius(Policy):
         sizes = memory.class_sizes.at[row.y].add(1)
         own = sizes[row.y] == sizes.max()
         givers = jnp.where(own, memory.labels == row.y, sizes[memory.labels] == sizes.max())
-        radii, _ = slots.pressed(memory, row, match)
+        radii, _ = slots.radii_beside(memory, row, match)
         widest = jnp.max(jnp.where(givers, radii, -jnp.inf))
         newest = jnp.max(jnp.where(givers & (radii == widest), memory.order, -1))
         radius, _ = slots.nearest_enemy(memory.labels, row.y, match.distances)

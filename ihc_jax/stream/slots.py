@@ -6,19 +6,17 @@ Retention policies are built from these: ``consult``, ``store``, ``drop`` and ``
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from numpy.typing import DTypeLike
 
 from ihc_jax.common.arrays import AnyArray
-from ihc_jax.cpu.compiled import JaxCandidates
-from ihc_jax.cpu.reducers import EMPTY, masked, tie_band
-from ihc_jax.functions import spheres as paper
-from ihc_jax.functions.spheres import SphereData
-from ihc_jax.metrics.base import Metric, is_builtin, to_columns
-from ihc_jax.metrics.pairs import Tile
+from ihc_jax.core import spheres as paper
+from ihc_jax.core.arrays import broadcasting
+from ihc_jax.core.search import EMPTY, hidden, visible
+from ihc_jax.cpu.job import masked
+from ihc_jax.metrics.base import Metric, is_builtin, to_columns, to_lanes
 
 #: In place of a slot, where there is none.
 NOWHERE = -1
@@ -115,11 +113,13 @@ def oldest(memory: Memory) -> Array:
 
 def _measure(metric: Metric, columns: Array, x: Array, *, inbound: bool = False) -> Array:
     """Return the distance from ``x`` to each slot, or from each slot to ``x``."""
-    if inbound:
-        return metric._measure(Tile(columns, x[None]))[0]
-    return to_columns(metric, x[None], columns)[0]
+    distances = (
+        to_lanes(metric, columns, x[None]) if inbound else to_columns(metric, x[None], columns)
+    )
+    return metric._with_nan(distances[0], x, columns.T)
 
 
+@broadcasting
 def consult(memory: Memory, rule: Rule, x: Array) -> Match:
     """Apply Eq. 2 to one point."""
     present = memory.labels != EMPTY
@@ -127,20 +127,19 @@ def consult(memory: Memory, rule: Rule, x: Array) -> Match:
     if not is_builtin(rule.metric):
         inbound = masked(_measure(rule.metric, memory.columns, x, inbound=True), present)
     pulls = paper.finite_pull(rule.gravity, memory.hits / memory.trials, memory.radii)
-    data = SphereData(pulls[:, None], memory.labels[:, None], memory.order[:, None])
-    candidates = JaxCandidates(distances[:, None], present[:, None], data, tie_band(rule.metric, x))
-    with jax.numpy_rank_promotion("allow"):
-        scores, tied, _ = (a.ravel() for a in paper.scores_and_ties(candidates, data.pull))
+    seen = hidden(distances, memory.labels, None)
+    band = paper.tie_band(x.dtype, len(x))
+    tied = paper.tied_for_least(seen, pulls, band)[0]
 
-        def settle() -> Array:
-            return find(
-                memory.order == paper.decide(candidates, rule.class_counts, ties=rule.ties)[0].order
-            )
+    def settle() -> Array:
+        columns = seen[:, None], pulls[:, None], memory.labels[:, None], memory.order[:, None]
+        decision, _ = paper.decide(*columns, rule.class_counts, band, rule.ties)
+        return find(memory.order == decision.order)
 
-        several = tied.sum(dtype=jnp.int32) > 1
-        winner = lax.cond(several, settle, lambda: jnp.maximum(find(tied), 0))
+    winner = lax.cond(tied.sum(dtype=jnp.int32) > 1, settle, lambda: jnp.maximum(find(tied), 0))
+    scores = paper.score(distances, pulls)
     behind = jnp.where(tied, 0, scores - scores[winner])
-    rivals = present & (memory.labels != memory.labels[winner])
+    rivals = visible(memory.labels, memory.labels[winner])
     return Match(distances, inbound, scores, winner, jnp.min(jnp.where(rivals, behind, jnp.inf)))
 
 
@@ -160,7 +159,7 @@ def gaps_to(memory: Memory, metric: Metric, marked: Array) -> Array:
 
 def nearest_enemy(labels: Array, label: Array, distances: Array) -> tuple[Array, Array]:
     """Return a row's radius by Eq. 1, and the slot that sets it, given its ``distances``."""
-    gap, slot = least(masked(distances, (labels != EMPTY) & (labels != label)))
+    gap, slot = least(masked(distances, visible(labels, label)))
     return paper.radius(gap), jnp.where(gap < jnp.inf, slot, NOWHERE)
 
 
@@ -179,11 +178,10 @@ def _mend(memory: Memory, metric: Metric) -> Memory:
     return memory._replace(radii=radii, enemies=enemies)
 
 
-def pressed(memory: Memory, row: Arrival, match: Match) -> tuple[Array, Array]:
+def radii_beside(memory: Memory, row: Arrival, match: Match) -> tuple[Array, Array]:
     """Return the radii as they would be beside ``row``, and mark those that it would set."""
-    enemies = (memory.labels != EMPTY) & (memory.labels != row.y)
     beside = paper.radius(match.inbound)
-    closer = enemies & (beside <= memory.radii)
+    closer = visible(memory.labels, row.y) & (beside <= memory.radii)
     return jnp.where(closer, beside, memory.radii), closer
 
 
@@ -197,7 +195,7 @@ def store(
 ) -> Memory:
     """Put ``row`` in ``slot``, in place of any row there, with ``accuracy`` out of one trial."""
     here = numbers(memory) == slot
-    radii, closer = pressed(memory, row, match)
+    radii, closer = radii_beside(memory, row, match)
     enemies = jnp.where(closer, slot, jnp.where(memory.enemies == slot, _GONE, memory.enemies))
     labels = jnp.where(here, row.y, memory.labels)
     radius, enemy = nearest_enemy(labels, row.y, match.distances)
@@ -230,12 +228,12 @@ def _vacate(memory: Memory, leaving: Array) -> Memory:
     kept_so_far = jnp.cumsum(jnp.zeros_like(kept).at[memory.order].set(kept), dtype=jnp.int32)
     before = kept_so_far[memory.order] - kept
     n_empty = len(kept) - kept_so_far[-1]
-    bereft = (memory.enemies != NOWHERE) & leaving[memory.enemies]
+    orphans = (memory.enemies != NOWHERE) & leaving[memory.enemies]
     return memory._replace(
         columns=jnp.where(leaving[None], 0, memory.columns),  # Nothing of a row outlives it.
         labels=labels,
         radii=jnp.where(leaving, jnp.inf, memory.radii),
-        enemies=jnp.where(leaving, NOWHERE, jnp.where(bereft, _GONE, memory.enemies)),
+        enemies=jnp.where(leaving, NOWHERE, jnp.where(orphans, _GONE, memory.enemies)),
         order=jnp.where(labels != EMPTY, n_empty + before, memory.order - before),
         class_sizes=jnp.zeros_like(memory.class_sizes).at[labels].add(kept),
     )

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, namespace, needs_jax, transformed
+from ihc_jax.common.arrays import AnyArray, needs_jax, transformed
 from ihc_jax.common.callables import jit
 from ihc_jax.common.checks import (
     as_array,
@@ -27,8 +27,9 @@ from ihc_jax.common.devices import check_not_forked
 from ihc_jax.common.memory import check_memory
 from ihc_jax.common.precision import as_result, needs_float64, precision_of
 from ihc_jax.common.pytrees import pytree
-from ihc_jax.cpu.reducers import EMPTY, TIE_RULES
-from ihc_jax.functions.spheres import Spheres
+from ihc_jax.core.arrays import where
+from ihc_jax.core.search import EMPTY
+from ihc_jax.functions.spheres import TIE_RULES, Spheres
 from ihc_jax.metrics.base import Metric, is_builtin
 from ihc_jax.metrics.names import MetricLike, resolve_one
 from ihc_jax.stream import slots
@@ -217,6 +218,11 @@ def in_float64(state: State) -> State:
     return with_metric(wide, state.metric._ready(len(memory.columns), np.dtype(np.float64)))
 
 
+def _as_nan(distances: AnyArray) -> AnyArray:
+    """Undo ``masked``, for a row of NaN that no check could see under a trace."""
+    return where(distances == -np.inf, np.nan, distances)
+
+
 @jit
 def step(state: State, x: Array, y: Array) -> tuple[State, Info, Array]:
     """Classify a checked row, and then learn it.
@@ -237,7 +243,7 @@ def step(state: State, x: Array, y: Array) -> tuple[State, Info, Array]:
     seen = jnp.stack([low, state.seen[1] + (low == 0).astype(jnp.uint32)])
     admitted = slot != NOWHERE
     evicted = admitted & (before.labels[slot] != EMPTY)
-    answer = before.labels[match.winner], match.distances[match.winner]
+    answer = before.labels[match.winner], _as_nan(match.distances[match.winner])
     was_full = (state.seen[0] >= len(before.labels)) | (state.seen[1] > 0)
     margin = jnp.where(was_full & typical, match.margin, jnp.inf)
     state = dataclasses.replace(state, memory=memory, policy=policy, class_counts=counts, seen=seen)
@@ -311,7 +317,7 @@ def spheres(state: State) -> Spheres:
     (8, 3)
     """
     memory = _checked(state).memory
-    rows = memory.columns.T, memory.labels, memory.radii, memory.hits / memory.trials
+    rows = memory.columns.T, memory.labels, _as_nan(memory.radii), memory.hits / memory.trials
     return Spheres(*rows, memory.order, state.class_counts, state.metric)
 
 
@@ -328,7 +334,7 @@ def indices(state: State) -> AnyArray:
     [-1, -1]
     """
     memory = _checked(state).memory
-    xp = namespace(memory)
+    xp = jnp if needs_jax(memory) else np
     dtype = jax.dtypes.canonicalize_dtype(np.int64) if needs_jax(memory) else np.int64
     low, high = xp.asarray(memory.positions).astype(dtype)
     return xp.where(xp.asarray(memory.labels) == EMPTY, -1, low | (high << 16 << 16))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ihc_jax.common.arrays import AnyArray
 from ihc_jax.common.pytrees import pytree
-from ihc_jax.cpu.reducers import EMPTY
+from ihc_jax.core.search import EMPTY
 from ihc_jax.metrics.base import Metric
 from ihc_jax.stream import slots
 from ihc_jax.stream.policies import Change, Policy
@@ -46,7 +46,7 @@ _DOUBT_THRESHOLD = 4.0
 # a CUSUM: a running sum of evidence that never falls below 0.
 
 
-class Roll(NamedTuple):
+class Standing(NamedTuple):
     """How the classes stand when a row arrives."""
 
     away: Array  # (classes,) bool
@@ -56,7 +56,7 @@ class Roll(NamedTuple):
     in_run: Array
 
 
-class Attendance(NamedTuple):
+class Presence(NamedTuple):
     """The evidence so far. All of it starts at 0."""
 
     runs: AnyArray  # (classes,): how unlikely the latest rows' one label is
@@ -69,7 +69,9 @@ class Attendance(NamedTuple):
         runs, absences, usual_votes = np.zeros((3, max_classes), np.float32)
         return cls(runs, absences, usual_votes, np.zeros((), np.float32))
 
-    def call(self, y: Array, vote: Array, class_counts: Array, capacity: int) -> tuple[Self, Roll]:
+    def update(
+        self, y: Array, vote: Array, class_counts: Array, capacity: int
+    ) -> tuple[Self, Standing]:
         """Note a row of class ``y``, to which the memory gave this share of its ``vote``."""
         counts = class_counts.astype(np.float32)
         shares = counts / (counts.sum() + 1)
@@ -88,14 +90,14 @@ class Attendance(NamedTuple):
         away = ~is_y & (counts > 0) & (long_run | missed)
 
         doubt = jnp.maximum(self.doubt + self.usual_votes[y] - vote - _DOUBT_SLACK, 0)
-        standing = (self.runs[y] > 0) & (self.doubt >= _DOUBT_THRESHOLD)  # Until the label changes.
-        doubt = jnp.where(standing, jnp.maximum(doubt, _DOUBT_THRESHOLD), doubt)
+        lasting = (self.runs[y] > 0) & (self.doubt >= _DOUBT_THRESHOLD)  # Until the label changes.
+        doubt = jnp.where(lasting, jnp.maximum(doubt, _DOUBT_THRESHOLD), doubt)
         mostly_away = long_run | is_new | (jnp.where(away, shares, 0).sum() > _ONE_SIDED)
         one_sided = mostly_away & (doubt < _DOUBT_THRESHOLD)
         learning = jnp.where(is_y & ~one_sided, vote - self.usual_votes, 0)
         usual_votes = self.usual_votes + _VOTE_RATE * learning
-        roll = Roll(away, one_sided, one_sided & long_run)
-        return type(self)(runs, absences, usual_votes, doubt), roll
+        standing = Standing(away, one_sided, one_sided & long_run)
+        return type(self)(runs, absences, usual_votes, doubt), standing
 
 
 #: Utilities only rank rows, so single precision serves at any precision of the data.
@@ -163,7 +165,7 @@ class Utility(Policy):
     trust: AnyArray  # (2,): the net and the gross gain of surprising rows. Noise loses.
     drift: AnyArray  #: How much more the newer rows gain than the older ones.
     lead: AnyArray  #: How far the newest rows alone have outvoted the whole memory: a CUSUM.
-    attendance: Attendance
+    presence: Presence
 
     @classmethod
     def start(cls, capacity: int, max_classes: int, dtype: DTypeLike, z: ArrayLike) -> Self:
@@ -174,12 +176,12 @@ class Utility(Policy):
             trust=np.zeros(2, _REAL),
             drift=np.zeros((), _REAL),
             lead=np.zeros((), _REAL),
-            attendance=Attendance.start(max_classes),
+            presence=Presence.start(max_classes),
         )
 
     def recoded(self, move: Callable[[AnyArray], AnyArray]) -> Self:
-        moved = jax.tree.map(lambda a: move(a) if a.ndim else a, self.attendance)
-        return dataclasses.replace(self, attendance=moved)
+        moved = jax.tree.map(lambda a: move(a) if a.ndim else a, self.presence)
+        return dataclasses.replace(self, presence=moved)
 
     def _weigh(self, memory: Memory, match: Match) -> tuple[Array, Array]:
         """Return the vote of each sphere but the winner, whose vote is 1, and the new gap."""
@@ -214,9 +216,9 @@ class Utility(Policy):
         surprise = jnp.where(memory.labels[match.winner] != EMPTY, 1 - vote, 0)
 
         # A row that can earn nothing, as its class is away, is not charged for its mistakes.
-        attendance, roll = self.attendance.call(row.y, vote, rule.class_counts, capacity)
-        away = _by_slot(roll.away, memory)
-        excused = away & roll.one_sided
+        presence, standing = self.presence.update(row.y, vote, rule.class_counts, capacity)
+        away = _by_slot(standing.away, memory)
+        excused = away & standing.one_sided
         gains = jnp.where(excused, 0, gains)
         weights = jnp.where(excused, 0, weights)
 
@@ -228,29 +230,31 @@ class Utility(Policy):
         recent_vote = (recent * right).sum() / (recent.sum() + _TINY)
         lead = jnp.maximum(self.lead + recent_vote - vote - _CUSUM_SLACK, 0)
         was_full = (row.position[0] >= capacity) | (row.position[1] > 0)
-        lead = jnp.where(was_full & ~roll.in_run, lead, 0)
+        lead = jnp.where(was_full & ~standing.in_run, lead, 0)
         alarm = lead > _CUSUM_THRESHOLD
 
-        felt = jnp.where(roll.in_run, 0, drift)
+        felt = jnp.where(standing.in_run, 0, drift)
         fading = _FADING + _FADING_PER_DRIFT * jnp.maximum(felt - _DRIFT_FLOOR, 0)
         utilities = self.utilities * jnp.where(away, 1, 1 / (1 + fading * per_row)) + gains
-        slot = _least_worth(memory, utilities, rule.class_counts, row.y, roll)
+        slot = _least_worth(memory, utilities, rule.class_counts, row.y, standing)
 
         # A surprising row starts with more utility if such rows have been helping, and less if not.
         # The rows of a run draw lots, so that those that stay are a sample of all of it.
         trusted = _SURPRISE_WEIGHT + _TRUST_WEIGHT * trust[0] / (trust[1] + 1e-4)
         first = jnp.where(
-            roll.in_run, _RUN_UTILITY * _lot(row.position[0]), _FIRST_UTILITY + surprise * trusted
+            standing.in_run,
+            _RUN_UTILITY * _lot(row.position[0]),
+            _FIRST_UTILITY + surprise * trusted,
         )
         surprises = self.surprises * (1 - per_row)
         policy = type(self)(
             utilities=utilities.at[slot].set(first),
-            surprises=surprises.at[slot].set(jnp.where(roll.in_run, 0, surprise)),
+            surprises=surprises.at[slot].set(jnp.where(standing.in_run, 0, surprise)),
             gap=gap,
             trust=trust,
             drift=drift,
             lead=jnp.where(alarm, 0, lead),
-            attendance=attendance,
+            presence=presence,
         )
 
         dtype = row.x.dtype
@@ -261,9 +265,9 @@ class Utility(Policy):
         accuracy = (1 - _SURPRISE_PENALTY * surprise).astype(dtype)
         memory = slots.store(memory, rule.metric, row, match, slot, accuracy)
         memory, dropped = slots.drop(
-            memory, rule.metric, alarm, lambda memory: _outdated(memory, rule.metric, roll)
+            memory, rule.metric, alarm, lambda memory: _outdated(memory, rule.metric, standing)
         )
-        return policy, memory, Change(slot, dropped, ~roll.one_sided)
+        return policy, memory, Change(slot, dropped, ~standing.one_sided)
 
 
 def _by_slot(by_class: Array, memory: Memory) -> Array:
@@ -277,7 +281,7 @@ def _lot(position: Array) -> Array:
 
 
 def _least_worth(
-    memory: Memory, utilities: Array, class_counts: Array, y: Array, roll: Roll
+    memory: Memory, utilities: Array, class_counts: Array, y: Array, standing: Standing
 ) -> Array:
     """Return the slot for a row of class ``y``: an empty one, or else that of least worth."""
     capacity = len(memory.labels)
@@ -288,18 +292,18 @@ def _least_worth(
     # A class that is away gives up rows only while it is furthest over its quota, and y is under.
     claims = jnp.sqrt(class_counts.astype(_REAL))
     fullness = sizes / jnp.maximum(capacity * claims / claims.sum(), 1)
-    excess = jnp.where(roll.away & (fullness[y] <= 1), fullness, 0)
+    excess = jnp.where(standing.away & (fullness[y] <= 1), fullness, 0)
     anyone_gives = excess.max() > 1
-    safe = jnp.where(anyone_gives, excess < excess.max(), roll.away)
+    safe = jnp.where(anyone_gives, excess < excess.max(), standing.away)
     signed = _by_slot(jnp.where(safe, -bonuses, bonuses), memory)  # Each look-up is dear.
     bonus = abs(signed)
     safe = signed < 0
-    contradicted = (utilities < 0) & ~roll.one_sided & ~anyone_gives
+    contradicted = (utilities < 0) & ~standing.one_sided & ~anyone_gives
     worth = utilities + bonus + jnp.where(safe & ~contradicted, _SAFE, 0)
     return slots.least(jnp.where(memory.labels != EMPTY, worth, -1e30))[1]
 
 
-def _outdated(memory: Memory, metric: Metric, roll: Roll) -> Array:
+def _outdated(memory: Memory, metric: Metric, standing: Standing) -> Array:
     """Mark the old rows that lie among the newest. A region that these did not visit is spared."""
     sizes = memory.class_sizes.astype(_REAL)
     newest = (len(memory.order) - 1 - memory.order).astype(_REAL) < _KEPT_SHARE * sizes.sum()
@@ -307,5 +311,5 @@ def _outdated(memory: Memory, metric: Metric, roll: Roll) -> Array:
     rank = _GAP_QUANTILE * (newest.sum(dtype=jnp.int32) - 1).astype(_REAL)
     usual_gap = jnp.sort(jnp.where(newest, gaps, jnp.inf))[rank.astype(jnp.int32)]
     rare = sizes < _RARE_SHARE * sizes.sum() / (sizes > 0).sum().astype(_REAL)
-    spared = (rare | roll.away & roll.one_sided)[memory.labels]
+    spared = (rare | standing.away & standing.one_sided)[memory.labels]
     return (gaps <= _REACH * usual_gap) & ~newest & ~spared & (memory.labels != EMPTY)

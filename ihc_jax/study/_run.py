@@ -28,8 +28,7 @@ from ihc_jax import _IMPORTED_AT, datasets as bundled
 from ihc_jax.common.checks import check_integer
 from ihc_jax.common.files import write_files
 from ihc_jax.common.progress import Progress, progress_bar
-from ihc_jax.common.threads import in_threads
-from ihc_jax.cpu.dispatch import usable_threads
+from ihc_jax.common.threads import in_threads, usable_threads
 from ihc_jax.study.engine import (
     GRAVITIES,
     METRICS,

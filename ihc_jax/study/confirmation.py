@@ -22,10 +22,11 @@ from ihc_jax import datasets as bundled
 from ihc_jax.common.checks import as_list
 from ihc_jax.common.precision import precision
 from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.reducers import slack
+from ihc_jax.cpu.job import slack
 from ihc_jax.estimators.ihc_cv import IHCClassifierCV
+from ihc_jax.functions.inputs import prepare
 from ihc_jax.functions.knn import knn_vote
-from ihc_jax.functions.neighbours import pairwise, prepare
+from ihc_jax.functions.neighbours import pairwise
 from ihc_jax.functions.spheres import classify, find_gaps, fit_spheres
 from ihc_jax.metrics.names import MetricLike
 from ihc_jax.study._run import cached, run as run_study
@@ -80,7 +81,7 @@ def adaptive(X: ndarray, y: ndarray, queries: ndarray, metric: MetricLike = "man
     >>> confirmation.adaptive(X, y, np.array([[9.0]])).tolist()
     [0]
     """
-    with prepare(metric, 2, X=X) as (ready, (rows,)):
+    with prepare(metric, 2, {"X": X}) as (ready, rows, _, _):
         codes = y.astype(np.int32)
         reach = find_gaps(Index(ready, rows, codes), rows, codes)
     distances = np.asarray(pairwise(queries, X, metric=metric))

@@ -19,11 +19,11 @@ from ihc_jax.common.memory import check_memory
 from ihc_jax.common.messages import warn_ignored
 from ihc_jax.common.precision import precision
 from ihc_jax.common.progress import Progress, progress_bar
-from ihc_jax.cpu.reducers import TIE_RULES
 from ihc_jax.dates import Dates
 from ihc_jax.estimators.columns import as_table
 from ihc_jax.estimators.schema import Schema, schema_for
 from ihc_jax.estimators.splits import as_splits
+from ihc_jax.functions.spheres import TIE_RULES
 from ihc_jax.metrics.base import Metric, is_builtin
 from ihc_jax.metrics.names import PAPER_METRICS, MetricLike, resolve_all
 from ihc_jax.metrics.special import Precomputed, refusal

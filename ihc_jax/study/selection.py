@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from ihc_jax.common.checks import check_choice, check_integer
 from ihc_jax.common.messages import counted
 from ihc_jax.common.progress import progress_bar
-from ihc_jax.cpu.reducers import TIE_RULES
 from ihc_jax.estimators.columns import as_table
+from ihc_jax.functions.spheres import TIE_RULES
 from ihc_jax.models.folds import Split
 from ihc_jax.models.preparation import SCALINGS, Preparation, check_encodable, count_inputs
 from ihc_jax.study.engine import (

@@ -1,0 +1,21 @@
+"""The method, as plain functions of arrays. It imports only JAX and NumPy, and checks no input.
+
+Read the files in this order, beside Lopes and Ribeiro's paper.
+
+``metrics.py``
+    The paper's Table 1, and the cosine distance.
+``spheres.py``
+    Eq. 1, Eq. 2, their ties, and a soft form of Eq. 2 that has a gradient.
+``knn.py``
+    The vote of the k nearest rows.
+``search.py``
+    How queries meet the stored rows, exactly and in linear memory.
+``arrays.py``
+    The arithmetic that those share.
+
+A *metric* is a function of two arrays that have the features along their last axis, and that
+broadcast. A *rule* is a function of a block of distances, with a line for each *candidate*, a
+stored row that may matter, and a column for each query. So it reads like code for one query, and
+reduces along axis 0. An infinite distance marks a row that the query does not see. Metrics and
+rules take NumPy's arrays as well as JAX's.
+"""

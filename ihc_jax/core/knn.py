@@ -1,0 +1,112 @@
+"""The k nearest neighbours: which they are, and what each one's vote is worth."""
+
+from math import inf
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from ihc_jax.core.arrays import (
+    Array,
+    Function,
+    capped,
+    constant,
+    divide,
+    exp,
+    greatest,
+    log,
+    unit_scale,
+    where,
+    with_slope,
+)
+
+
+def k_nearest(distances: Array, rows: Array, k: int) -> Any:
+    """Rule: the ``k`` least distances in order, with their ``rows``' numbers, and the limit.
+
+    Equal distances go by those numbers. It takes k minima in turn, as XLA is slow to sort.
+    """
+
+    def following(last: Any, _: None) -> Any:
+        later = where(distances == last[0], rows > last[1], distances > last[0])
+        least = where(later, distances, greatest(distances)).min(0)
+        found = least, where(later & (distances == least), rows, greatest(rows)).min(0)
+        return found, found
+
+    start = jnp.full_like(distances[0], -greatest(distances))
+    found = lax.scan(following, (start, jnp.full_like(start, -1, rows.dtype)), length=k)[1]
+    return found, found[0][-1]
+
+
+def places(distances: Array, kth: Array, k: Array, band: float, copies: Array = 1) -> Array:
+    """Return each candidate's part of a place among the ``k`` nearest, given the k-th distance.
+
+    Those that tie with the k-th share the places that are left. A candidate may stand for several
+    ``copies`` of its row.
+    """
+    width = band * capped(abs(distances)) + band * abs(kth)
+    inside = (kth - distances > width).astype(kth.dtype) * copies
+    tied = (abs(kth - distances) <= width).astype(kth.dtype) * copies
+    return inside + tied * divide(k - inside.sum(0), tied.sum(0).clip(1))
+
+
+# The weightings. Each takes the distances d, the least of them, and the bandwidth h. Only ratios of
+# weights matter, so one that could overflow or underflow is a share of the nearest row's.
+
+
+def over(length: Array, unit: Array) -> Array:
+    """Divide, with 0/0 as 0. XLA takes the reciprocal of ``unit``, which must not underflow."""
+    divisor = where(unit == 0, 1, unit)
+    scale = unit_scale(abs(divisor))
+    return where((unit == 0) & (length != 0), inf, divide(length * scale, divisor * scale))
+
+
+def _inverse(d: Array, nearest: Array, _: Array) -> Array:
+    return divide(1, where(d == 0, 1, over(d, nearest)))
+
+
+def _within(d: Array, h: Array) -> Array:
+    """Return d / h, or 1 for a row that is beyond the edge or ties with it."""
+    u = over(d, h)
+    return where(u < 1 - 128 * np.finfo(u.dtype).eps, u, 1)
+
+
+WEIGHTS: dict[str, Function] = {
+    "uniform": lambda d, nearest, h: 1,
+    "distance": _inverse,
+    "inverse_square": lambda d, nearest, h: _inverse(d, nearest, h) ** 2,
+    "epanechnikov": lambda d, nearest, h: 1 - _within(d, h) ** 2,
+    "triangular": lambda d, nearest, h: 1 - _within(d, h),
+    "tricube": lambda d, nearest, h: (1 - _within(d, h) ** 3) ** 3,
+}
+#: These give minus the logarithm of the weight, which cannot underflow.
+EXPONENTS: dict[str, Function] = {
+    "gaussian": lambda d, nearest, h: over(d - nearest, h) * over(d / 2 + nearest / 2, h),
+    "exponential": lambda d, nearest, h: over(d - nearest, h),
+}
+
+
+def votes(
+    distances: Array,
+    parts: Array,
+    weighting: Any,
+    bandwidth: Array,
+    band: float,
+    as_exponents: bool = False,
+) -> Array:
+    """Return each candidate's vote: its ``parts`` of a place, times the weight of its distance.
+
+    ``weighting`` is named above, or is a function like those. If all rows vote, every part is 1.
+    With ``as_exponents``, one of ``EXPONENTS`` gives minus the vote's logarithm.
+    """
+    voting = (distances < inf) & (parts > 0)
+    nearest = capped(constant(where(voting, distances, inf)).min(0))
+    # A steep weighting would magnify rounding, so the rows that tie with the nearest get its
+    # distance. So does a row with no vote, whose weight could overflow and spoil the gradient.
+    tied = distances - band * abs(distances) <= nearest + band * abs(nearest)
+    d = where(voting, with_slope(where(tied, nearest, distances), distances), nearest)
+    if weighting not in EXPONENTS:
+        return where(voting, parts * WEIGHTS.get(weighting, weighting)(d, nearest, bandwidth), 0)
+    exponents = where(voting, EXPONENTS[weighting](d, nearest, bandwidth), inf)
+    return exponents - log(where(parts > 0, parts, 1)) if as_exponents else parts * exp(-exponents)

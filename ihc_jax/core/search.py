@@ -1,0 +1,338 @@
+"""How queries meet the stored rows: exactly, a block at a time, and in linear memory.
+
+``sweep`` shows a rule every distance. ``search`` and ``soft_sweep`` give its answer sooner. Each
+takes a short cut, checks for each query that the short cut was safe, and sweeps for any other
+query.
+"""
+
+from functools import partial
+from math import inf, isqrt, nan
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax, tree
+from jax.lax import stop_gradient
+
+from ihc_jax.core.arrays import (
+    Array,
+    Function,
+    broadcasting,
+    capped,
+    platform,
+    power,
+    where,
+    with_slope,
+)
+from ihc_jax.core.knn import k_nearest
+
+#: The group of a row that is only padding, or an empty slot.
+EMPTY = -1
+
+
+class Rows(NamedTuple):
+    """Stored rows, or queries.
+
+    A query sees no ``EMPTY`` row, and no row of its own group. With the classes as the groups it
+    sees only its enemies, as Eq. 1 asks. With the rows' numbers as the groups it leaves itself out.
+    """
+
+    points: Array  # (n, features)
+    groups: Array = None  # (n,) integers
+    #: Arrays with an entry for each row, which a rule gets under these names.
+    data: Any = {}  # noqa: RUF012
+
+
+def visible(groups: Array, own: Array) -> Array:
+    """Tell which rows a query sees, given their groups and its own. Either may be ``None``."""
+    return (groups != EMPTY) & (own is None or groups != own)
+
+
+def hidden(distances: Array, groups: Array, own: Array) -> Array:
+    """Put infinity where a query does not see a row. An overflow becomes the largest float."""
+    return where(visible(groups, own), capped(distances), inf)
+
+
+# Every distance
+
+
+def in_blocks(function: Function, items: Any, size: int) -> Any:
+    """Apply ``function`` to at most ``size`` items at a time, and join the results.
+
+    A gradient computes each block again in its turn, so that it too holds only one at a time.
+    """
+    n = len(tree.leaves(items)[0])
+    if (count := -(-n // size)) == 1:
+        return function(items)
+    size = min(size, 16 * -(-n // (16 * count)))  # Even blocks, which fill the vector lanes
+    blocks = tree.map(lambda a: jnp.resize(a, (count, size, *a.shape[1:])), items)
+    found = lax.map(jax.checkpoint(function), blocks)
+    return tree.map(lambda a: lax.collapse(a, 0, 2)[:n], found)
+
+
+def _cache() -> int:
+    """Count the numbers that stay in a CPU's nearer cache, or that keep an accelerator busy."""
+    return 2**17 if platform() == "cpu" else 2**24
+
+
+def _block_size(rows: Rows) -> int:
+    """Count the queries in a block. A product of wide rows is efficient only for many."""
+    n, width = rows.points.shape
+    return max(64, _cache() // n // 2 * 16, width)
+
+
+def all_pairs(metric: Function, points: Array, queries: Array) -> Array:
+    """Return the ``(points, queries)`` distances, by the metric's own formula."""
+    if len(queries) < 8 or len(queries) * points.size <= 2**14:
+        return metric(queries, points[:, None])
+    lanes = queries.T  # A loop of two tiles or more makes XLA write this out, which is faster.
+    size = 1 + min(len(points) // 2, _cache() // len(queries))
+    return in_blocks(lambda tile: metric(lanes.T[None], tile[:, None]), points, size)
+
+
+def _columns(rows: Rows) -> Rows:
+    """Give the rows' arrays a second axis, to broadcast against the queries."""
+    return tree.map(lambda array: array[:, None], rows)
+
+
+def _apply(rule: Function, distances: Array, rows: Rows, queries: Rows) -> Any:
+    """Return the rule's results with the queries first. A NaN spoils all of its query's floats."""
+    distances = hidden(distances, rows.groups, queries.groups)
+    spoilt = where(jnp.isnan(distances.sum(0)), nan, 1)
+    results = rule(distances, **rows.data, **queries.data)
+    return tree.map(lambda a: (a * spoilt if a.dtype.kind == "f" else a).T, results)
+
+
+@broadcasting
+def sweep(
+    rule: Function, metric: Function, rows: Rows, queries: Rows, in_parts: Function = partial
+) -> Any:
+    """Apply a rule to all of each query's distances. Return its results, with the queries first.
+
+    ``in_parts`` wraps the work on the stored rows. The library passes one that runs it on each
+    device's share of them, and joins the candidates. The default leaves it as it is.
+    """
+
+    def block(asked: Rows) -> Any:
+        distances = in_parts(partial(all_pairs, metric))(rows.points, asked.points)
+        return _apply(rule, distances, _columns(rows), asked)
+
+    return in_blocks(block, queries, _block_size(rows))
+
+
+# Distances from one matrix product
+
+
+class Embedding(NamedTuple):
+    """Says that a metric is a Euclidean distance between images of the rows, or its square.
+
+    All such distances follow from one matrix product, as |x|² + |q|² - 2 x·q. That is many times
+    as fast as the formula, but it cancels for a close pair. The default describes ``euclidean``.
+    """
+
+    #: From rows to their images, and how far rounding may have moved each.
+    image: Function = lambda rows: (rows, 0)
+    weights: Array = 1
+    squared: bool = False
+
+
+def _factors(embedding: Embedding, rows: Rows, queries: Rows, steps: float, lower: bool) -> Any:
+    """Return what ``_expanded`` needs of the rows and of the queries, and each query's error.
+
+    Rounding moves a squared distance by so many ``steps`` of |x|² + |q|². For a ``lower`` bound
+    each side takes its part of that off in advance. The error is NaN if a square may overflow.
+    """
+    (x, x_moved), (q, q_moved) = map(embedding.image, (rows.points, queries.points))
+    info = np.finfo(x.dtype)
+    share = steps * info.eps
+    few = tree.map(lambda array: array[:: len(x) // 64 + 1], Rows(stop_gradient(x), rows.groups))
+    centre = few.points.mean(0, where=visible(_columns(few).groups, None))
+
+    def side(points: Array, moved: Array) -> Any:
+        points -= where(abs(centre) < inf, centre, 0)  # This keeps |x| and |q| small.
+        squares = (points**2 * embedding.weights).sum(1)
+        error = share * squares + 4 * moved**2 / share + 4 * steps**2 * info.tiny
+        return points, squares - error if lower else squares, error
+
+    x, xx, errors = side(x, x_moved)
+    q, qq, error = side(q, q_moved)
+    return (
+        (x, xx[:, None]),
+        (-2 * embedding.weights * q, qq),
+        error + 0 * (8 * (errors.sum(where=visible(rows.groups, None)) + error) / share),
+    )
+
+
+@jax.custom_jvp
+def _product(x: Array, q: Array) -> Array:
+    return jnp.dot(x, q.T, precision="highest")
+
+
+# On a CPU, the gradient's product with x is three times as fast if x is transposed beforehand.
+_product.defjvps(
+    lambda dx, _, x, q: jnp.dot(dx, q.T, precision="highest"),
+    lambda dq, _, x, q: jnp.einsum(
+        "fn,fm->nm", *map(lax.optimization_barrier, (x.T, dq.T)), precision="highest"
+    ),
+)
+
+
+def _expanded(embedding: Embedding, rows: Any, queries: Any) -> Array:
+    squares = _product(rows[0], queries[0]) + rows[1] + queries[1]
+    if embedding.squared:
+        return where(squares > -inf, squares, 0)
+    return power(where(squares > 0, squares, 0), 0.5)
+
+
+# Short cuts, and their checks
+
+
+@jax.custom_batching.custom_vmap
+def _all(marks: Array) -> Array:
+    """Under ``vmap`` this is one answer for the whole batch, so a conditional runs one branch."""
+    return marks.all()
+
+
+_all.def_vmap(lambda size, batched, marks: (_all(marks), False))
+
+
+def _redo(results: Any, safe: Array, exact: Function, queries: Rows, size: int) -> Any:
+    """Replace the results that are not ``safe`` by ``exact`` ones, a few queries at a time."""
+
+    def block(part: Any) -> Any:
+        old, safe, asked = part
+
+        def new() -> Any:
+            return tree.map(lambda a, b: where(safe, a.T, b.T).T, old, exact(asked))
+
+        return lax.cond(_all(safe), lambda: old, new)
+
+    again = jax.checkpoint(lambda: in_blocks(block, (results, safe, queries), size))
+    return lax.cond(_all(safe), lambda: results, again)
+
+
+def _least(values: Array, count: int) -> Any:
+    """Return the places of each column's ``count`` least values, and a bound on all the others.
+
+    A value's place is written into its last bits, so that a plain minimum finds both.
+    """
+    last_bits = 2 ** (len(values) - 1).bit_length() - 1
+    bits = where(abs(values) < 2e-38, -2e-38, values).view("int32") & ~last_bits  # No subnormals
+    keys = (bits | jnp.arange(len(values), dtype="int32")[:, None]).view("float32")
+
+    def following(last: Array, _: None) -> Any:
+        return (where(keys > last, keys, inf).min(0),) * 2
+
+    found = lax.scan(following, jnp.full_like(keys[0], -inf), length=count + 1)[1]
+    return found[:-1].view("int32") & last_bits, found[-1] - abs(found[-1]) * last_bits * 2**-22
+
+
+def _pick(scores: Array, count: int) -> Any:
+    """Do as ``_least`` does. Among many rows, pick the best cells of a few rows, and then rows."""
+    n, m = scores.shape
+    top = float(np.finfo("float32").max)
+    scores = where(scores > -top, scores.clip(None, top / 2), -top).astype("float32")
+    if n * count <= 4096 or (depth := isqrt(n // count)) < 3:
+        return _least(scores, count)
+    scores = jnp.pad(scores, ((0, -n % depth), (0, 0)), constant_values=top)
+    cells, other_cells = _least(scores.reshape(-1, depth, m).min(1), count)
+    rows = (cells[:, None] * depth + jnp.arange(depth, dtype="int32")[:, None]).reshape(-1, m)
+    best, other_rows = _least(scores[rows, np.arange(m)], count)
+    return rows[best, np.arange(m)], jnp.minimum(other_cells, other_rows)
+
+
+@broadcasting
+def search(
+    rule: Function,
+    metric: Function,
+    rows: Rows,
+    queries: Rows,
+    k: int,
+    pulls: Array = None,
+    embedding: Embedding | None = None,
+    in_parts: Function = partial,
+) -> Any:
+    """Return what ``sweep`` does, for a rule that needs about the ``k`` rows of least score.
+
+    A row's score is its distance, less any pull. The rule returns a result and a *limit*: no row
+    with a higher score, ties aside, could change the result. A cheap lower bound on the scores
+    picks a few rows, and only those are measured, so a gradient too touches only those. The pick is
+    safe if the bound of every other row is above the limit.
+    """
+    exact = partial(sweep, rule, metric, rows, in_parts=in_parts)
+    count = k + 2 + k // 4  # A few spare rows make most picks safe.
+    n, width = rows.points.shape
+    if n <= 2 * count:
+        return exact(queries)
+    slack = (256 + width) * np.finfo(rows.points.dtype).eps  # It covers ties and rounding.
+    estimate, stored, asking, error = partial(all_pairs, metric), rows.points, queries.points, 0
+    if embedding:
+        estimate = partial(_expanded, embedding)
+        stored, asking, error = _factors(embedding, rows, queries, 2 * width + 16, lower=True)
+
+    def propose(part: Any, asked: Rows, asking: Any) -> Any:
+        rows, stored, pulls = part
+        low = estimate(*stop_gradient((stored, asking)))
+        if pulls is not None:
+            low -= (pulls + slack * abs(pulls))[:, None]
+        picked, beyond = _pick(
+            stop_gradient(hidden(low, _columns(rows).groups, asked.groups)), count
+        )
+        near = tree.map(lambda array: array[picked], rows)
+        return (
+            metric(asked.points, near.points),
+            near._replace(points=None),
+            beyond[None].astype(low.dtype),
+        )
+
+    def block(part: Any) -> Any:
+        distances, near, beyond = in_parts(propose)((rows, stored, pulls), *part)
+        results = _apply(rule, distances, near, part[0])
+        return results, (results[1] + slack * abs(results[1]) < beyond).all(0)
+
+    results, safe = in_blocks(block, (queries, asking), _block_size(rows))
+    size = max(1 if embedding else 32, _cache() // 16 // rows.points.size)
+    return _redo(results, safe & (error < inf), exact, queries, size)
+
+
+@broadcasting
+def nearest(metric: Function, rows: Rows, queries: Rows, k: int, **short_cuts: Any) -> Any:
+    """Return each query's ``k`` least distances, and their rows' numbers.
+
+    With the classes as the groups of both, the first is the gap of Eq. 1. The search needs no
+    gradient: that comes from the rows that it found.
+    """
+    numbered = rows._replace(data={"rows": jnp.arange(len(rows.points), dtype="int32")})
+    rule = partial(k_nearest, k=k)
+    distances, found = search(rule, metric, *stop_gradient((numbered, queries)), k, **short_cuts)[0]
+    return with_slope(distances, metric(queries.points, rows.points[found.T]).T), found
+
+
+@broadcasting
+def soft_sweep(
+    rule: Function, metric: Function, rows: Rows, queries: Rows, embedding: Embedding
+) -> Any:
+    """Return what ``sweep`` does, for a smooth rule that returns a result and its temperature.
+
+    It takes the distances from the product for a query whose errors stay below a thousandth of the
+    temperature, or far less in float64. Independent errors grow as the root of the features.
+    """
+    stored, *asking = _factors(
+        embedding, rows, queries, 2 + rows.points.shape[1] ** 0.5 / 2, lower=False
+    )
+    columns = _columns(rows)
+
+    def block(part: Any) -> Any:
+        asked, asking, error = part
+        distances = _expanded(embedding, stored, asking)
+        results = _apply(rule, distances, columns, asked)
+        # A root magnifies the error of a small square.
+        error /= (
+            0.5 if embedding.squared else hidden(distances, columns.groups, asked.groups).min(0)
+        )
+        return results, error < results[1] * (8 * np.finfo(error.dtype).eps) ** 0.5
+
+    results, safe = in_blocks(block, (queries, *asking), _block_size(rows))
+    size = max(1, _cache() // 16 // rows.points.size)
+    return _redo(results, safe, partial(sweep, rule, metric, rows), queries, size)
