@@ -89,7 +89,7 @@ def jobs(metric: str) -> dict[str, tuple[Callable[..., Any], Callable[..., Any]]
 def race(functions: Any, episodes: int, rows: int, queries: int, features: int) -> dict[str, float]:
     count = max(1, episodes)
     X, y, Q = harness.clouds(features, CLASSES, count * rows, count * queries)
-    y[np.arange(len(y)) % rows == 0] = 0  # The loss needs class 0 in each episode.
+    y.reshape(count, rows)[:, :CLASSES] = range(CLASSES)  # Each episode has every class.
     arrays = [a.reshape(episodes, -1, *a.shape[1:]) if episodes else a for a in (X, y, Q)]
     arrays = jax.block_until_ready(jax.device_put(arrays))
     calls = [partial(jax.jit(jax.vmap(f) if episodes else f), *arrays) for f in functions]

@@ -261,8 +261,8 @@ def search(
     safe if the bound of every other row is above the limit.
     """
     exact = partial(sweep, rule, metric, rows, in_parts=in_parts)
-    count = k + 2 + k // 4  # A few spare rows make most picks safe.
     n, width = rows.points.shape
+    count = k + 1 + k // 4 + (n > 128)  # A few spare rows make most picks safe.
     if n <= 2 * count:
         return exact(queries)
     slack = (256 + width) * np.finfo(rows.points.dtype).eps  # It covers ties and rounding.
@@ -279,12 +279,13 @@ def search(
         picked, beyond = _pick(
             stop_gradient(hidden(low, _columns(rows).groups, asked.groups)), count
         )
-        near = tree.map(lambda array: array[picked], rows)
-        return (
-            metric(asked.points, near.points),
-            near._replace(points=None),
-            beyond[None].astype(low.dtype),
-        )
+
+        def measure(pairs: Any) -> Array:
+            return metric(pairs[0], rows.points[pairs[1].T]).T
+
+        distances = in_blocks(measure, (asked.points, picked.T), 1 + 4 * _cache() // count // width)
+        near = tree.map(lambda array: array[picked], rows._replace(points=None))
+        return distances.T, near, beyond[None].astype(low.dtype)
 
     def block(part: Any) -> Any:
         distances, near, beyond = in_parts(propose)((rows, stored, pulls), *part)

@@ -50,7 +50,8 @@ class Angle(Weighted):
         factor = divide(1, xp.sqrt(2 * (squares + zero)))
         # An error in the length changes a chord by a like share, which the product's own covers.
         moved = (4 + width / 128) * self._conditioning(width) * float(np.finfo(rows.dtype).eps)
-        return xp.hstack([rows, zero]) * factor, moved
+        wider = xp.pad(rows, ((0, 0), (0, 1)))  # XLA would write out a concatenation.
+        return where(np.arange(width + 1)[None] < width, wider, zero) * factor, moved
 
     def _conditioning(self, n_features: int) -> float:
         """Return by how much ``_direction`` may magnify rounding errors."""
