@@ -36,6 +36,7 @@ parts:
         sections:
           - file: book/api/estimators
           - file: book/api/functions
+          - file: book/api/core
           - file: book/api/stream
           - file: book/api/metrics
           - file: book/api/data

@@ -8,19 +8,21 @@ import time
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ihc_jax import datasets, metrics, plots, stream, study, tables
-    from ihc_jax.estimators._ensemble import MetricEnsembleClassifier
-    from ihc_jax.estimators._kernel_regressor import KernelRegressor
-    from ihc_jax.estimators._neighbors import NearestNeighbors
-    from ihc_jax.estimators._sampler import IHCSampler
-    from ihc_jax.estimators._weighter import FeatureWeighter
+    from ihc_jax import core, datasets, metrics, plots, stream, study, tables
+    from ihc_jax.estimators.ensemble import MetricEnsembleClassifier
     from ihc_jax.estimators.ihc import IHCClassifier
     from ihc_jax.estimators.ihc_cv import IHCClassifierCV
     from ihc_jax.estimators.kernel import KernelClassifier
+    from ihc_jax.estimators.kernel_regressor import KernelRegressor
     from ihc_jax.estimators.knn import KNNClassifier, KNNRegressor
     from ihc_jax.estimators.load import load
+    from ihc_jax.estimators.neighbors import NearestNeighbors
     from ihc_jax.estimators.prepared import PreparedClassifier, PreparedRegressor
+    from ihc_jax.estimators.prototype import PrototypeClassifier
+    from ihc_jax.estimators.sampler import IHCSampler
+    from ihc_jax.estimators.weighter import FeatureWeighter
     from ihc_jax.functions.knn import knn_vote
+    from ihc_jax.functions.loss import leave_one_out_loss
     from ihc_jax.functions.neighbours import nearest, pairwise
     from ihc_jax.functions.spheres import Spheres, class_scores, classify, fit_spheres
     from ihc_jax.models.prototypes import learn_spheres
@@ -45,6 +47,7 @@ __all__ = [
     "Spheres",
     "class_scores",
     "classify",
+    "core",
     "datasets",
     "fit_spheres",
     "knn_vote",
@@ -64,18 +67,17 @@ __all__ = [
 #: A cache must not trust the source files if they were edited after this.
 _IMPORTED_AT = time.time()
 
-_LAZY_MODULES = ("datasets", "metrics", "plots", "stream", "study", "tables")
 _LAZY_NAMES = {
-    "FeatureWeighter": "estimators._weighter",
+    "FeatureWeighter": "estimators.weighter",
     "IHCClassifier": "estimators.ihc",
     "IHCClassifierCV": "estimators.ihc_cv",
-    "IHCSampler": "estimators._sampler",
+    "IHCSampler": "estimators.sampler",
     "KNNClassifier": "estimators.knn",
     "KNNRegressor": "estimators.knn",
     "KernelClassifier": "estimators.kernel",
-    "KernelRegressor": "estimators._kernel_regressor",
-    "MetricEnsembleClassifier": "estimators._ensemble",
-    "NearestNeighbors": "estimators._neighbors",
+    "KernelRegressor": "estimators.kernel_regressor",
+    "MetricEnsembleClassifier": "estimators.ensemble",
+    "NearestNeighbors": "estimators.neighbors",
     "PreparedClassifier": "estimators.prepared",
     "PreparedRegressor": "estimators.prepared",
     "Spheres": "functions.spheres",
@@ -85,7 +87,7 @@ _LAZY_NAMES = {
     "knn_vote": "functions.knn",
     "load": "estimators.load",
     "learn_spheres": "models.prototypes",
-    "PrototypeClassifier": "estimators._prototype",
+    "PrototypeClassifier": "estimators.prototype",
     "leave_one_out_loss": "functions.loss",
     "nearest": "functions.neighbours",
     "pairwise": "functions.neighbours",
@@ -94,10 +96,10 @@ _LAZY_NAMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in _LAZY_MODULES:
-        return importlib.import_module(f"{__name__}.{name}")
     if name in _LAZY_NAMES:
         return getattr(importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -17,6 +17,12 @@ jax.config.update("jax_numpy_dtype_promotion", "strict")
 gc.set_threshold(200_000, 30, 100)
 
 
+def pytest_runtest_protocol(item):
+    """The core broadcasts on purpose. The library allows that wherever it calls the core."""
+    direct = item.path.parts[-2:] in (("core", "__init__.py"), ("core", "test_core.py"))
+    jax.config.update("jax_numpy_rank_promotion", "allow" if direct else "raise")
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -143,3 +143,7 @@ def bucket(n: int) -> int:
     power = max(256, 1 << (n - 1).bit_length())
     # The more rows, the more padding costs beside compiling, and the finer the steps.
     return round_up(n, power // (1 if n <= 1024 else 4 if n <= 2**16 else 16))
+
+
+#: Decorates a function that broadcasts on purpose, for those who have told JAX to refuse that.
+broadcasting: Callable[[Callable[..., Any]], Callable[..., Any]] = jax.numpy_rank_promotion("allow")

@@ -22,8 +22,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 from ihc_jax.common.arrays import staged
 from ihc_jax.common.devices import check_not_forked
 from ihc_jax.common.pytrees import parts_of
-
-Function = Callable[..., Any]
+from ihc_jax.core.arrays import Function
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -18,4 +18,23 @@ broadcast. A *rule* is a function of a block of distances, with a line for each 
 stored row that may matter, and a column for each query. So it reads like code for one query, and
 reduces along axis 0. An infinite distance marks a row that the query does not see. Metrics and
 rules take NumPy's arrays as well as JAX's.
+
+Examples
+--------
+A new rule, which divides each distance by the row's gap where Eq. 2 subtracts its radius:
+
+>>> import jax, jax.numpy as jnp
+>>> from ihc_jax.core.metrics import euclidean
+>>> from ihc_jax.core.search import Rows, nearest, sweep
+>>> def least_ratio(distances, gaps, labels):  # (rows, queries), (rows, 1) and (rows, 1)
+...     return labels[(distances / gaps).argmin(0), 0]
+>>> @jax.jit
+... def classify(X, y, queries):
+...     gaps, _ = nearest(euclidean, Rows(X, groups=y), Rows(X, groups=y), k=1)
+...     stored = Rows(X, data={"gaps": gaps[:, 0], "labels": y})
+...     return sweep(least_ratio, euclidean, stored, Rows(queries))
+>>> classify(jnp.array([[0.0], [10], [11]]), jnp.arange(3), jnp.array([[8.0], [9.9]])).tolist()
+[0, 1]
 """
+
+from ihc_jax.core import knn, metrics, search, spheres  # noqa: F401

@@ -12,8 +12,6 @@ from jax import lax
 #: An array of NumPy or of JAX.
 Array = Any
 Function = Callable[..., Any]
-#: Decorates a function that broadcasts on purpose, for those who have told JAX to refuse that.
-broadcasting: Callable[[Function], Function] = jax.numpy_rank_promotion("allow")
 
 
 def namespace(*arrays: Array) -> Any:
@@ -92,8 +90,8 @@ def power(x: Array, exponent: Array) -> Array:
     if fixed and exponent % 1 == 0:
         return x ** int(exponent)
     positive = where(x == 0, 1, x)
-    if fixed and exponent == 0.5:
-        return where(x == 0, 0, namespace(x).sqrt(positive))
+    if fixed and exponent in (1 / 2, 1 / 4, 1 / 8):
+        return where(x == 0, 0, power(namespace(x).sqrt(positive), 2 * exponent))
     return where(x == 0, 0, exp(log(positive) * exponent))  # XLA's own power is not vectorised.
 
 
@@ -133,7 +131,8 @@ def fold_tile(combine: Function, term: Function, operands: Any) -> Array:
     """
 
     def step(total: Array, feature: Any) -> Any:
-        return combine(total, term(*feature)), None
+        values = (one.reshape(like.shape[:-1]) for one, like in zip(feature, operands, strict=True))
+        return combine(total, term(*values)), None
 
     def add(total: Array, features: Any) -> Array:
         return combine(total, lax.scan(step, zeros, features, unroll=True)[0])
@@ -141,8 +140,8 @@ def fold_tile(combine: Function, term: Function, operands: Any) -> Array:
     def take(group: Array) -> Any:
         return [lax.dynamic_slice_in_dim(column, group * GROUP, GROUP) for column in columns]
 
-    columns = [jnp.moveaxis(operand, -1, 0) for operand in operands]
     *shape, width = np.broadcast_shapes(*map(np.shape, operands))
+    columns = [operand.reshape(-1, width).T for operand in operands]
     total = zeros = jnp.zeros(shape, columns[0].dtype)
     if groups := (width - 1) // GROUP * (width > 2 * GROUP):
         # Each step fetches the next one's features, since fetching its own stops vectorisation.
@@ -170,8 +169,7 @@ def by_class(how: str, values: Array, labels: Array, n_classes: int) -> Array:
     if summing and n_classes <= 1024 and platform() != "cpu":  # There a scatter adds in any order.
         classes = np.arange(n_classes, dtype=labels.dtype)[:, None, None]
         return where(labels[None] == classes, values[None], 0).sum(1)
-    entries = table.at[of_class(labels)]
-    return entries.add(values) if summing else entries.min(values)
+    return getattr(table.at[of_class(labels)], "add" if summing else how)(values)
 
 
 def of_class(labels: Array) -> Any:

@@ -1,10 +1,7 @@
 """The k nearest neighbours: which they are, and what each one's vote is worth."""
 
 from math import inf
-from typing import Any
 
-import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from ihc_jax.core.arrays import (
@@ -15,27 +12,26 @@ from ihc_jax.core.arrays import (
     divide,
     exp,
     greatest,
-    log,
     unit_scale,
     where,
     with_slope,
 )
 
 
-def k_nearest(distances: Array, rows: Array, k: int) -> Any:
+def k_nearest(distances: Array, rows: Array, k: int) -> Array:
     """Rule: the ``k`` least distances in order, with their ``rows``' numbers, and the limit.
 
     Equal distances go by those numbers. It takes k minima in turn, as XLA is slow to sort.
     """
 
-    def following(last: Any, _: None) -> Any:
+    def following(last: Array, _: None) -> Array:
         later = where(distances == last[0], rows > last[1], distances > last[0])
         least = where(later, distances, greatest(distances)).min(0)
         found = least, where(later & (distances == least), rows, greatest(rows)).min(0)
         return found, found
 
-    start = jnp.full_like(distances[0], -greatest(distances))
-    found = lax.scan(following, (start, jnp.full_like(start, -1, rows.dtype)), length=k)[1]
+    start = lax.full_like(distances[0], -greatest(distances))
+    found = lax.scan(following, (start, lax.full_like(start, -1, rows.dtype)), length=k)[1]
     return found, found[0][-1]
 
 
@@ -66,19 +62,10 @@ def _inverse(d: Array, nearest: Array, _: Array) -> Array:
     return divide(1, where(d == 0, 1, over(d, nearest)))
 
 
-def _within(d: Array, h: Array) -> Array:
-    """Return d / h, or 1 for a row that is beyond the edge or ties with it."""
-    u = over(d, h)
-    return where(u < 1 - 128 * np.finfo(u.dtype).eps, u, 1)
-
-
 WEIGHTS: dict[str, Function] = {
     "uniform": lambda d, nearest, h: 1,
     "distance": _inverse,
     "inverse_square": lambda d, nearest, h: _inverse(d, nearest, h) ** 2,
-    "epanechnikov": lambda d, nearest, h: 1 - _within(d, h) ** 2,
-    "triangular": lambda d, nearest, h: 1 - _within(d, h),
-    "tricube": lambda d, nearest, h: (1 - _within(d, h) ** 3) ** 3,
 }
 #: These give minus the logarithm of the weight, which cannot underflow.
 EXPONENTS: dict[str, Function] = {
@@ -90,15 +77,13 @@ EXPONENTS: dict[str, Function] = {
 def votes(
     distances: Array,
     parts: Array,
-    weighting: Any,
+    weighting: Array,
     bandwidth: Array,
     band: float,
-    as_exponents: bool = False,
 ) -> Array:
     """Return each candidate's vote: its ``parts`` of a place, times the weight of its distance.
 
     ``weighting`` is named above, or is a function like those. If all rows vote, every part is 1.
-    With ``as_exponents``, one of ``EXPONENTS`` gives minus the vote's logarithm.
     """
     voting = (distances < inf) & (parts > 0)
     nearest = capped(constant(where(voting, distances, inf)).min(0))
@@ -106,7 +91,5 @@ def votes(
     # distance. So does a row with no vote, whose weight could overflow and spoil the gradient.
     tied = distances - band * abs(distances) <= nearest + band * abs(nearest)
     d = where(voting, with_slope(where(tied, nearest, distances), distances), nearest)
-    if weighting not in EXPONENTS:
-        return where(voting, parts * WEIGHTS.get(weighting, weighting)(d, nearest, bandwidth), 0)
-    exponents = where(voting, EXPONENTS[weighting](d, nearest, bandwidth), inf)
-    return exponents - log(where(parts > 0, parts, 1)) if as_exponents else parts * exp(-exponents)
+    weights = (EXPONENTS | WEIGHTS).get(weighting, weighting)(d, nearest, bandwidth)
+    return where(voting, parts * (exp(-weights) if weighting in EXPONENTS else weights), 0)

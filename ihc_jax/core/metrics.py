@@ -34,15 +34,13 @@ def total(
     )
 
 
-def euclidean(x: Array, y: Array, weights: Array = None, scale: Array = None) -> Array:
+def euclidean(x: Array, y: Array, weights: Array = None) -> Array:
     """Return √Σ (x_k - y_k)².
 
     Each pair's gaps are multiplied by a scale s that brings them near 1, and its distance is
-    divided by s again, so that no square overflows or underflows. For moderate values, give a
-    ``scale`` of 1.
+    divided by s again, so that no square overflows or underflows.
     """
-    if scale is None:
-        scale = unit_scale(_widest_gap(x, y, weights, 2))
+    scale = unit_scale(_widest_gap(x, y, weights, 2))
     squares = total(lambda a, b, s: ((a - b) * s) ** 2, x, y, weights, scale)
     return divide(power(squares, 0.5), scale)
 
@@ -58,8 +56,8 @@ def canberra(x: Array, y: Array, weights: Array = None) -> Array:
 
 
 def chebyshev(x: Array, y: Array, weights: Array = None) -> Array:
-    """Return max |x_k - y_k|."""
-    return total(lambda a, b: abs(a - b), x, y, weights, how="max") + nan_if_missing(x, y)
+    """Return max |x_k - y_k|. As XLA's maximum does, it may skip a NaN."""
+    return total(lambda a, b: abs(a - b), x, y, weights, how="max")
 
 
 def minkowski(x: Array, y: Array, p: Array, weights: Array = None) -> Array:
@@ -113,8 +111,3 @@ def _widest_gap(x: Array, y: Array, weights: Array, p: Array) -> Array:
 def near_one(rows: Array) -> Array:
     """Scale each row, with no rounding, so that its largest value is near 1."""
     return rows * unit_scale(abs(rows).max(-1, keepdims=True))
-
-
-def nan_if_missing(x: Array, y: Array) -> Array:
-    """Return NaN for a pair in which a row has one, and else 0. XLA's maximum may skip a NaN."""
-    return constant((0 * x).sum(-1) + (0 * y).sum(-1))

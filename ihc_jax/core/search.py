@@ -15,16 +15,7 @@ import numpy as np
 from jax import lax, tree
 from jax.lax import stop_gradient
 
-from ihc_jax.core.arrays import (
-    Array,
-    Function,
-    broadcasting,
-    capped,
-    platform,
-    power,
-    where,
-    with_slope,
-)
+from ihc_jax.core.arrays import GROUP, Array, Function, capped, platform, power, where, with_slope
 from ihc_jax.core.knn import k_nearest
 
 #: The group of a row that is only padding, or an empty slot.
@@ -79,16 +70,17 @@ def _cache() -> int:
 def _block_size(rows: Rows) -> int:
     """Count the queries in a block. A product of wide rows is efficient only for many."""
     n, width = rows.points.shape
-    return max(64, _cache() // n // 2 * 16, width)
+    return 16 * max(4, _cache() // n // 2, width // 8)
 
 
 def all_pairs(metric: Function, points: Array, queries: Array) -> Array:
     """Return the ``(points, queries)`` distances, by the metric's own formula."""
     if len(queries) < 8 or len(queries) * points.size <= 2**14:
         return metric(queries, points[:, None])
-    lanes = queries.T  # A loop of two tiles or more makes XLA write this out, which is faster.
-    size = 1 + min(len(points) // 2, _cache() // len(queries))
-    return in_blocks(lambda tile: metric(lanes.T[None], tile[:, None]), points, size)
+    # A loop makes XLA write the queries out with each feature's values side by side.
+    lanes = lax.fori_loop(0, 2, lambda _, lanes: -lanes, queries.T).T[None]
+    size = _cache() // len(queries) if points.shape[1] > 2 * GROUP else len(points)
+    return in_blocks(lambda tile: metric(lanes, tile[:, None]), points, size)
 
 
 def _columns(rows: Rows) -> Rows:
@@ -104,7 +96,6 @@ def _apply(rule: Function, distances: Array, rows: Rows, queries: Rows) -> Any:
     return tree.map(lambda a: (a * spoilt if a.dtype.kind == "f" else a).T, results)
 
 
-@broadcasting
 def sweep(
     rule: Function, metric: Function, rows: Rows, queries: Rows, in_parts: Function = partial
 ) -> Any:
@@ -114,11 +105,12 @@ def sweep(
     device's share of them, and joins the candidates. The default leaves it as it is.
     """
 
-    def block(asked: Rows) -> Any:
-        distances = in_parts(partial(all_pairs, metric))(rows.points, asked.points)
-        return _apply(rule, distances, _columns(rows), asked)
-
-    return in_blocks(block, queries, _block_size(rows))
+    measure = in_parts(partial(all_pairs, metric))
+    return in_blocks(
+        lambda asked: _apply(rule, measure(rows.points, asked.points), _columns(rows), asked),
+        queries,
+        _block_size(rows),
+    )
 
 
 # Distances from one matrix product
@@ -157,21 +149,15 @@ def _factors(embedding: Embedding, rows: Rows, queries: Rows, steps: float, lowe
 
     x, xx, errors = side(x, x_moved)
     q, qq, error = side(q, q_moved)
-    return (
-        (x, xx[:, None]),
-        (-2 * embedding.weights * q, qq),
-        error + 0 * (8 * (errors.sum(where=visible(rows.groups, None)) + error) / share),
-    )
+    # Divided by the share, the errors add up to all the squares. Zero times infinity is NaN.
+    error += 0 * (8 * (errors.sum(where=visible(rows.groups, None)) + error) / share)
+    return (x, xx[:, None]), (-2 * embedding.weights * q, qq), error
 
 
-@jax.custom_jvp
-def _product(x: Array, q: Array) -> Array:
-    return jnp.dot(x, q.T, precision="highest")
-
-
+_product = jax.custom_jvp(lambda x, q: jnp.dot(x, q.T, precision="highest"))
 # On a CPU, the gradient's product with x is three times as fast if x is transposed beforehand.
 _product.defjvps(
-    lambda dx, _, x, q: jnp.dot(dx, q.T, precision="highest"),
+    lambda dx, _, x, q: _product(dx, q),
     lambda dq, _, x, q: jnp.einsum(
         "fn,fm->nm", *map(lax.optimization_barrier, (x.T, dq.T)), precision="highest"
     ),
@@ -188,12 +174,8 @@ def _expanded(embedding: Embedding, rows: Any, queries: Any) -> Array:
 # Short cuts, and their checks
 
 
-@jax.custom_batching.custom_vmap
-def _all(marks: Array) -> Array:
-    """Under ``vmap`` this is one answer for the whole batch, so a conditional runs one branch."""
-    return marks.all()
-
-
+#: Under ``vmap`` this gives one answer for the whole batch, so that a conditional runs one branch.
+_all = jax.custom_batching.custom_vmap(lambda marks: marks.all())
 _all.def_vmap(lambda size, batched, marks: (_all(marks), False))
 
 
@@ -221,17 +203,19 @@ def _least(values: Array, count: int) -> Any:
     bits = where(abs(values) < 2e-38, -2e-38, values).view("int32") & ~last_bits  # No subnormals
     keys = (bits | jnp.arange(len(values), dtype="int32")[:, None]).view("float32")
 
-    def following(last: Array, _: None) -> Any:
-        return (where(keys > last, keys, inf).min(0),) * 2
-
-    found = lax.scan(following, jnp.full_like(keys[0], -inf), length=count + 1)[1]
+    # Each step finds the least key above the last one.
+    _, found = lax.scan(
+        lambda last, _: [where(keys > last, keys, inf).min(0)] * 2,
+        jnp.full_like(keys[0], -inf),
+        length=count + 1,
+    )
     return found[:-1].view("int32") & last_bits, found[-1] - abs(found[-1]) * last_bits * 2**-22
 
 
 def _pick(scores: Array, count: int) -> Any:
     """Do as ``_least`` does. Among many rows, pick the best cells of a few rows, and then rows."""
     n, m = scores.shape
-    top = float(np.finfo("float32").max)
+    top = 3e38  # About the largest float32
     scores = where(scores > -top, scores.clip(None, top / 2), -top).astype("float32")
     if n * count <= 4096 or (depth := isqrt(n // count)) < 3:
         return _least(scores, count)
@@ -242,7 +226,6 @@ def _pick(scores: Array, count: int) -> Any:
     return rows[best, np.arange(m)], jnp.minimum(other_cells, other_rows)
 
 
-@broadcasting
 def search(
     rule: Function,
     metric: Function,
@@ -251,6 +234,7 @@ def search(
     k: int,
     pulls: Array = None,
     embedding: Embedding | None = None,
+    bound: Function | None = None,
     in_parts: Function = partial,
 ) -> Any:
     """Return what ``sweep`` does, for a rule that needs about the ``k`` rows of least score.
@@ -263,13 +247,15 @@ def search(
     exact = partial(sweep, rule, metric, rows, in_parts=in_parts)
     n, width = rows.points.shape
     count = k + 1 + k // 4 + (n > 128)  # A few spare rows make most picks safe.
-    if n <= 2 * count:
+    if n <= 2 * count or not (k > 1 or embedding or bound):
         return exact(queries)
     slack = (256 + width) * np.finfo(rows.points.dtype).eps  # It covers ties and rounding.
-    estimate, stored, asking, error = partial(all_pairs, metric), rows.points, queries.points, 0
-    if embedding:
-        estimate = partial(_expanded, embedding)
-        stored, asking, error = _factors(embedding, rows, queries, 2 * width + 16, lower=True)
+    estimate = partial(_expanded, embedding) if embedding else partial(all_pairs, bound or metric)
+    stored, asking, error = (
+        _factors(embedding, rows, queries, 2 * width + 16, True)
+        if embedding
+        else (rows.points, queries.points, 0)
+    )
 
     def propose(part: Any, asked: Rows, asking: Any) -> Any:
         rows, stored, pulls = part
@@ -279,11 +265,11 @@ def search(
         picked, beyond = _pick(
             stop_gradient(hidden(low, _columns(rows).groups, asked.groups)), count
         )
-
-        def measure(pairs: Any) -> Array:
-            return metric(pairs[0], rows.points[pairs[1].T]).T
-
-        distances = in_blocks(measure, (asked.points, picked.T), 1 + 4 * _cache() // count // width)
+        distances = in_blocks(
+            lambda pairs: metric(pairs[0], rows.points[pairs[1].T]).T,
+            (asked.points, picked.T),
+            1 + 4 * _cache() // count // width,
+        )
         near = tree.map(lambda array: array[picked], rows._replace(points=None))
         return distances.T, near, beyond[None].astype(low.dtype)
 
@@ -293,11 +279,10 @@ def search(
         return results, (results[1] + slack * abs(results[1]) < beyond).all(0)
 
     results, safe = in_blocks(block, (queries, asking), _block_size(rows))
-    size = max(1 if embedding else 32, _cache() // 16 // rows.points.size)
+    size = max(1 if embedding and width > 2 * GROUP else 32, _cache() // 16 // rows.points.size)
     return _redo(results, safe & (error < inf), exact, queries, size)
 
 
-@broadcasting
 def nearest(metric: Function, rows: Rows, queries: Rows, k: int, **short_cuts: Any) -> Any:
     """Return each query's ``k`` least distances, and their rows' numbers.
 
@@ -310,7 +295,6 @@ def nearest(metric: Function, rows: Rows, queries: Rows, k: int, **short_cuts: A
     return with_slope(distances, metric(queries.points, rows.points[found.T]).T), found
 
 
-@broadcasting
 def soft_sweep(
     rule: Function, metric: Function, rows: Rows, queries: Rows, embedding: Embedding
 ) -> Any:
@@ -319,18 +303,17 @@ def soft_sweep(
     It takes the distances from the product for a query whose errors stay below a thousandth of the
     temperature, or far less in float64. Independent errors grow as the root of the features.
     """
-    stored, *asking = _factors(
-        embedding, rows, queries, 2 + rows.points.shape[1] ** 0.5 / 2, lower=False
-    )
-    columns = _columns(rows)
+    stored, *asking = _factors(embedding, rows, queries, 2 + rows.points.shape[1] ** 0.5 / 2, False)
 
     def block(part: Any) -> Any:
         asked, asking, error = part
         distances = _expanded(embedding, stored, asking)
-        results = _apply(rule, distances, columns, asked)
+        results = _apply(rule, distances, _columns(rows), asked)
         # A root magnifies the error of a small square.
         error /= (
-            0.5 if embedding.squared else hidden(distances, columns.groups, asked.groups).min(0)
+            0.5
+            if embedding.squared
+            else hidden(distances, _columns(rows).groups, asked.groups).min(0)
         )
         return results, error < results[1] * (8 * np.finfo(error.dtype).eps) ** 0.5
 

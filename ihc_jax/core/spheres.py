@@ -127,15 +127,11 @@ def decide(
 
 
 def soft_minima(scores: Array, labels: Array, n_classes: int, temperature: Array) -> Array:
-    """Return each class's -T log Σ exp(-score / T). At T = 0 that is its least score."""
+    """Return each class's -T log Σ exp(-score / T), for T > 0. It tends to the least score."""
     least = by_class("min", constant(scores), labels, n_classes)
     behind = scores - least[of_class(labels)]  # With that taken out, no sum can underflow.
-    # Whatever has no part in the result is replaced before it is used, or its slope would be NaN.
-    soft = temperature > 0
-    temperature = where(soft, temperature, 1)
-    counted = where(soft, behind < inf, behind == 0)
-    odds = exp(divide(where(counted, behind, 1000 * temperature), -temperature))
+    # An unseen row is put far enough behind to count for nothing. Infinity would give a slope of
+    # NaN.
+    odds = exp(divide(where(behind < inf, behind, 1000 * temperature), -temperature))
     total = by_class("sum", odds, labels, n_classes)
-    lift = log(where(total > 0, total, 1))
-    # At T = 0 the least scores give their slope, and add nothing to the value.
-    return least - where(soft, temperature * lift, lift - constant(lift))
+    return least - temperature * log(where(total > 0, total, 1))

@@ -19,14 +19,13 @@ from numpy import ndarray
 from ihc_jax.common.arrays import AnyArray
 from ihc_jax.common.callables import jit
 from ihc_jax.core import metrics as formulas
-from ihc_jax.core.arrays import GROUP, fold_tile, power, unit_scale
-from ihc_jax.core.metrics import total
+from ihc_jax.core.arrays import GROUP, fold_tile, unit_scale
 from ihc_jax.core.search import Embedding
 from ihc_jax.metrics.base import Metric, to_lanes, weigh
-from ihc_jax.metrics.names import Projected, WeightedSum
+from ihc_jax.metrics.combined import Projected, WeightedSum
 from ihc_jax.metrics.others import Hassanat, Haversine, SqEuclidean
 from ihc_jax.metrics.own import each_pair
-from ihc_jax.metrics.paper import Canberra, Norm
+from ihc_jax.metrics.paper import Canberra, Norm, unscaled_norm
 from ihc_jax.metrics.scaled import SEuclidean
 from ihc_jax.metrics.special import OneOf, Precomputed
 from ihc_jax.metrics.value_difference import ClassConditional
@@ -211,7 +210,7 @@ def _typical_errors(queries: Code, low: ndarray) -> ndarray:
 def _unweighted(metric: Norm, first: Array, second: Array) -> Array:
     x, y = first.T[None], second[:, None]
     if 1 < (p := metric._order(len(first))) <= 8:  # The rows are near 1, so no scaling is needed.
-        return power(total(lambda a, b: power(abs(a - b), p), x, y, None), 1 / p)
+        return unscaled_norm(p, None, x, y)
     return metric._norm(x, y)
 
 
@@ -315,9 +314,7 @@ class _Unscaled(Metric):
 
     def _formula(self, x: Array, y: Array) -> Array:
         # LLVM would fuse other products in a lone pair's kernel than in a tile's, and round apart.
-        return formulas.euclidean(
-            x, y, scale=np.ones((), x.dtype) if x.size > x.shape[-1] else None
-        )
+        return unscaled_norm(2, None, x, y) if x.size > x.shape[-1] else formulas.euclidean(x, y)
 
 
 def _moderate(rows: ndarray) -> bool:

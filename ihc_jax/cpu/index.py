@@ -17,7 +17,7 @@ from ihc_jax.cpu.bounds import SAMPLE, LowerBound, axis_scales, lower_bound, one
 from ihc_jax.cpu.copies import equal_rows
 from ihc_jax.cpu.given import Measure, graph_as_matrix
 from ihc_jax.cpu.job import NO_GROUP, PruningBound
-from ihc_jax.cpu.scan import CELL, Filter, ScanFilter, Slabs, cell_size
+from ihc_jax.cpu.scan import MOST_DEPTH, Filter, ScanFilter, Slabs, cell_size
 from ihc_jax.cpu.search import logger
 from ihc_jax.cpu.tree import FANOUT, WALK, ScipyFilter, Tree, TreeFilter, TreesFilter, kd_order
 from ihc_jax.metrics.base import Metric
@@ -122,7 +122,7 @@ class Index:
     @functools.cached_property
     def classes(self) -> list[ndarray] | None:
         """Each class's rows, unless the classes are too small to have cells of their own."""
-        if self.labels is None or CELL * (self.labels.max() + 1) > len(self.rows):
+        if self.labels is None or MOST_DEPTH * (self.labels.max() + 1) > len(self.rows):
             return None
         labels = self.labels[self.rows]
         return np.split(

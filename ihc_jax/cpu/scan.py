@@ -120,7 +120,7 @@ def refine(
 
 
 #: The most rows in a cell.
-CELL = 16
+MOST_DEPTH = 16
 #: The cells in a slab whose cells hold several rows.
 _LANES = 544
 
@@ -181,7 +181,7 @@ def cell_size(n: int, k: int, width: int) -> int:
     """Balance the cost of reading each cell's score against that of refining ``k`` cells."""
     best = math.sqrt(n / (k * (_REFINING_OVERHEAD + width)))
     # Few depths are used, so that they share compiled code.
-    return 1 if best < 3 or n <= 2 * _LANES else 4 if best < 6 else 8 if best < 12 else CELL
+    return 1 if best < 3 or n <= 2 * _LANES else 4 if best < 6 else 8 if best < 12 else MOST_DEPTH
 
 
 def _as_tiles(code: Any, depth: int) -> Any:
@@ -189,7 +189,7 @@ def _as_tiles(code: Any, depth: int) -> Any:
 
     def turn(array: ndarray) -> ndarray:
         tiles = array.reshape(depth, -1, *array.shape[1:]).swapaxes(1, -1)
-        room = aligned((1 if depth == 1 else CELL, *tiles.shape[1:]), array.dtype)
+        room = aligned((1 if depth == 1 else MOST_DEPTH, *tiles.shape[1:]), array.dtype)
         room[:depth] = tiles
         return room
 
@@ -294,11 +294,11 @@ class ScanFilter:
         #: XLA takes a distance below this for 0, where a bound on scaled rows does not.
         self.flushed = 0 if self.exact else float(np.finfo(dtype).tiny)
         #: That much twice in the bound's units, and what the kernel's minima take off.
-        self.slack = 2 * self.flushed / lower.unit + 2 * CELL * np.finfo(lower.dtype).tiny
+        self.slack = 2 * self.flushed / lower.unit + 2 * MOST_DEPTH * np.finfo(lower.dtype).tiny
         self.large_pull = large_pull(pruning.pull) / lower.unit
         self.pull = None if pruning.pull is None else widened(pruning.pull, lower.dtype)
 
-        shape = count, 1 if depth == 1 else CELL, lanes
+        shape = count, 1 if depth == 1 else MOST_DEPTH, lanes
         groups = aligned(shape, np.dtype(np.int32))
         pulls = aligned(shape, np.dtype(lower.dtype))
         pulls[:] = 0
@@ -395,7 +395,7 @@ class ScanFilter:
         if own not in self.plans:
             count, depth = self.sole.shape
             wanted = (self.sole != own) & (self.sole != EMPTY)
-            plan = np.full((count, 2 if depth == 1 else CELL + 1), -1, np.int32)
+            plan = np.full((count, 2 if depth == 1 else MOST_DEPTH + 1), -1, np.int32)
             plan[:, :depth] = -np.sort(np.where(wanted, -np.arange(depth), 1))
             plan[0, 0] = max(plan[0, 0], 0 if not wanted.any() else -1)  # A block gets some result.
             self.plans[own] = plan

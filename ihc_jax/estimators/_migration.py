@@ -1,11 +1,14 @@
-"""Files of formats 1 and 2, rewritten so that the models in them answer as they did."""
+"""Files of earlier releases, rewritten so that the models in them answer as they did."""
 
+import dataclasses
+import json
 import math
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from ihc_jax.estimators.schema import Schema
 from ihc_jax.metrics.names import uses_p
 from ihc_jax.stream.utility import Presence
 
@@ -110,3 +113,12 @@ def upgraded(header: Header, arrays: Arrays) -> Header:
         return _upgrade_metric(value) if value.keys() == {"metric", "fields"} else value
 
     return upgrade(header)
+
+
+def with_marks(schema: Schema, marks: Any) -> Schema:
+    """Move what was the parameter ``missing`` to the record of how the training file was read."""
+    if marks is None:
+        return schema
+    reading = json.loads(schema.reading or "{}")
+    reading["missing"] = [*reading.get("missing", ()), *np.array(marks, str, ndmin=1).tolist()]
+    return dataclasses.replace(schema, reading=json.dumps(reading))

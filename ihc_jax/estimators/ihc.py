@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import operator
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
 
-import jax
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
@@ -16,47 +14,32 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from ihc_jax.common.arrays import is_sparse
-from ihc_jax.common.checks import as_finite, as_scalar, check_choice, check_integer, check_result
+from ihc_jax.common.checks import as_scalar, check_choice, check_integer
 from ihc_jax.common.labels import as_labels
 from ihc_jax.common.messages import listed, warn_ignored
 from ihc_jax.common.precision import precision, working_dtype
 from ihc_jax.common.progress import Progress, progress_bar
 from ihc_jax.common.pytrees import same_trees
 from ihc_jax.core.search import EMPTY
-from ihc_jax.core.spheres import Decision
 from ihc_jax.cpu.index import Index
 from ihc_jax.estimators.base import (
-    Classifier,
-    HasMetric,
     as_positions,
-    break_ties,
     is_precomputed,
     narrowed,
 )
-from ihc_jax.estimators.explanations import explanation, other_class
-from ihc_jax.estimators.locks import Memo, lock_attributes, read_only, reads, updates
-from ihc_jax.estimators.row_names import RowNames
+from ihc_jax.estimators.locks import Memo, lock_attributes, updates
 from ihc_jax.estimators.schema import adopt, schema_for
-from ihc_jax.estimators.storage import require
+from ihc_jax.estimators.soundness import check_sound
+from ihc_jax.estimators.spheres import SphereClassifier
 from ihc_jax.functions.spheres import (
     TIE_RULES,
     Spheres,
     build_spheres,
-    find_margins,
-    find_scores,
-    find_winners,
 )
 from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.names import (
-    MetricLike,
-    learns_nothing,
-    may_hold_statistics,
-    resolve,
-    takes_any_codes,
-)
+from ihc_jax.metrics.fitting import learns_nothing, may_hold_statistics, takes_any_codes
+from ihc_jax.metrics.names import MetricLike, resolve
 from ihc_jax.metrics.special import refusal
-from ihc_jax.models.calibration import Calibration, Outcomes, find_left_out, finite_best
-from ihc_jax.models.projections import spread_over
 from ihc_jax.stream.editing import (
     as_window,
     extend,
@@ -64,7 +47,6 @@ from ihc_jax.stream.editing import (
     radii_without,
     recode_spheres,
     renumbered,
-    trimmed,
     with_rows,
     without_empty,
     without_positions,
@@ -72,13 +54,11 @@ from ihc_jax.stream.editing import (
 from ihc_jax.stream.host import (
     Record,
     by_arrival,
-    classify_row,
     layout,
     recode_stream,
     room_for,
     run_stream,
 )
-from ihc_jax.stream.slots import relative_shares
 from ihc_jax.stream.state import (
     POLICIES,
     State,
@@ -88,19 +68,8 @@ from ihc_jax.stream.state import (
     with_metric,
 )
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-
-#: The most rows that are left out to calibrate.
-_LEFT_OUT = 512
-#: The fewest arrivals of a stream that serve in their place.
-_FEWEST_RECORDED = 50
-#: About how many arrays of the result's size exist while probabilities are made.
-_PROBABILITY_COPIES = 6
-
-
-class IHCClassifier(Classifier, HasMetric):
+class IHCClassifier(SphereClassifier):
     r"""The Incremental Hypersphere Classifier of Lopes and Ribeiro.
 
     Each stored row :math:`x_i` has a radius :math:`\rho_i`, half its distance to the nearest row
@@ -159,21 +128,9 @@ class IHCClassifier(Classifier, HasMetric):
     ([5.0, 0.5, 0.5], ['a'])
     """
 
-    n_samples_seen_: int
-    #: Plain spheres or, with a capacity, a stream's state.
-    _learned: State | Spheres
-    #: An unbounded memory's layouts, and its copy on any device, until more rows arrive.
-    _index: Index | None = None
     #: What the learned state rests on, besides the capacity and retention, and their values then.
     _LASTING = ("metric", "p", "metric_params", "dtype", "z")
     _begun_with: dict[str, Any]
-    _row_names = RowNames()
-    _record = Record()
-    _memo: Memo
-    #: Whether ``from_spheres`` gave radii or accuracies that the rows themselves would not.
-    _given = False
-    #: The positions of the rows that an unbounded memory was told to forget, ascending.
-    _forgotten: ndarray = np.zeros(0, np.int64)
 
     def __init__(
         self,
@@ -374,158 +331,6 @@ class IHCClassifier(Classifier, HasMetric):
         lock_attributes(model)
         return model
 
-    @property
-    @reads
-    def spheres_(self) -> Spheres:
-        padded, positions = self._by_arrival()
-        return read_only(trimmed(padded, len(positions), len(self.classes_)))
-
-    @property
-    def centers_(self) -> ndarray:
-        return self.spheres_.centers
-
-    @property
-    @reads
-    def labels_(self) -> ndarray:
-        return self.classes_[self.spheres_.labels]
-
-    @property
-    def radii_(self) -> ndarray:
-        return self.spheres_.radii
-
-    @property
-    def accuracies_(self) -> ndarray:
-        return self.spheres_.accuracy
-
-    @property
-    @reads
-    def indices_(self) -> ndarray:
-        return np.asarray(self._by_arrival()[1], np.int64)
-
-    @property
-    @reads
-    def metric_(self) -> Metric:
-        return read_only(self._learned.metric)
-
-    def _ask_spheres(self, find: Callable[..., Any], queries: ndarray) -> Any:
-        """Call one of the ``find_`` functions of ``spheres.py`` with this model's settings."""
-        spheres = self._by_arrival()[0]
-        with precision(queries.dtype):
-            return find(spheres, queries, self.gravity, self.ties, self._index)
-
-    def _class_scores(self, queries: ndarray) -> tuple[Decision, ndarray]:
-        """Return the winners, and each class's best score. Tied classes all get the least."""
-        winners, scores = self._ask_spheres(find_scores, queries)
-        return winners, scores[:, : len(self.classes_)]
-
-    @reads
-    def predict(self, X: ArrayLike) -> ndarray:
-        """Return the class of the sphere with the least score, for each row of ``X``."""
-        queries = self._schema.read(X, sparse=self._state is None)
-        if self._state is None or len(queries) > 1:
-            return self.classes_[self._ask_spheres(find_winners, queries).label]
-        # One row against a bounded memory is too little to repay the set-up of a search.
-        check_choice(self.ties, "ties", TIE_RULES)
-        gravity = as_scalar(self.gravity, "gravity", queries.dtype)
-        with precision(queries.dtype):
-            return self.classes_[classify_row(self._state, queries[0], gravity, self.ties)]
-
-    @reads
-    def decision_function(self, X: ArrayLike) -> ndarray:
-        """Return minus each class's best score, of shape (n, classes).
-
-        For two classes this is the second's value less the first's, of shape (n,). Tied classes
-        get one value and the winner is raised by a rounding step, so it agrees with ``predict``.
-        """
-        winners, scores = self._class_scores(self._schema.read(X, sparse=self._state is None))
-        values = break_ties(-finite_best(scores), winners.label)
-        return values[:, 1] - values[:, 0] if values.shape[1] == 2 else values
-
-    @reads
-    def predict_proba(self, X: ArrayLike) -> ndarray:
-        """Return each class's probability, of shape (n, classes). The largest is the prediction's.
-
-        They are calibrated: of the predictions that get 80%, about 80% are right. What a margin
-        between the scores is worth is learned from up to 512 stored rows, each left out in turn. A
-        bounded memory learns it from its last 512 arrivals, each of which it predicted before it
-        stored it. The first call after ``fit`` or ``partial_fit`` does this work.
-        """
-        queries = self._schema.read(X, sparse=self._state is None)
-        check_result(queries, len(self.classes_), _PROBABILITY_COPIES)
-        winners, scores = self._class_scores(queries)
-        counts = self._learned.class_counts
-        chances = self._calibration().probabilities(scores, winners.label, counts)
-        return break_ties(chances.astype(scores.dtype), winners.label)
-
-    def _calibration(self) -> Calibration:
-        key = float(self.gravity), self.ties
-        if key not in self._memo:
-            blank = Calibration.unfitted(self._by_arrival()[0])
-            self._memo[key] = (
-                blank if self._given else Calibration.fit(self._outcomes(), blank.unit)
-            )
-        return self._memo[key]
-
-    def _outcomes(self) -> Outcomes:
-        """Return how the model fares on rows that it has not stored."""
-        spheres, stored = self._by_arrival()
-        shares = relative_shares(spheres.class_counts)
-        # Rows that a policy chose to keep are no fair sample, so they serve only if there is none.
-        recent = self._record
-        used = self._record.winners != EMPTY
-        if used.sum() >= _FEWEST_RECORDED:
-            return Outcomes(recent.margins[used], shares[recent.winners[used]], recent.right[used])
-        rows = _sample(spheres.centers[: len(stored)], spheres.labels[: len(stored)])
-        asked = np.resize(rows, min(len(spheres.labels), _LEFT_OUT))  # Filling compiles nothing.
-        with precision(spheres.centers.dtype):
-            found = find_left_out(spheres, asked, self.gravity, self.ties, self._index)
-        winners, margins = (each[: len(rows)] for each in found)
-        return Outcomes(margins, shares[winners], winners == spheres.labels[rows])
-
-    @reads
-    def explain(self, X: ArrayLike, *, details: bool = False) -> pd.DataFrame:
-        """Name the training row behind each prediction.
-
-        Parameters
-        ----------
-        X : array or DataFrame of shape (n, features)
-        details : bool, default False
-            Whether to add ``row_name``, the row's name in the training DataFrame's index, and the
-            best row of another class: its ``other_label``, ``other_index``, ``other_distance`` and
-            ``other_row_name``. Where there is no other class, that index is -1.
-
-        Returns
-        -------
-        DataFrame
-            One row for each query, with the columns ``prediction``; ``index``, the winning
-            sphere's position among the training rows; its ``distance``, ``radius`` and
-            ``accuracy``; and ``margin``, by how much its score beat the best of any other class.
-            The margin is 0 where a tie rule decided, and infinite if there is no other class.
-
-        Examples
-        --------
-        >>> import ihc_jax as ihc
-        >>> ihc.IHCClassifier().fit([[0], [10], [11]], ["a", "b", "c"]).explain([[6]])
-          prediction  index  distance  radius  accuracy  margin
-        0          a      0       6.0     5.0       1.0     2.5
-        """
-        winners, others, margins = self._ask_spheres(
-            find_margins, self._schema.read(X, sparse=self._state is None)
-        )
-        columns = {
-            "prediction": self.classes_[winners.label],
-            "index": self.indices_[winners.order],
-            "distance": winners.distance,
-            "radius": self.radii_[winners.order],
-            "accuracy": self.accuracies_[winners.order],
-            "margin": margins,
-        }
-        if details:
-            label, order, distance = others or winners._replace(distance=margins)
-            rows = self.classes_[label], self.indices_[order], others is not None
-            columns |= other_class(*rows, distance=distance)
-        return explanation(X, columns, self._row_names if details else None)
-
     # How it learns
 
     def _begin(
@@ -719,21 +524,6 @@ class IHCClassifier(Classifier, HasMetric):
             state = with_rows(state, rows)
         self._learned = state
 
-    @property
-    def _state(self) -> State | None:
-        return self._learned if isinstance(self._learned, State) else None
-
-    def _by_arrival(self) -> tuple[Spheres, ndarray]:
-        """Return the spheres and their rows' positions in the stream.
-
-        Empty slots stay, after the rows, so that filling them compiles nothing.
-        """
-        learned = self._learned
-        if isinstance(learned, State):
-            return by_arrival(learned)
-        seen = np.arange(len(learned.labels) + len(self._forgotten))
-        return learned, np.delete(seen, self._forgotten) if len(self._forgotten) else seen
-
     # Its file
 
     def _to_save(self) -> dict[str, Any]:
@@ -750,61 +540,11 @@ class IHCClassifier(Classifier, HasMetric):
         adopt(self, dataclasses.replace(self._schema, **takes))
         self._begun_with = {name: getattr(self, name) for name in self._LASTING}
         self._memo = Memo()
-        self._check_sound()
+        check_sound(self)
         if isinstance(self._learned, State):
             self._let_go(self._learned)
         else:
             self._index = Index(metric, self._learned.centers, self._learned.labels, reused=True)
-
-    def _check_sound(self) -> None:
-        """Refuse loaded values that no model has. A checksum shows only that they were written."""
-        classes = self.classes_
-        schema = self._schema
-        if state := self._state:
-            capacity, retention = layout(state)
-            like = init(
-                capacity,
-                schema.width,
-                len(state.class_counts),
-                metric=state.metric,
-                retention=retention,
-                dtype=schema.dtype,
-            )
-            shapes = (
-                jax.tree.map(lambda a: (a.shape, a.dtype), (s.memory, s.policy))
-                for s in (state, like)
-            )
-            require(operator.eq(*shapes), "radii or other arrays")
-            memory = state.memory
-            stored = np.bincount(
-                memory.labels[memory.labels != EMPTY], minlength=len(memory.class_sizes)
-            )
-            require(np.array_equal(stored, memory.class_sizes), "labels")
-            require(np.array_equal(np.sort(memory.order), np.arange(capacity)), "ranks")
-            require(np.isin(memory.enemies, range(-1, capacity)).all(), "rivals")
-        spheres, positions = self._by_arrival()
-        seen = check_integer(self.n_samples_seen_, "n_samples_seen_")
-        require(state or len(positions) + len(self._forgotten) == seen, "rows")
-        require(len({*map(len, spheres[:5])}) == 1, "radii and labels")
-        require(spheres.radii.dtype == schema.dtype, "radii")
-        require(
-            spheres.labels.max() < len(classes) and (classes[1:] > classes[:-1]).all(), "classes"
-        )
-        require(
-            schema.width == spheres.centers.shape[1] == len(schema.names or schema.categories),
-            "columns",
-        )
-        require(schema.undecided <= {*range(schema.width)}, "columns")
-        require((spheres.radii >= 0).all() and (spheres.class_counts >= 0).all(), "radii or counts")
-        require(((spheres.accuracy >= 0) & (spheres.accuracy <= 1)).all(), "accuracies")
-        require(
-            len({*map(len, self._record)}) == 1 and self._record.winners.max() < len(classes),
-            "records",
-        )
-        values = spheres.centers.data[None] if is_sparse(spheres.centers) else spheres.centers
-        as_finite(values, schema.dtype, "centers", allow_nan=schema.allows_nan)
-        numbers = jax.tree.leaves((spheres.metric, state and state.policy))
-        require(not any(np.isnan(array).any() for array in numbers), "statistics")
 
 
 def _check_codes(metric: Metric, columns: list[int]) -> None:
@@ -823,17 +563,3 @@ def _in_float64(old: State | Spheres) -> State | Spheres:
         centers = old.centers.astype(np.float64)
         metric = old.metric._ready(centers.shape[1], centers.dtype)
         return build_spheres(Index(metric, centers, old.labels), len(old.class_counts))
-
-
-def _sample(rows: ndarray, labels: ndarray) -> ndarray:
-    """Choose rows from each class by their values, and not by the order of rows or of columns."""
-    if len(rows) <= _LEFT_OUT:
-        return np.arange(len(rows))
-    if is_sparse(rows):
-        keys = rows @ np.cos(np.arange(rows.shape[1]))
-        return np.lexsort((keys, labels))[spread_over(len(rows), _LEFT_OUT)]
-    with np.errstate(over="ignore", invalid="ignore"):
-        keys = np.nan_to_num(np.sort(rows, axis=1)) @ np.cos(
-            np.arange(rows.shape[1]), dtype=rows.dtype
-        )
-    return np.lexsort((keys, labels))[spread_over(len(rows), _LEFT_OUT)]

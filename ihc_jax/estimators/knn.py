@@ -19,11 +19,11 @@ from ihc_jax.common.precision import precision
 from ihc_jax.core.search import EMPTY
 from ihc_jax.cpu.index import Index
 from ihc_jax.cpu.sparse import SparseRows
-from ihc_jax.estimators._neighbors import Searcher
 from ihc_jax.estimators._weights import class_weights, with_weight
 from ihc_jax.estimators.base import Classifier, break_ties, read_values
 from ihc_jax.estimators.explanations import explanation, other_class
 from ihc_jax.estimators.locks import reads, updates
+from ihc_jax.estimators.neighbors import Searcher
 from ihc_jax.estimators.row_names import RowNames
 from ihc_jax.estimators.schema import adopt, schema_for
 from ihc_jax.functions.knn import (

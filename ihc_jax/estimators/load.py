@@ -3,18 +3,18 @@
 import os
 from typing import Any
 
-from ihc_jax.estimators._ensemble import MetricEnsembleClassifier
-from ihc_jax.estimators._kernel_regressor import KernelRegressor
-from ihc_jax.estimators._neighbors import NearestNeighbors
-from ihc_jax.estimators._prototype import PrototypeClassifier
-from ihc_jax.estimators._sampler import IHCSampler
-from ihc_jax.estimators._weighter import FeatureWeighter
+from ihc_jax.estimators.ensemble import MetricEnsembleClassifier
 from ihc_jax.estimators.ihc import IHCClassifier
 from ihc_jax.estimators.ihc_cv import IHCClassifierCV
 from ihc_jax.estimators.kernel import KernelClassifier
+from ihc_jax.estimators.kernel_regressor import KernelRegressor
 from ihc_jax.estimators.knn import KNNClassifier, KNNRegressor
+from ihc_jax.estimators.neighbors import NearestNeighbors
 from ihc_jax.estimators.prepared import PreparedClassifier, PreparedRegressor, Preparer
+from ihc_jax.estimators.prototype import PrototypeClassifier
+from ihc_jax.estimators.sampler import IHCSampler
 from ihc_jax.estimators.storage import restore
+from ihc_jax.estimators.weighter import FeatureWeighter
 
 ESTIMATORS = (
     FeatureWeighter,
@@ -59,7 +59,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     ``{"model": header}``
         An estimator within.
     ``{"record": name, "fields": [...]}``
-        Plain data, such as :class:`Spheres`. ``RECORDS`` in ``estimators/_storage.py`` lists each
+        Plain data, such as :class:`Spheres`. ``RECORDS`` in ``estimators/storage.py`` lists each
         record's fields in order.
 
     Examples

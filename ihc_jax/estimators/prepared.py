@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
@@ -15,11 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ihc_jax.common.checks import check_choice
 from ihc_jax.dates import Dates
-from ihc_jax.estimators._kernel_regressor import KernelRegressor
 from ihc_jax.estimators.base import Classifier, Estimator, as_positions, narrowed
 from ihc_jax.estimators.columns import UNSEEN
 from ihc_jax.estimators.explanations import with_names
 from ihc_jax.estimators.ihc import IHCClassifier
+from ihc_jax.estimators.kernel_regressor import KernelRegressor
 from ihc_jax.estimators.locks import reads, updates
 from ihc_jax.estimators.row_names import RowNames
 from ihc_jax.estimators.schema import Schema, adopt
@@ -190,9 +191,6 @@ class PreparedClassifier(Classifier, Prepared):
         Makes the table numeric, complete and scaled. By default the classifier gets it as it is.
     columns : list of str, optional
         The columns to use. By default all those of the training table.
-    missing : list of str, optional
-        Marks of a missing value, such as ``"-999"``, with which ``ihc-jax predict`` reads new
-        files. Those that were given to ``read_table`` are kept without this.
 
     Attributes
     ----------
@@ -231,12 +229,10 @@ class PreparedClassifier(Classifier, Prepared):
         preparer: BaseEstimator | None = None,
         *,
         columns: Sequence[str] | None = None,
-        missing: Sequence[str] | None = None,
     ) -> None:
         self.classifier = classifier
         self.preparer = preparer
         self.columns = columns
-        self.missing = missing
 
     def _unfitted(self) -> Any:
         return IHCClassifier() if self.classifier is None else self.classifier
@@ -287,7 +283,9 @@ class PreparedClassifier(Classifier, Prepared):
             raise ValueError("That would forget every stored row. Discard the model instead.")
         if np.isin(self._positions, asked).any():
             labels = narrowed(self.classes_[self._codes[stays]])
-            self._learn(self._schema.as_given(self._rows[stays]), labels, held[stays])
+            before = self._schema
+            self._learn(before.as_given(self._rows[stays]), labels, held[stays])
+            self._schema = dataclasses.replace(self._schema, reading=before.reading)
         return self
 
     @_model_has("predict_proba")
@@ -370,7 +368,6 @@ class Expectations(NamedTuple):
     ranges: ndarray
     target: str | None = None
     dropped: Sequence[str] = ()
-    missing: Sequence[str] = ()
 
 
 def expectations(model: Estimator) -> Expectations:
@@ -380,6 +377,4 @@ def expectations(model: Estimator) -> Expectations:
     columns = schema.names, schema.categories, schema.dates, classes, schema.reading
     if not isinstance(model, Prepared):
         return Expectations(*columns, np.full((schema.width, 2), np.nan))
-    known = model.ranges_.T, model.target_name_, model.dropped_columns_
-    missing = np.array(vars(model).get("missing") or [], str, ndmin=1)
-    return Expectations(*columns, *known, missing.tolist())
+    return Expectations(*columns, model.ranges_.T, model.target_name_, model.dropped_columns_)

@@ -27,7 +27,7 @@ from ihc_jax.common.precision import precision
 from ihc_jax.cpu.index import Index
 from ihc_jax.cpu.sparse import SparseRows
 from ihc_jax.dates import Dates
-from ihc_jax.estimators._migration import Arrays, Header, upgraded
+from ihc_jax.estimators._migration import Arrays, Header, upgraded, with_marks
 from ihc_jax.estimators.locks import lock_attributes
 from ihc_jax.estimators.row_names import RowNames
 from ihc_jax.estimators.schema import Schema
@@ -371,10 +371,13 @@ def _restore(header: Header, arrays: Arrays, kinds: Mapping[str, Any]) -> Any:
             for name, value in named.items()
         }
 
-    model = kinds[header["kind"]](**values(header["parameters"]))
+    parameters = values(header["parameters"])
+    marks = parameters.pop("missing", None)
+    model = kinds[header["kind"]](**parameters)
     for key, value in values(header["learned"]).items():
         vars(model)[key if key[0] != "_" == key[-1] else ATTRIBUTES[key]] = value
     if header["learned"]:
+        model._schema = with_marks(model._schema, marks)
         model._restored()
     lock_attributes(model)
     return model

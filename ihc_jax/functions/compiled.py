@@ -38,6 +38,7 @@ from ihc_jax.cpu.search import sorted_nearest
 from ihc_jax.functions.dispatch import CHUNKS, Static, dispatch
 from ihc_jax.metrics.base import embedding_of
 from ihc_jax.metrics.others import Haversine
+from ihc_jax.metrics.paper import cheap_bound
 from ihc_jax.metrics.special import Precomputed, selected_metric
 
 #: The most queries that all devices hold at one time, when those are split too.
@@ -88,21 +89,21 @@ def _searched(
     if isinstance(metric, Precomputed):
         measure = _given_distances
         rows = rows._replace(points=jnp.arange(n, dtype=queries.points.dtype)[:, None])
-    bound = functools.partial(rule, **settings, **dict(static))
+    told = functools.partial(rule, **settings, **dict(static))
 
-    def answer(asked: Rows) -> Any:
-        if rule is sorted_nearest:
-            found = core.nearest(
-                measure, rows, asked, **dict(static), embedding=embedding, in_parts=in_parts
-            )
-            return found, found[0][:, 0]
-        if k:
-            return core.search(bound, measure, rows, asked, k, pulls, embedding, in_parts)
-        if soft and embedding and not (shares or isinstance(metric, Haversine)):
-            return core.soft_sweep(bound, measure, rows, asked, embedding)
-        return core.sweep(bound, measure, rows, asked, in_parts)
-
-    return answer(queries)
+    short_cuts: Any = {
+        "embedding": embedding,
+        "bound": cheap_bound(metric, width),
+        "in_parts": in_parts,
+    }
+    if rule is sorted_nearest:
+        found = core.nearest(measure, rows, queries, **dict[str, Any](static), **short_cuts)
+        return found, found[0][:, 0]
+    if k:
+        return core.search(told, measure, rows, queries, k, pulls, **short_cuts)
+    if soft and embedding and not (shares or isinstance(metric, Haversine)):
+        return core.soft_sweep(told, measure, rows, queries, embedding)
+    return core.sweep(told, measure, rows, queries, in_parts)
 
 
 def _on_shares(shared: Any, queries: Rows, *, shares: Shares, layout: str, **static: Any) -> Any:

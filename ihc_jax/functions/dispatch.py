@@ -12,6 +12,7 @@ from jax import lax
 from ihc_jax.common.arrays import (
     PyTree,
     abstract,
+    broadcasting,
     length,
     needs_jax,
     pad,
@@ -24,7 +25,7 @@ from ihc_jax.common.memory import keep_freed_memory
 from ihc_jax.common.mesh import Shares, place
 from ihc_jax.common.progress import Progress
 from ihc_jax.common.threads import in_threads, usable_threads
-from ihc_jax.core.arrays import broadcasting, platform
+from ihc_jax.core.arrays import platform
 from ihc_jax.cpu.options import tile_options
 from ihc_jax.metrics.base import is_builtin
 

@@ -316,15 +316,23 @@ def _score_classes(
     labels: AnyArray,
     temperature: Any,
     n_classes: int,
+    may_be_zero: bool,
     own: Any = None,
 ) -> tuple[AnyArray, AnyArray]:
     """Rule: each class's score. If a query's ``own`` row is left out, the pulls are ``Enemies``."""
     pulls = pulls if own is None else pulls.without(own)
+
+    def least() -> AnyArray:
+        return by_class("min", paper.score(uncapped(distances), pulls), labels, n_classes)
+
     if temperature is None:
-        best = by_class("min", paper.score(uncapped(distances), pulls), labels, n_classes)
-        return best, best
-    scores = paper.soft_minima(paper.score(distances, pulls), labels, n_classes, temperature)
-    return uncapped(scores), namespace(scores).full_like(scores[0], temperature)
+        return (least(),) * 2
+    xp = namespace(distances)
+    warmth = xp.where(temperature > 0, temperature, 1)
+    scores = uncapped(paper.soft_minima(paper.score(distances, pulls), labels, n_classes, warmth))
+    if may_be_zero:
+        scores = xp.where(temperature > 0, scores, least())
+    return scores, xp.full_like(scores[0], temperature)
 
 
 def find_class_scores(
@@ -367,6 +375,7 @@ def find_class_scores(
         result_size=n_classes,
         soft=soft and not hard,
         n_classes=n_classes,
+        may_be_zero=needs_jax(warmth),
     )
 
 

@@ -13,6 +13,7 @@ from jax import Array
 from ihc_jax.common.arrays import AnyArray, for_each, split
 from ihc_jax.common.callables import Frozen, call_plainly, jit
 from ihc_jax.core.arrays import (
+    Function,
     by_class,
     capped,
     constant,
@@ -149,11 +150,13 @@ def _cast(
             return _cost(parts) if as_costs else parts, limit
         parts = parts * own
         bandwidth = _sloped(limit, distances) if bandwidth is None else bandwidth
-    how = functools.partial(_own_weights, function, distances, band) if function else weighting
-    exponents = as_costs and weighting in EXPONENTS
-    cast = votes(distances, parts, how, bandwidth, band, exponents)
-    if exponents:
-        return cast, limit
+    if as_costs and weighting in EXPONENTS:
+        costs = votes(distances, xp.sign(constant(parts)), EXPONENTS[weighting], bandwidth, band)
+        return where(distances < np.inf, costs + _cost(parts), np.inf), limit
+    how = BOUNDED.get(weighting, weighting) or functools.partial(
+        _own_weights, function, distances, band
+    )
+    cast = votes(distances, parts, how, bandwidth, band)
     # If every vote vanishes, the nearest row that has a weight decides.
     may_vanish = weighting not in ("distance", "inverse_square", *EXPONENTS)
     if (may_vanish or (weights is not None and k is not None)) and (
@@ -239,3 +242,17 @@ def log_shares(
         whole = pooled(costs)
     faults = whole[0] if not options["function"] else where(xp.isnan(costs), costs, 0).sum(0)
     return (whole - parts, faults), limit
+
+
+def _within(d: Array, h: Array) -> Array:
+    """Return d / h, or 1 for a row that is beyond the edge or ties with it."""
+    u = over(d, h)
+    return where(u < 1 - 128 * np.finfo(u.dtype).eps, u, 1)
+
+
+#: The weightings that end at the bandwidth, in the form of the core's.
+BOUNDED: dict[str | None, Function] = {
+    "epanechnikov": lambda d, nearest, h: 1 - _within(d, h) ** 2,
+    "triangular": lambda d, nearest, h: 1 - _within(d, h),
+    "tricube": lambda d, nearest, h: (1 - _within(d, h) ** 3) ** 3,
+}

@@ -2,8 +2,9 @@
 
 from ihc_jax.metrics.angles import Correlation, Cosine, Spearman
 from ihc_jax.metrics.base import Metric
+from ihc_jax.metrics.combined import Projected, WeightedSum
 from ihc_jax.metrics.mixed import HEOM, Gower
-from ihc_jax.metrics.names import NAMES, MetricLike, Projected, WeightedSum, resolve
+from ihc_jax.metrics.names import NAMES, MetricLike, resolve
 from ihc_jax.metrics.others import (
     BrayCurtis,
     Hamming,

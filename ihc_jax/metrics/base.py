@@ -14,7 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, needs_jax
+from ihc_jax.common.arrays import AnyArray, broadcasting, needs_jax
 from ihc_jax.common.callables import (
     Frozen,
     check_traceable,
@@ -22,8 +22,7 @@ from ihc_jax.common.callables import (
 from ihc_jax.common.checks import as_array, as_matrices
 from ihc_jax.common.precision import as_result, precision_of
 from ihc_jax.common.pytrees import pytree, same_trees
-from ihc_jax.core.arrays import broadcasting
-from ihc_jax.core.metrics import nan_if_missing
+from ihc_jax.core.arrays import where
 from ihc_jax.core.search import Embedding
 from ihc_jax.metrics.own import each_pair, edited, pair_distance
 
@@ -330,3 +329,8 @@ def to_columns(metric: Metric, queries: Array, columns: Array) -> Array:
 def embedding_of(metric: Metric, n_features: int) -> Embedding | None:
     """Return the metric's embedding, unless its formula is not the one that that describes."""
     return None if metric._own else metric._embedding(n_features)
+
+
+def nan_if_missing(x: Array, y: Array) -> Array:
+    """Return NaN for a pair in which a row has one, and else 0. XLA's maximum may skip a NaN."""
+    return where((x != x).any(-1) | (y != y).any(-1), np.nan, x.dtype.type(0))

@@ -25,7 +25,7 @@ def _distance(metric: Any, x: Array, y: Array) -> Array:
 
 
 def pair_distance(metric: Any, x: Array, y: Array) -> Array:
-    """Return ``metric.distance``, with a slope of 0 at a corner between equal rows.
+    """Return ``metric.distance``, with a slope of 0 between equal rows if it has no finite one.
 
     A root has no slope there. Every row meets itself, if only to be left out, and one NaN would
     spoil the whole gradient. A formula that is smooth there keeps its derivatives.
@@ -39,9 +39,9 @@ def pair_distance(metric: Any, x: Array, y: Array) -> Array:
     def slope(leaves: Any, changes: Any) -> tuple[Array, Array]:
         metric, x, y = jax.tree.unflatten(form, jax.lax.stop_gradient(leaves))
         # The slope from a row to itself depends on that row alone, so it is found once for each.
-        steep = jax.jvp(lambda moved: _distance(metric, moved, x), [x], [jnp.ones_like(x)])[1] != 0
+        _, own = jax.jvp(lambda moved: _distance(metric, moved, x), [x], [jnp.ones_like(x)])
         value = distance(*leaves)
-        corner = steep & (value == 0) & jnp.all(x == y)
+        corner = ~jnp.isfinite(own) & (value == 0) & jnp.all(x == y)
         moving = [i for i, change in enumerate(changes) if not isinstance(change, SymbolicZero)]
 
         def apart(*moved: Any) -> Array:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import numbers
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -14,16 +16,15 @@ from numpy.typing import DTypeLike
 
 from ihc_jax.common.arrays import AnyArray, needs_jax
 from ihc_jax.core import metrics as formulas
-from ihc_jax.core.arrays import power
+from ihc_jax.core.arrays import capped, power
 from ihc_jax.core.search import Embedding
-from ihc_jax.metrics.base import Weighted, given, weigh
+from ihc_jax.metrics.base import Metric, Weighted, given, weigh
 
 
 class Norm(Weighted):
     """A member of the Minkowski family. A subclass gives its order."""
 
     _ORDER = math.nan
-    _KEEPS_NAN = True
 
     def _order(self, n_features: int) -> Any:
         """Return p."""
@@ -78,6 +79,7 @@ class Euclidean(Norm):
 
     _ORDER = 2.0
     _CALLS = ("euclidean",)
+    _KEEPS_NAN = True
 
 
 class Manhattan(Norm):
@@ -85,6 +87,7 @@ class Manhattan(Norm):
 
     _ORDER = 1.0
     _CALLS = ("manhattan",)
+    _KEEPS_NAN = True
 
 
 class Canberra(Weighted):
@@ -176,3 +179,16 @@ class Minkowski(Norm):
         if self.p is None:
             return float(n_features)
         return self.p if needs_jax(self.p) else float(self.p)
+
+
+def unscaled_norm(p: float, weights: AnyArray, x: Array, y: Array) -> Array:
+    """Return a p-norm in one pass. An overflow or an underflow only makes it too small."""
+    return power(capped(formulas.total(lambda a, b: power(abs(a - b), p), x, y, weights)), 1 / p)
+
+
+def cheap_bound(metric: Metric, n_features: int) -> Callable[[Array, Array], Array] | None:
+    """Return a lower bound on a Minkowski distance, at an order whose powers seldom overflow."""
+    if not isinstance(metric, Minkowski) or metric._own or needs_jax(metric.p):
+        return None
+    p = metric._order(n_features)
+    return functools.partial(unscaled_norm, p, metric.weights) if 1 < p <= 16 else None

@@ -5,26 +5,15 @@ are the winner's margin over the next class, and its class's share of the rows. 
 divide what is left by how far they lie behind. The winner always stays the likeliest class.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 
 from ihc_jax.common.arrays import AnyArray
-from ihc_jax.core.arrays import namespace
-from ihc_jax.core.search import EMPTY
-from ihc_jax.cpu.index import Index
-from ihc_jax.functions.search import band_of, search
 from ihc_jax.functions.spheres import (
-    Enemies,
     Spheres,
-    decide_and_score,
-    leaving_out,
-    may_limit,
-    nearest_enemies,
-    pruning_bound,
 )
-from ihc_jax.metrics.special import Precomputed
 from ihc_jax.stream.slots import relative_shares
 
 #: The coefficients before any evidence, and how firmly each is held: the intercept, the slopes of
@@ -126,48 +115,3 @@ class Calibration(NamedTuple):
         odds *= _logistic(-log_odds)[:, None]
         odds[winner] = _logistic(log_odds)
         return odds
-
-
-def _decide_left_out(
-    distances: AnyArray, pulls: Enemies, own: AnyArray, **options: Any
-) -> tuple[tuple[AnyArray, AnyArray], AnyArray]:
-    """Rule: the class and the margin of a query whose ``own`` row is left out."""
-    xp = namespace(distances)
-    (winner, scores), limits = decide_and_score(distances, pulls.without(own), **options)
-    best_two = xp.sort(scores, axis=0)[:2]
-    # A class beyond the second cannot change the margin.
-    needed = xp.minimum(limits, xp.sort(limits, axis=0)[:2][-1])
-    return (winner.label, best_two[-1] - best_two[0]), needed
-
-
-def find_left_out(
-    spheres: Spheres, rows: ndarray, gravity: float, ties: str, index: Index | None = None
-) -> tuple[ndarray, ndarray]:
-    """Return the class and the margin that each of these rows would get if it were not stored.
-
-    All arrays are NumPy, and the radii are those of Eq. 1.
-    """
-    centers, labels = spheres[:2]
-    index = index or Index(spheres.metric, centers, labels)
-    some = len(rows) < len(index.rows)
-    limited = index.rows if some else rows  # The spheres that one of the rows may limit
-    if some and not isinstance(spheres.metric, Precomputed):
-        left_out = Index(spheres.metric, centers[rows], labels[rows])
-        limited = limited[may_limit(left_out, spheres)[limited]]
-    radii = Enemies(spheres.radii, np.full_like(labels, EMPTY), spheres.radii.copy())
-    if len(limited):
-        _, radii.enemy[limited], radii.grown[limited] = nearest_enemies(index, limited)
-    pulls = radii.pulls(gravity, spheres.accuracy)
-    asked, groups = leaving_out(index, rows)
-    return search(
-        index,
-        asked,
-        _decide_left_out,
-        pruning_bound(pulls.most(), by_class=True),
-        {"pulls": pulls, "labels": labels, "order": spheres.order},
-        {"class_counts": spheres.class_counts},
-        groups=groups,
-        result_size=len(spheres.class_counts),
-        band=band_of(index.metric, centers),
-        ties=ties,
-    )

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from ihc_jax.common.arrays import scramble
-from ihc_jax.models.kernels import BLOCK, CELL, blocks
+from ihc_jax.models.kernels import BLOCK, CELL_ROWS, blocks
 from ihc_jax.models.projections import spread_over
 
 #: The steps towards the principal axis. They stop short of it, as the rows of a grid tie along it.
@@ -33,7 +33,7 @@ class Cells(NamedTuple):
     of_center: ndarray | None = None
 
     @classmethod
-    def fit(cls, points: ndarray, most: int = CELL) -> Self:
+    def fit(cls, points: ndarray, most: int = CELL_ROWS) -> Self:
         count = -(-len(points) // most)
         normals = np.empty((count - 1, points.shape[1]))
         cuts = np.empty(count - 1)

@@ -23,6 +23,7 @@ from ihc_jax.common.devices import on_cpu
 from ihc_jax.common.progress import Progress
 from ihc_jax.common.pytrees import parts_of
 from ihc_jax.core import spheres as paper
+from ihc_jax.core.arrays import by_class
 from ihc_jax.core.search import EMPTY, Rows, hidden, visible
 from ihc_jax.cpu.bounds import UNROLLED, one_pass
 from ihc_jax.cpu.index import Index
@@ -139,6 +140,10 @@ def labels_by_gravity(
 
     def decide(gravity: AnyArray) -> tuple[AnyArray, AnyArray]:
         pulls = paper.finite_pull(gravity, 1, radii)
+        if ties == "vote":  # Which of the class's rows wins is not asked.
+            tied, limit = paper.tied_for_least(distances, pulls, band)
+            votes = by_class("sum", tied.astype(np.int32), labels, len(class_counts))
+            return paper.plurality(votes, class_counts), limit
         winner, limit = paper.decide(distances, pulls, labels, order, class_counts, band, ties)
         return by_order[winner.order], limit
 

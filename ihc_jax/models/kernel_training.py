@@ -27,7 +27,7 @@ from ihc_jax.models.kernel_model import (
     SphereVote,
     Vote,
 )
-from ihc_jax.models.kernel_tuning import Lesson, learn_projection
+from ihc_jax.models.kernel_tuning import TuningRows, learn_projection
 from ihc_jax.models.kernels import BLOCK
 from ihc_jax.models.projections import spread_over
 
@@ -131,7 +131,7 @@ def _fit_all(
     def learn(job: tuple[str, int]) -> None:
         kind = KINDS[job[0]]
         rows = halves[job[1]]
-        lesson = Lesson(
+        sample = TuningRows(
             encoding(data.rows[rows], kind.ranked),
             encoding.sources,
             data.targets[rows, task.tuned],
@@ -139,7 +139,7 @@ def _fit_all(
             task.outputs,
             data.rows[rows].T[encoding.crowded],
         )
-        learned[job] = learn_projection(kind, lesson, task.least_ridge)
+        learned[job] = learn_projection(kind, sample, task.least_ridge)
 
     def learn_halves(*which: int) -> None:
         jobs = [(name, half) for name in kinds if name != "spheres" for half in which]

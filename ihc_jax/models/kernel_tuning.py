@@ -37,7 +37,7 @@ _SHRINKAGE = 0.05
 _SAME_EIGENVALUE = 1e-4
 
 
-class Lesson(NamedTuple):
+class TuningRows(NamedTuple):
     """Rows in the order of their labels, from which a metric is learned."""
 
     inputs: ndarray
@@ -90,10 +90,10 @@ def _blocks(kind: Kind, points: ndarray, crowded: ndarray, step: int) -> list[nd
 
 
 def _slopes(
-    kind: Kind, lesson: Lesson, projection: Projection, ridge: float, step: int
+    kind: Kind, sample: TuningRows, projection: Projection, ridge: float, step: int
 ) -> tuple[ndarray, float]:
     """Return what each weight explains and costs, and that ratio for the noise over the signal."""
-    inputs, _, targets, weights, outputs, crowded = lesson
+    inputs, _, targets, weights, outputs, crowded = sample
     points = projection(inputs)
     terms = np.zeros((2, *projection.weights.shape))
     sums = np.zeros(4)
@@ -109,9 +109,11 @@ def _slopes(
     return outputs / kind.kernel.power * terms * projection.weights, ratio
 
 
-def learn_projection(kind: Kind, lesson: Lesson, least_ridge: float) -> tuple[Projection, float]:
+def learn_projection(
+    kind: Kind, sample: TuningRows, least_ridge: float
+) -> tuple[Projection, float]:
     """Return the map that gives the metric, and the ridge."""
-    inputs, sources, targets, _, outputs, _ = lesson
+    inputs, sources, targets, _, outputs, _ = sample
     n, width = inputs.shape
     axes, alike = _discriminant_axes(inputs, targets) if kind.turned else (None, np.arange(width))
     inputs = inputs if axes is None else inputs @ axes
@@ -128,7 +130,7 @@ def learn_projection(kind: Kind, lesson: Lesson, least_ridge: float) -> tuple[Pr
     ridge = _RIDGE
     projection = Projection(None, edges, np.full_like(logs, start))
     for step in range(kind.steps if n > 2 and np.ptp(targets, axis=0).any() else 0):
-        terms, ratio = _slopes(kind, lesson._replace(inputs=inputs), projection, ridge, step)
+        terms, ratio = _slopes(kind, sample._replace(inputs=inputs), projection, ridge, step)
         shared = np.add.reduceat(terms, firsts, axis=2) / np.bincount(alike)
         gain, cost = np.maximum(shared[..., alike], 1e-6)
         move = np.log(gain / cost)

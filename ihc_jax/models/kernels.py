@@ -24,7 +24,7 @@ from ihc_jax.cpu.options import tile_options
 
 #: The rows in a block, whose square matrices stay in a core's cache, and the most in a cell.
 BLOCK = 256
-CELL = 2 * BLOCK
+CELL_ROWS = 2 * BLOCK
 #: The columns that one pass over a matrix takes. Widths are padded to a multiple of it.
 _LANES = 8
 _ABSENT = 1e30
@@ -174,8 +174,8 @@ _inverse = _compiled(_sweep)
 def smoother(kernel: Kernel, centers: ndarray, noise: ndarray) -> Callable[[ndarray], ndarray]:
     """Return what gives queries the weight of each centre's target, in a fit to these alone."""
     n = len(centers)
-    matrix = np.pad(values(kernel, centers, centers), (0, -n % CELL))
-    precision = np.asarray(_inverse(matrix, _padded(noise, CELL, _ABSENT))[0])[:n, :n]
+    matrix = np.pad(values(kernel, centers, centers), (0, -n % CELL_ROWS))
+    precision = np.asarray(_inverse(matrix, _padded(noise, CELL_ROWS, _ABSENT))[0])[:n, :n]
     return lambda queries: values(kernel, queries, centers) @ precision
 
 
@@ -270,8 +270,8 @@ def solve(
     absences = _padded(np.zeros(len(shared)), fill=_ABSENT)
     root = _inverse(_tile(kernel, centers, centers)[0], absences)[1]
     loose = np.setdiff1d(np.arange(len(points)), np.concatenate(cells))
-    groups = [*cells, *(loose[block] for block in blocks(len(loose), CELL))]
-    size = CELL if len(points) > BLOCK else BLOCK
+    groups = [*cells, *(loose[block] for block in blocks(len(loose), CELL_ROWS))]
+    size = CELL_ROWS if len(points) > BLOCK else BLOCK
 
     def eliminate(place: int) -> _Cell:
         rows = groups[place]

@@ -26,7 +26,7 @@ from ihc_jax.functions.spheres import (
     pruning_bound,
 )
 from ihc_jax.metrics.base import Metric, fitted, is_builtin
-from ihc_jax.metrics.names import learns_nothing
+from ihc_jax.metrics.fitting import learns_nothing
 from ihc_jax.metrics.special import each_of
 from ihc_jax.models.folds import labels_by_gravity
 

@@ -14,7 +14,7 @@ from ihc_jax.core.arrays import exp, log
 from ihc_jax.core.search import EMPTY, Rows, hidden
 from ihc_jax.functions.dispatch import dispatch
 from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.names import Projected
+from ihc_jax.metrics.combined import Projected
 from ihc_jax.metrics.paper import Euclidean, Manhattan
 from ihc_jax.models.preparation import Scaling
 

@@ -16,7 +16,7 @@ from ihc_jax.core.arrays import platform
 from ihc_jax.cpu.options import tile_options
 from ihc_jax.cpu.scan import concatenated
 from ihc_jax.functions.spheres import Spheres, find_scores
-from ihc_jax.metrics.names import Projected
+from ihc_jax.metrics.combined import Projected
 from ihc_jax.metrics.paper import Euclidean
 from ihc_jax.models.calibration import Calibration, Outcomes
 from ihc_jax.models.encoding import Cases

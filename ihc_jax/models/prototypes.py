@@ -28,8 +28,9 @@ from ihc_jax.core.search import EMPTY
 from ihc_jax.functions.inputs import prepare
 from ihc_jax.functions.spheres import Spheres
 from ihc_jax.metrics.base import Metric
+from ihc_jax.metrics.combined import Projected
 from ihc_jax.metrics.mixed import Tabular
-from ihc_jax.metrics.names import MetricLike, Projected
+from ihc_jax.metrics.names import MetricLike
 from ihc_jax.metrics.paper import Euclidean, Norm
 from ihc_jax.metrics.special import Precomputed, refusal
 
@@ -291,7 +292,7 @@ def learn_spheres(
         weights = weights.astype(rows.dtype)
         if not abstract(codes, weights):
             check_budget(count, len(np.unique(np.asarray(codes)[np.asarray(weights) > 0])))
-        weights = weights * (weights.sum() / (weights @ weights))  # Kish's effective number of rows
+        weights = weights * (weights.sum() / (weights**2).sum())  # Kish's effective number of rows
         xp = namespace(weights)
         length = usual_steps(n) if steps is None else check_integer(steps, "steps")
         sizes = xp.minimum((weights > 0).sum(dtype=np.int32), count), np.int32(length)

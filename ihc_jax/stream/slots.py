@@ -11,9 +11,8 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import DTypeLike
 
-from ihc_jax.common.arrays import AnyArray
+from ihc_jax.common.arrays import AnyArray, broadcasting
 from ihc_jax.core import spheres as paper
-from ihc_jax.core.arrays import broadcasting
 from ihc_jax.core.search import EMPTY, hidden, visible
 from ihc_jax.cpu.job import masked
 from ihc_jax.metrics.base import Metric, is_builtin, to_columns, to_lanes

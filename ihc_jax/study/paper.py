@@ -15,7 +15,7 @@ import pandas as pd
 from ihc_jax.datasets import info
 from ihc_jax.plots import algorithm_name, metric_name
 from ihc_jax.study.engine import GRAVITIES, METRICS
-from ihc_jax.study.statistics import CELL, DECIMALS, by_fold, corrected_t, holm, signed_rank
+from ihc_jax.study.statistics import DECIMALS, SETTING_KEYS, by_fold, corrected_t, holm, signed_rank
 
 __all__ = ["best_metrics", "checks", "claims", "stated_tests", "table", "verdict"]
 
@@ -123,13 +123,13 @@ def whole_study(results: pd.DataFrame, score: str) -> pd.DataFrame:
     table = by_fold(results, score)
     table = table[table.index.get_level_values("gravity").notna()]
     wanted = list(BEST), METRICS, GRAVITIES
-    for key, values in zip(CELL, wanted, strict=True):
+    for key, values in zip(SETTING_KEYS, wanted, strict=True):
         if missing := [value for value in values if value not in table.index.unique(key)]:
             raise ValueError(
                 f"The paper's claims concern its whole study, but column {key} lacks {missing}. "
                 "Pass the result of study.run on all fifteen data sets; few repeats will do."
             )
-    table = table.reindex(pd.MultiIndex.from_product(wanted, names=CELL))
+    table = table.reindex(pd.MultiIndex.from_product(wanted, names=SETTING_KEYS))
     if (gaps := table.isna().any(axis=1)).any():
         raise ValueError(f"results lacks folds of {gaps.idxmax()}. Pass the result of study.run.")
     return table

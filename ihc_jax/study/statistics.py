@@ -212,7 +212,7 @@ def holm(p_values: ArrayLike) -> ndarray:
     return np.minimum(adjusted, 1)[np.argsort(order)]
 
 
-CELL = ["dataset", "metric", "gravity"]
+SETTING_KEYS = ["dataset", "metric", "gravity"]
 
 
 def by_fold(results: pd.DataFrame, score: str, least: int = 2) -> pd.DataFrame:
@@ -221,7 +221,7 @@ def by_fold(results: pd.DataFrame, score: str, least: int = 2) -> pd.DataFrame:
     A baseline's gravity is NaN. The result of ``compare`` counts as one data set.
     """
     check_choice(score, "score", SCORES)
-    keys = [*CELL, "fold"]
+    keys = [*SETTING_KEYS, "fold"]
     advice = "Pass the table that study.run returns, or whole data sets, metrics or repeats of it."
     if not isinstance(results, pd.DataFrame):
         raise ValueError(f"results must be a DataFrame, not a {type(results).__name__}. {advice}")
@@ -233,10 +233,12 @@ def by_fold(results: pd.DataFrame, score: str, least: int = 2) -> pd.DataFrame:
         raise ValueError(f"results is empty, or holds a fold twice. {advice}")
     if not (pd.api.types.is_numeric_dtype(results[score]) and results[score].between(0, 1).all()):
         raise ValueError(f"Each {score} must be a number from 0 to 1. {advice}")
-    settings = results[CELL[1:]].drop_duplicates()
-    settings = settings.iloc[np.lexsort([pd.factorize(settings[key])[0] for key in CELL[:0:-1]])]
-    cells = results[CELL[:1]].drop_duplicates().merge(settings, how="cross")
-    table = results.pivot(index=CELL, columns="fold", values=score)
+    settings = results[SETTING_KEYS[1:]].drop_duplicates()
+    settings = settings.iloc[
+        np.lexsort([pd.factorize(settings[key])[0] for key in SETTING_KEYS[:0:-1]])
+    ]
+    cells = results[SETTING_KEYS[:1]].drop_duplicates().merge(settings, how="cross")
+    table = results.pivot(index=SETTING_KEYS, columns="fold", values=score)
     table = table.reindex(pd.MultiIndex.from_frame(cells))
     if (gaps := table.isna().any(axis=1)).any():
         dataset, metric, gravity = gaps.idxmax()

@@ -144,7 +144,7 @@ def read_queries(
     own[label or ""] = model.target or ""
     numeric = [name for name in [*inputs, label] if name and name not in known | dated]
     marks = {name: trained.marks.get(own[name]) for name in numeric}
-    missing = {*grid.missing, *model.missing, *trained.missing}.difference(*known.values())
+    missing = {*grid.missing, *trained.missing}.difference(*known.values())
     text = [*known, *dated]
     columns = read_columns(grid, numeric + text, text, missing, dialect.decimal, marks)
 

@@ -88,7 +88,7 @@ def inspect(page, site, book):
     return found
 
 
-@pytest.mark.parametrize("name", [*PAGES, "_modules/ihc_jax/spheres"])
+@pytest.mark.parametrize("name", [*PAGES, "_modules/ihc_jax/core/spheres"])
 def test_page(page, site, book, name):
     assert page.goto(f"{site}{name}.html").ok
     found = inspect(page, site, book)

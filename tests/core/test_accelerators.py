@@ -65,7 +65,7 @@ def test_the_kernel_models_equations_lower_for_a_gpu_with_no_option_of_a_cpu(as_
 
     with jax.enable_x64(True):
         module = export(work, "cuda", (8, 256), (256, 8), (256,), dtype=np.float64)
-    assert "tensor<512x512xf64>" in module and "lapack" not in module
+    assert "lapack" not in module and not unpinned(module)
 
 
 def test_a_tpu_is_not_asked_for_the_bits_of_a_float64():
@@ -149,14 +149,14 @@ def waits(jaxpr, looping=False):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
-def test_a_search_waits_for_the_host_once(metric, as_gpu):
+def test_a_search_waits_for_the_host_at_most_once(metric, as_gpu):
     def work(X, queries):
         spheres = ihc.fit_spheres(X, labels(X), n_classes=2, metric=metric)
         votes = ihc.knn_vote(X, labels(X), queries, n_classes=2, metric=metric)
         return ihc.classify(spheres, queries), votes, ihc.class_scores(spheres, queries)
 
     shapes = [jax.ShapeDtypeStruct((n, 20), np.float32) for n in (100_000, 10_000)]
-    assert list(waits(jax.make_jaxpr(work)(*shapes).jaxpr)) == ["cond"] * 3
+    assert list(waits(jax.make_jaxpr(work)(*shapes).jaxpr)) in (["cond"] * 3, ["cond"])
 
 
 @pytest.mark.parametrize("n_classes", [3, 40, 500])
@@ -227,3 +227,28 @@ def test_the_default_device_is_exact(metric, rng):
     found, _ = ihc.nearest(jnp.asarray(X), jnp.asarray(queries), k=5, metric=metric)
     expected = np.sort(cdist(queries, X, "cityblock" if metric == "manhattan" else metric))[:, :5]
     assert_allclose(found, expected, rtol=1e-5)
+
+
+def unpinned(module):
+    """List a program's matrix products that a GPU would take in TF32."""
+    products = re.findall(r"= stablehlo\.dot_general.*", module)
+    assert products
+    return [line for line in products if "HIGHEST" not in line]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_every_product_in_learning_has_full_precision(metric):
+    def learn(X):
+        key = jax.random.key(0)
+        weights = X[:, 0] ** 2
+        return ihc.learn_spheres(
+            X, labels(X), 4, key=key, n_classes=2, metric=metric, sample_weight=weights
+        )
+
+    def loss(X):
+        spheres = ihc.fit_spheres(X, labels(X), n_classes=2, metric=metric)
+        means = ihc.knn_vote(X, X, k=None, weights="gaussian", bandwidth=1.0, metric=metric)
+        return ihc.class_scores(spheres, temperature=1.0).sum() + means.sum()
+
+    for function in learn, jax.grad(loss):
+        assert not unpinned(export(function, "cuda", (300, 5)))

@@ -1,6 +1,7 @@
 """Each of the paper's equations stands once: replace it, and every path follows."""
 
 import runpy
+from functools import partial
 
 import jax
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import ihc_jax as ihc
-from ihc_jax.core import spheres as paper
+from ihc_jax.core import metrics as formulas, spheres as paper
 
 RNG = np.random.default_rng(0)
 X, QUERIES = RNG.normal(size=(90, 2)), RNG.normal(size=(200, 2))
@@ -129,3 +130,29 @@ def test_the_study_follows(changed):
     options = {"metrics": ["euclidean"], "gravities": [1], "scale": None, "progress": False}
     expected = [np.mean(classify(X[fit], Y[fit], X[test]) == Y[test]) for fit, test in folds]
     assert_allclose(ihc.study.compare(X, Y, cv=folds, **options)["accuracy"], expected)
+
+
+@pytest.fixture
+def bent(monkeypatch):
+    """Edit Euclid's formula, so that no product, tree or bound of the old one is right."""
+    monkeypatch.setattr(formulas, "euclidean", lambda x, y: (abs(x - y) ** 0.5).sum(-1))
+    jax.clear_caches()
+    yield lambda a, b: (abs(a[:, None] - b) ** 0.5).sum(-1)
+    jax.clear_caches()
+
+
+def test_every_path_follows_an_edited_metric(bent, force, rng):
+    rows, queries = rng.normal(size=(1500, 3)), rng.normal(size=(70, 3))
+    labels = rng.integers(0, 2, len(rows))
+    expected = np.sort(bent(queries, rows))[:, :4]
+    for way in "bounded scan", "tree", "SciPy's tree":
+        force(way)
+        assert_allclose(ihc.NearestNeighbors(4).fit(rows).kneighbors(queries)[0], expected)
+    assert_allclose(jax.jit(partial(ihc.nearest, k=4))(rows, queries)[0], expected, rtol=1e-3)
+    stream = ihc.IHCClassifier(capacity=40, retention="window").fit(rows[:40], labels[:40])
+    gaps = np.where(labels[:40, None] != labels[:40], bent(rows[:40], rows[:40]), np.inf)
+    assert_allclose(stream.radii_, gaps.min(1) / 2)
+    options = {"repeats": 1, "progress": False}
+    own = {"own": lambda x, y: (abs(x - y) ** 0.5).sum()}
+    scores = [ihc.study.compare(X, Y, metrics=m, **options)["f_score"] for m in ("euclidean", own)]
+    assert_allclose(*scores)

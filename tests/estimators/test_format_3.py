@@ -8,6 +8,7 @@ import pytest
 from format_3 import answers
 
 import ihc_jax as ihc
+from ihc_jax.estimators.prepared import expectations
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RECORDED = json.loads((FIXTURES / "format-3-answers.json").read_text("utf-8"))
@@ -25,3 +26,12 @@ def test_a_file_gives_its_answers_and_can_be_saved_again(name, tmp_path):
                 np.testing.assert_allclose(found[key], value, **close, err_msg=key)
             else:
                 assert found[key].tolist() == value, key
+
+
+def test_marks_of_a_missing_value_that_were_a_parameter_are_kept(tmp_path):
+    header = json.loads(np.load(FIXTURES / "format-3-prepared-missing.npz")["header"].item())
+    given = header["parameters"]["missing"]
+    model = ihc.load(FIXTURES / "format-3-prepared-missing.npz")
+    model.forget([0]).save(tmp_path / "again")
+    for one in model, ihc.load(tmp_path / "again"):
+        assert json.loads(expectations(one).reading)["missing"] == given["list"] != []

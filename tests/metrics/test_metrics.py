@@ -4,6 +4,7 @@ import dataclasses
 import functools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference_metrics as reference
@@ -233,3 +234,24 @@ def test_vdm_stores_no_table_of_levels_by_classes(rng):
     rows, y = X[:200].round(), y[:200] // 5  # Forty classes are looked up by a scatter.
     found = ihc.pairwise(rows[:9], rows, metric=metrics.VDM([0, 1]).fit(rows, y))
     assert_allclose(found, reference.distances("vdm", rows[:9], rows, y, (0, 1)), atol=1e-6)
+
+
+def test_weighted_metrics_compare_hash_and_compile():
+    first, same, other = (metrics.Euclidean(weights=np.array([1.0, w])) for w in (4, 4, 9))
+    assert (first == same, first == other, first == metrics.Euclidean()) == (True, False, False)
+    assert len({first, same, other}) == 2
+    assert [jax.jit(m)(np.zeros(2), np.array([0, 1.0])) for m in (first, other)] == [2, 3]
+
+
+def _own_cosine(x, y):
+    return 1 - x @ y / jnp.sqrt((x @ x) * (y @ y))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation", _own_cosine])
+def test_a_smooth_metric_has_its_hessian_at_an_equal_row(metric):
+    row = np.float32([1, 2, 3])
+    centre = np.eye(3) - (metric == "correlation") / 3
+    squares = (centre @ row) @ (centre @ row)
+    expected = (centre - np.outer(centre @ row, centre @ row) / squares) / squares
+    found = jax.jit(jax.hessian(metrics.resolve(metric)))(row, row)
+    assert_allclose(found, expected, atol=1e-6)

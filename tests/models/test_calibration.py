@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
 
 import ihc_jax as ihc
-from ihc_jax.models.calibration import find_left_out
+from ihc_jax.models.outcomes import find_left_out
 
 
 def overlapping(rng, n, apart=1.5, shares=(0.5, 0.3, 0.2)):

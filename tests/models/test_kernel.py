@@ -18,7 +18,7 @@ import ihc_jax as ihc
 from ihc_jax.models.cells import Cells
 from ihc_jax.models.encoding import class_targets, merge_copies
 from ihc_jax.models.kernel_model import KINDS, Problem, Projection, RidgeVote, SphereVote
-from ihc_jax.models.kernel_tuning import Lesson, _shrunk, learn_projection
+from ihc_jax.models.kernel_tuning import TuningRows, _shrunk, learn_projection
 from ihc_jax.models.kernels import JITTER, evidence
 
 KERNELS = {
@@ -173,9 +173,9 @@ def test_rounding_does_not_turn_the_axes_of_equally_common_categories(rng, x64):
     targets = (np.sin(codes) * inputs[:, -1] + codes % 2)[:, None]
     distances = []
     for order in np.arange(31), rng.permutation(31):
-        lesson = Lesson(inputs[:, order], order, targets, np.ones(180), 1, np.zeros((0, 180)))
-        projection, _ = learn_projection(KINDS["discriminant"], lesson, 0.01)
-        distances.append(pdist(projection(lesson.inputs)))
+        sample = TuningRows(inputs[:, order], order, targets, np.ones(180), 1, np.zeros((0, 180)))
+        projection, _ = learn_projection(KINDS["discriminant"], sample, 0.01)
+        distances.append(pdist(projection(sample.inputs)))
     assert_allclose(*distances, rtol=1e-5)
 
 

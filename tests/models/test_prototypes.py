@@ -57,6 +57,13 @@ def test_the_rows_size_and_offset_do_not_matter(scale, offset):
     assert accuracy(ihc.learn_spheres(X, y, 12, key=KEY), X, y) > 0.95
 
 
+@pytest.mark.parametrize("keep_metric", [False, True])
+def test_float64_rows_keep_their_digits_far_from_the_origin(keep_metric):
+    X, y = rings(600, 0, np.float64)
+    spheres = ihc.learn_spheres(X + 1e9, y, 12, key=KEY, keep_metric=keep_metric)
+    assert accuracy(spheres, X + 1e9, y) > 0.97
+
+
 def test_many_seeds_at_once_under_jit():
     X, y = rings(300)
 

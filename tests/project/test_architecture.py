@@ -49,6 +49,8 @@ def test_a_module_imports_only_what_lies_beneath_it(path):
     for top, *rest in (name.split(".") for name in imports(path)):
         if top == "ihc_jax" and rest and rest[0] in LAYERS:
             assert LAYERS.index(rest[0]) <= LAYERS.index(layer), rest[0]
+        elif layer == "core":
+            assert top in {"jax", "numpy", *sys.stdlib_module_names}, top
         elif layer in CORE:
             assert top in {*CORE_NEEDS, *sys.stdlib_module_names}, top
     assert layer in LAYERS
@@ -68,6 +70,13 @@ assert np.geterr() == before[1] and "matplotlib" not in sys.modules
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+def test_no_private_module_is_imported_from_outside_its_package():
+    for path in MODULES:
+        for top, package, module, *_ in (f"{name}..".split(".") for name in imports(path)):
+            if top == "ihc_jax" and module.startswith("_"):
+                assert package == path.parent.name, (short(path), module)
+
+
 def test_no_modules_import_each_other():
     files = {".".join(("ihc_jax", *Path(short(p)).with_suffix("").parts)): p for p in MODULES}
     graph = {
@@ -85,6 +94,7 @@ def test_the_public_names_and_their_arguments_are_those_on_record():
 
 def test_every_public_function_and_class_shows_a_formula_or_an_example():
     docs = {name: value.__doc__ or "" for name, value in public_names() if ours(value)}
+    docs = {name: doc for name, doc in docs.items() if ".core." not in name}  # They share one.
     marks = (">>>", "math:")
     assert len(docs) > 40
     assert [name for name, doc in docs.items() if not any(mark in doc for mark in marks)] == []
