@@ -17,6 +17,17 @@ jax.config.update("jax_numpy_dtype_promotion", "strict")
 gc.set_threshold(200_000, 30, 100)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a test that is marked ``first_is_quick``, every later case is slow."""
+    seen = set()
+    for item in items:
+        if item.get_closest_marker("first_is_quick"):
+            if item.function in seen:
+                item.add_marker("slow")
+            seen.add(item.function)
+
+
 def pytest_runtest_protocol(item):
     """The core broadcasts on purpose. The library allows that wherever it calls the core."""
     direct = item.path.parts[-2:] in (("core", "__init__.py"), ("core", "test_core.py"))

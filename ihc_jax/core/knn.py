@@ -1,4 +1,9 @@
-"""The k nearest neighbours: which they are, and what each one's vote is worth."""
+"""The k nearest neighbours: which they are, and what each one's vote is worth.
+
+A rule for a vote calls ``k_nearest`` for the k-th distance, then ``places`` and ``votes``, and adds
+up the votes with ``by_class`` from ``arrays.py``. Its limit is the k-th distance, and its ``band``
+comes from ``spheres.tie_band``.
+"""
 
 from math import inf
 
@@ -38,7 +43,8 @@ def k_nearest(distances: Array, rows: Array, k: int) -> Array:
 def places(distances: Array, kth: Array, k: Array, band: float, copies: Array = 1) -> Array:
     """Return each candidate's part of a place among the ``k`` nearest, given the k-th distance.
 
-    Those that tie with the k-th share the places that are left. A candidate may stand for several
+    Those that tie with the k-th share the places that are left, so ``k`` must not exceed the rows
+    that a query sees. A candidate may stand for several
     ``copies`` of its row.
     """
     width = band * capped(abs(distances)) + band * abs(kth)

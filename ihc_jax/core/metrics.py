@@ -37,10 +37,10 @@ def total(
 def euclidean(x: Array, y: Array, weights: Array = None) -> Array:
     """Return √Σ (x_k - y_k)².
 
-    Each pair's gaps are multiplied by a scale s that brings them near 1, and its distance is
+    Each pair's differences are multiplied by a scale s that brings them near 1, and its distance is
     divided by s again, so that no square overflows or underflows.
     """
-    scale = unit_scale(_widest_gap(x, y, weights, 2))
+    scale = unit_scale(_widest(x, y, weights, 2))
     squares = total(lambda a, b, s: ((a - b) * s) ** 2, x, y, weights, scale)
     return divide(power(squares, 0.5), scale)
 
@@ -51,7 +51,8 @@ def manhattan(x: Array, y: Array, weights: Array = None) -> Array:
 
 
 def canberra(x: Array, y: Array, weights: Array = None) -> Array:
-    """Return Σ |x_k - y_k| / (|x_k| + |y_k|), with 0/0 as 0. Quarters cannot overflow."""
+    """Return Σ |x_k - y_k| / (|x_k| + |y_k|), with 0/0 as 0."""
+    # Dividing by 4 changes no term, and keeps the sum in its denominator finite.
     return total(lambda a, b: ratio(abs(a - b), abs(a) + abs(b)), x / 4, y / 4, weights)
 
 
@@ -63,10 +64,12 @@ def chebyshev(x: Array, y: Array, weights: Array = None) -> Array:
 def minkowski(x: Array, y: Array, p: Array, weights: Array = None) -> Array:
     """Return (Σ |x_k - y_k|^p)^(1/p), for a finite p. In the paper, p is the number of features.
 
-    The gaps are scaled as in ``euclidean``. For a large p, the widest is then made exactly 1.
+    The differences are scaled as in ``euclidean``. For a large p, the widest is then made exactly
+    1.
     """
-    widest = _widest_gap(x, y, weights, p)
+    widest = _widest(x, y, weights, p)
     scale = unit_scale(widest)
+    # A power of two leaves it up to twice too large or small, which a 16th power can still bear.
     peak = where(p > 16, (widest * scale).clip(0.5, 4), 1)
     powers = total(lambda a, b, s, t: power(abs(a - b) * s * t, p), x, y, weights, scale, 1 / peak)
     return divide(power(powers, 1 / p) * peak, scale)
@@ -102,8 +105,8 @@ def cosine(x: Array, y: Array, weights: Array = None) -> Array:
     return where(no_x | no_y, (no_x != no_y).astype(x.dtype) + 0 * cos, distance)
 
 
-def _widest_gap(x: Array, y: Array, weights: Array, p: Array) -> Array:
-    """Return the gap whose weighted p-th power is the largest, with that weight's share in it."""
+def _widest(x: Array, y: Array, weights: Array, p: Array) -> Array:
+    """Return the largest difference, with each times the p-th root of its weight."""
     roots = None if weights is None else constant(power(weights, 1 / p))
     return total(lambda a, b: abs(a - b), constant(x), constant(y), roots, how="max")
 

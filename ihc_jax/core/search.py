@@ -3,6 +3,8 @@
 ``sweep`` shows a rule every distance. ``search`` and ``soft_sweep`` give its answer sooner. Each
 takes a short cut, checks for each query that the short cut was safe, and sweeps for any other
 query.
+
+Every size in this file, of a block or of a pick, was tuned for speed and changes no answer.
 """
 
 from functools import partial
@@ -25,12 +27,13 @@ EMPTY = -1
 class Rows(NamedTuple):
     """Stored rows, or queries.
 
-    A query sees no ``EMPTY`` row, and no row of its own group. With the classes as the groups it
-    sees only its enemies, as Eq. 1 asks. With the rows' numbers as the groups it leaves itself out.
+    A query sees no row whose group is ``EMPTY``, which is -1, so number the classes from 0. If both
+    sides have groups, it sees no row of its own group. With the classes as the groups it sees only
+    its *enemies*, as Eq. 1 asks. With the rows' numbers as the groups it leaves itself out.
     """
 
-    points: Array  # (n, features)
-    groups: Array = None  # (n,) integers
+    points: Array  # (n, features) floats
+    groups: Array = None  # (n,) integers from 0, or EMPTY
     #: Arrays with an entry for each row, which a rule gets under these names.
     data: Any = {}  # noqa: RUF012
 
@@ -56,7 +59,7 @@ def in_blocks(function: Function, items: Any, size: int) -> Any:
     n = len(tree.leaves(items)[0])
     if (count := -(-n // size)) == 1:
         return function(items)
-    size = min(size, 16 * -(-n // (16 * count)))  # Even blocks, which fill the vector lanes
+    size = min(size, 16 * -(-n // (16 * count)))  # Even blocks, in multiples of 16
     blocks = tree.map(lambda a: jnp.resize(a, (count, size, *a.shape[1:])), items)
     found = lax.map(jax.checkpoint(function), blocks)
     return tree.map(lambda a: lax.collapse(a, 0, 2)[:n], found)
@@ -75,11 +78,14 @@ def _block_size(rows: Rows) -> int:
 
 def all_pairs(metric: Function, points: Array, queries: Array) -> Array:
     """Return the ``(points, queries)`` distances, by the metric's own formula."""
+    # Few pairs do not repay the layout below, or its compiling.
     if len(queries) < 8 or len(queries) * points.size <= 2**14:
         return metric(queries, points[:, None])
-    # A loop makes XLA write the queries out with each feature's values side by side.
+    # The two negations cancel. Their loop makes XLA write the queries out with each feature's
+    # values side by side, along the vector lanes.
     lanes = lax.fori_loop(0, 2, lambda _, lanes: -lanes, queries.T).T[None]
-    size = _cache() // len(queries) if points.shape[1] > 2 * GROUP else len(points)
+    # Few features take no loop, and so need no tile that stays in the cache.
+    size = _cache() * (1 if points.shape[1] > 2 * GROUP else 16) // len(queries)
     return in_blocks(lambda tile: metric(lanes, tile[:, None]), points, size)
 
 
@@ -195,9 +201,10 @@ def _redo(results: Any, safe: Array, exact: Function, queries: Rows, size: int) 
 
 
 def _least(values: Array, count: int) -> Any:
-    """Return the places of each column's ``count`` least values, and a bound on all the others.
+    """Return the indices of each column's ``count`` least values, and a bound on all the others.
 
-    A value's place is written into its last bits, so that a plain minimum finds both.
+    A value's index is written into its last bits, so that a plain minimum finds both. Each such
+    bit is worth at most 2**-23 of the value, and the bound gives up twice that.
     """
     last_bits = 2 ** (len(values) - 1).bit_length() - 1
     bits = where(abs(values) < 2e-38, -2e-38, values).view("int32") & ~last_bits  # No subnormals
@@ -213,17 +220,17 @@ def _least(values: Array, count: int) -> Any:
 
 
 def _pick(scores: Array, count: int) -> Any:
-    """Do as ``_least`` does. Among many rows, pick the best cells of a few rows, and then rows."""
+    """Do as ``_least`` does. Among many rows, pick the best runs of a few rows, and then rows."""
     n, m = scores.shape
     top = 3e38  # About the largest float32
     scores = where(scores > -top, scores.clip(None, top / 2), -top).astype("float32")
     if n * count <= 4096 or (depth := isqrt(n // count)) < 3:
         return _least(scores, count)
     scores = jnp.pad(scores, ((0, -n % depth), (0, 0)), constant_values=top)
-    cells, other_cells = _least(scores.reshape(-1, depth, m).min(1), count)
-    rows = (cells[:, None] * depth + jnp.arange(depth, dtype="int32")[:, None]).reshape(-1, m)
+    runs, other_runs = _least(scores.reshape(-1, depth, m).min(1), count)
+    rows = (runs[:, None] * depth + jnp.arange(depth, dtype="int32")[:, None]).reshape(-1, m)
     best, other_rows = _least(scores[rows, np.arange(m)], count)
-    return rows[best, np.arange(m)], jnp.minimum(other_cells, other_rows)
+    return rows[best, np.arange(m)], jnp.minimum(other_runs, other_rows)
 
 
 def search(
@@ -239,17 +246,31 @@ def search(
 ) -> Any:
     """Return what ``sweep`` does, for a rule that needs about the ``k`` rows of least score.
 
-    A row's score is its distance, less any pull. The rule returns a result and a *limit*: no row
-    with a higher score, ties aside, could change the result. A cheap lower bound on the scores
-    picks a few rows, and only those are measured, so a gradient too touches only those. The pick is
-    safe if the bound of every other row is above the limit.
+    A row's score is its distance, less any pull. The rule returns ``(result, limit)``, and so does
+    this. The *limit* promises that no row with a higher score could change the result, but for a
+    tie within ``spheres.tie_band``.
+
+    A cheap lower bound on the scores picks a few rows, and only those are measured, so a gradient
+    too touches only those. The pick is safe if the bound of every other row is above the limit.
+
+    Parameters
+    ----------
+    pulls : array of shape (n,), optional
+        These only steer the pick. A rule that subtracts pulls gets the same array in ``rows.data``.
+    embedding : Embedding, optional
+        It must describe ``metric``, and then a matrix product gives the bound.
+    bound : metric, optional
+        Or else a cheaper metric that never exceeds ``metric``. Neither is checked. Without either,
+        ``metric`` picks, which spares only the rule's work, and at a ``k`` of 1 this is ``sweep``.
     """
     exact = partial(sweep, rule, metric, rows, in_parts=in_parts)
     n, width = rows.points.shape
     count = k + 1 + k // 4 + (n > 128)  # A few spare rows make most picks safe.
     if n <= 2 * count or not (k > 1 or embedding or bound):
         return exact(queries)
-    slack = (256 + width) * np.finfo(rows.points.dtype).eps  # It covers ties and rounding.
+    # This covers four of the widest bands of ties, and a step of rounding for each feature.
+    slack = (256 + width) * np.finfo(rows.points.dtype).eps
+    # The product's three sums each round once for a feature, by half a step. Centring adds a few.
     estimate = partial(_expanded, embedding) if embedding else partial(all_pairs, bound or metric)
     stored, asking, error = (
         _factors(embedding, rows, queries, 2 * width + 16, True)
@@ -286,8 +307,9 @@ def search(
 def nearest(metric: Function, rows: Rows, queries: Rows, k: int, **short_cuts: Any) -> Any:
     """Return each query's ``k`` least distances, and their rows' numbers.
 
-    With the classes as the groups of both, the first is the gap of Eq. 1. The search needs no
-    gradient: that comes from the rows that it found.
+    With the classes as the groups of both, the first is the gap of Eq. 1. If a query sees too few
+    rows, its last distances are infinite and their numbers mean nothing. The ``short_cuts`` go to
+    ``search``, which needs no gradient: that comes from the rows that it found.
     """
     numbered = rows._replace(data={"rows": jnp.arange(len(rows.points), dtype="int32")})
     rule = partial(k_nearest, k=k)

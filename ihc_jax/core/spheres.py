@@ -6,9 +6,12 @@ of the sphere with the least score:
 .. math:: \rho_i = \tfrac{1}{2} \min_{j : y_j \neq y_i} d(x_i, x_j)
 .. math:: \operatorname*{arg\,min}_i \; d(x_i, q) - g \, a_i \, \rho_i
 
+The *gravity* g is the user's choice, and at 0 this is the nearest-neighbour rule. The *accuracy* a
+is a sphere's share of right answers. It is 1 unless a stream has more rows than it may store, and
+``ihc_jax.stream`` then learns it.
+
 ``radius``, ``pull`` and ``score`` are those equations. Fitting, streams, leave-one-out and the
-study all call them, so a change here is a change everywhere. The accuracies are 1 until a memory is
-full, and ``ihc_jax.stream`` learns them from then on.
+study all call them, so a change here is a change everywhere.
 """
 
 from math import inf
@@ -62,8 +65,9 @@ def finite_pull(gravity: Array, accuracy: Array, radii: Array) -> Array:
 def tie_band(dtype: np.dtype, n_features: int) -> float:
     """Return the half-width of a score's band, as a share of the size of its terms.
 
-    float64 has digits to spare. In float32 the band covers only what another order of summing the
-    features can change, which was measured at 2 rounding steps for 64 of them and 10 for 1,500.
+    float64 has digits to spare. In float32 two scores' bands together cover only what another
+    order of summing the features can change, which was measured at 2 rounding steps for 64 of them
+    and 10 for 1,500.
     """
     steps = 64 if dtype == np.float64 else min(64, 2 + n_features**0.5 / 8)
     return steps * float(np.finfo(dtype).eps)
@@ -106,9 +110,11 @@ def decide(
 ) -> tuple[Decision, Array]:
     """Rule: Eq. 2. Return the sphere with the least score, and the limit.
 
-    ``order`` numbers the rows as they arrived. Of tied spheres the ``"first"`` or the ``"last"``
-    wins, or by ``"vote"`` the first of their commonest class. A candidate may stand for several
-    ``copies`` of its row.
+    Put ``pulls``, ``labels`` and ``order`` in the rows' data, and bind the rest with ``partial``.
+    ``order`` numbers the rows as they arrived, ``class_counts`` has the rows seen of each class,
+    and ``band`` comes from ``tie_band``. Of tied spheres the ``"first"`` or the ``"last"`` wins, or
+    by ``"vote"`` the first of their commonest class. A candidate may stand for several ``copies``
+    of its row. A query with no winner, such as one that holds NaN, gets the label -1.
     """
     tied, limit = tied_for_least(distances, pulls, band)
     if ties == "vote":

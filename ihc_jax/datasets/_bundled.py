@@ -1,7 +1,5 @@
 """Read, verify and encode the bundled data files."""
 
-from __future__ import annotations
-
 import contextlib
 import difflib
 import hashlib

@@ -1,7 +1,5 @@
 """Generated streams whose concept changes."""
 
-from __future__ import annotations
-
 import numbers
 from typing import Any
 

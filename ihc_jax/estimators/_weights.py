@@ -1,7 +1,5 @@
 """The weights of rows and of classes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

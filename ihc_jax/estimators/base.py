@@ -1,7 +1,5 @@
 """What the estimators share."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import os

@@ -1,7 +1,5 @@
 """The checked arguments of a pure function."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The rows within a radius. Their number depends on the data, so this runs on the host alone."""
 
-from __future__ import annotations
-
 import functools
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What a metric takes from its training rows, which streams and forgetting must know."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

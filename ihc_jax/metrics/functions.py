@@ -1,7 +1,5 @@
 """A user's function of two vectors, as a metric."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 from typing import Any, Self

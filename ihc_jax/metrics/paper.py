@@ -1,7 +1,5 @@
 """The paper's five metrics as classes. Their formulas are in ``core/metrics.py``."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import math

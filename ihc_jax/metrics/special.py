@@ -1,7 +1,5 @@
 """Metrics that stand for others: a given matrix of distances, and a choice among several."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Comparing several settings across data sets: Friedman's test, and Wilcoxon's for each pair."""
 
-from __future__ import annotations
-
 import itertools
 from typing import NamedTuple
 

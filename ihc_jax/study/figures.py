@@ -1,7 +1,5 @@
 """A study's results as figures and documents."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -4,8 +4,6 @@ Each function but :func:`table` and :func:`verdict` takes the result of
 :func:`ihc_jax.study.run` on all fifteen data sets.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What ``recommend`` chooses among and returns, and how that is put into words."""
 
-from __future__ import annotations
-
 import dataclasses
 import html
 import pprint

@@ -1,7 +1,5 @@
 """An account of a labelled table: what is in it, what would spoil a study, and what was done."""
 
-from __future__ import annotations
-
 import dataclasses
 import html
 import textwrap

@@ -1,7 +1,5 @@
 """The reader of users' tables."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os

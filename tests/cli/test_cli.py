@@ -190,6 +190,7 @@ sys.exit(main())
 
 
 @pytest.mark.parametrize("when", ["early", "late"])
+@pytest.mark.first_is_quick
 def test_an_interrupt_is_never_lost(when):
     Path("out").mkdir()
     for path in Path("out/report.html"), Path("out/model"):

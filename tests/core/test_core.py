@@ -33,6 +33,7 @@ def table(kind, rng, dtype, n=700, m=90, width=5):
 
 @pytest.mark.parametrize("name", ["euclidean", "manhattan", "canberra", "chebyshev", "minkowski"])
 @pytest.mark.parametrize("width", [3, 16, 29])
+@pytest.mark.first_is_quick
 def test_a_formula_gives_the_same_in_numpy_and_in_a_sweep(name, width, rng, dtype):
     X, _, queries = table("smooth", rng, dtype, width=width)
     metric = partial(getattr(metrics, name), **({"p": 3.5} if name == "minkowski" else {}))

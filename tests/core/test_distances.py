@@ -32,6 +32,7 @@ def test_any_scale_and_offset(metric, p, dtype, rng):
 
 
 @pytest.mark.parametrize("metric", reference.PAPER_METRICS)
+@pytest.mark.first_is_quick
 def test_tiles_of_many_features_with_ragged_edges(metric, dtype, rng):
     X, Y = rng.normal(size=(150, 27)).astype(dtype), rng.normal(size=(301, 27)).astype(dtype)
     Y[:50] = X[:50]

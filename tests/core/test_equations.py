@@ -70,6 +70,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("way", MODELS)
+@pytest.mark.first_is_quick
 def test_every_way_to_learn_follows(changed, way):
     model = MODELS[way]()
     rows, labels = X[model.indices_], Y[model.indices_]

@@ -63,6 +63,7 @@ def same_classes(found, d, y, radii, gravity, ties, dtype):
 @pytest.mark.parametrize(
     "kind", ["smooth", "offset", "two offsets", "grid", "huge", "tiny", "heavy tails"]
 )
+@pytest.mark.first_is_quick
 def test_radii_decisions_and_class_scores_at_any_gravity(kind, only, dtype, rng):
     X, y, queries = table(kind, rng, dtype)
     model, eps = ihc.IHCClassifier().fit(X, y), np.finfo(dtype).eps
@@ -114,6 +115,7 @@ def test_hand_made_radii_and_huge_spheres_far_from_the_query(gravity, only, dtyp
         (Minkowski(0.5), "minkowski", 0.5, 1),
     ],
 )
+@pytest.mark.first_is_quick
 def test_weights_and_orders(metric, name, p, weights, only, dtype, rng):
     for kind in ("smooth", "grid"):
         X, y, queries = table(kind, rng, dtype)
@@ -140,6 +142,7 @@ def test_votes_on_a_grid_of_ties(k, ties, only, dtype, rng):
 
 
 @pytest.mark.parametrize("k", [1, 23])
+@pytest.mark.first_is_quick
 def test_equal_distances_go_by_index_and_a_row_is_left_out(k, only, dtype, rng):
     X = rng.integers(0, 9, (N, WIDTH)).astype(dtype)
     d = np.abs(X[:, None] - X[None]).sum(axis=2) + np.diag(np.full(N, np.inf))
@@ -175,6 +178,7 @@ def test_crowded_shortlists_are_split_and_still_exact(only, monkeypatch, rng):
 
 
 @pytest.mark.parametrize("name", ["cosine", "correlation", "spearman", "mahalanobis", "hvdm"])
+@pytest.mark.first_is_quick
 def test_the_bounds_of_other_metrics(name, force, paths, rng):
     force("bounded scan")
     X = (rng.normal(size=(N + M, 9)) + 20).astype(np.float32)

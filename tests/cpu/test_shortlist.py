@@ -50,6 +50,7 @@ def hard_data(rng, n, width, dtype):
     ],
 )
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.first_is_quick
 def test_a_lower_bound_holds_and_is_close(make, name, p, width, weighted, dtype, rng):
     weights = rng.uniform(0, 50, width) if weighted else None
     metric = make(weights=weights)._ready(width, dtype)
@@ -71,6 +72,7 @@ def test_a_lower_bound_holds_and_is_close(make, name, p, width, weighted, dtype,
     ("metric", "width", "precision"),
     [("euclidean", 13, np.float32), ("manhattan", 17, np.float64), ("chebyshev", 9, np.float32)],
 )
+@pytest.mark.first_is_quick
 def test_large_models_give_the_reference_answers(metric, width, precision, rng):
     """At 4,100 rows, fitting and predicting go by shortlist, with all rows as the fallback."""
 

@@ -190,6 +190,7 @@ def postcodes(n_codes, rng):
 
 
 @pytest.mark.parametrize(("n_codes", "width"), [(200, 1), (200, 2), (500, 2), (1500, 2)])
+@pytest.mark.first_is_quick
 def test_the_kernel_tells_every_category_apart(n_codes, width, rng):
     X, y = postcodes(n_codes, rng)
     X = X.iloc[:, :width]

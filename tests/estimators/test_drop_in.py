@@ -220,6 +220,7 @@ def test_bad_parameters_are_named(options):
 
 
 @pytest.mark.parametrize("ties", ["vote", "first", "last"])
+@pytest.mark.first_is_quick
 def test_a_few_copies_of_each_stored_row_give_the_answers_of_all(rng, monkeypatch, dtype, ties):
     distinct = 2 if ties == "first" and dtype == np.float32 else 20
     points = rng.integers(0, 4, (distinct, 3)).astype(dtype)

@@ -76,6 +76,7 @@ def test_the_index_is_saved_only_on_request(model, saved, tmp_path):
 @pytest.mark.parametrize(
     ("metric", "retention"), [("gower", "utility"), ("gower", "radius"), ("hvdm", "window")]
 )
+@pytest.mark.first_is_quick
 def test_nothing_stays_of_an_evicted_row(metric, retention, saved):
     X, y = people(400)
     y[200:] = np.where(y[200:] == "low", "high", "low")  # Drift, so that slots are emptied too.
@@ -158,6 +159,7 @@ FORGETFUL = [
 
 
 @pytest.mark.parametrize("model", FORGETFUL, ids=str)
+@pytest.mark.first_is_quick
 def test_a_forgotten_row_leaves_no_trace(model, saved, tmp_path):
     """Two models that differed only in that row become the same bytes, and a fit on the others."""
     X, y = people(30)

@@ -92,6 +92,7 @@ def test_a_record_is_saved_with_all_its_fields():
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.first_is_quick
 def test_a_loaded_model_is_the_saved_one(name, dtype, tmp_path, monkeypatch):
     model, X = fitted(name, dtype)
     with monkeypatch.context() as patch:

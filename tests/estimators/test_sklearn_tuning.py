@@ -19,6 +19,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_a_parallel_grid_search_over_pipelines():
     pipeline = make_pipeline(ihc.FeatureWeighter(), SEARCH)
     grid = {"ihcclassifiercv": [SEARCH, ENSEMBLE]}

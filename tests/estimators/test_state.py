@@ -41,6 +41,7 @@ class Scaled:
 
 @pytest.mark.parametrize("capacity", [None, 4])
 @pytest.mark.parametrize("form", ["global", "object", "method"])
+@pytest.mark.first_is_quick
 def test_a_metric_computes_what_it_reads_now(form, capacity, monkeypatch):
     scaled = Scaled(np.ones(1))
     metric = {"global": by_global, "object": scaled, "method": scaled.__call__}[form]
@@ -86,6 +87,7 @@ def test_an_unchanged_function_is_compiled_once(compilations):
         lambda f: ihc.IHCClassifierCV([f, "manhattan"], [1]).fit(X * 2, Y * 2),
     ],
 )
+@pytest.mark.first_is_quick
 def test_compiled_code_is_let_go_with_its_function(use, request):
     gc.freeze()  # A collection would take seconds to walk what earlier tests have left.
     request.addfinalizer(gc.unfreeze)

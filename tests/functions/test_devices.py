@@ -12,10 +12,12 @@ def test_four_devices_give_the_answers_of_one():
     processes.finish(processes.start("four_devices", devices=4))
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_answers_of_one():
     processes.on_two_hosts("one_of_two_hosts")
 
 
+@pytest.mark.slow
 def test_memory_is_linear():
     processes.finish(processes.start("memory"))
 

@@ -51,6 +51,7 @@ def test_class_scores_follow_the_formula_and_leaving_out_equals_refitting(
 
 
 @pytest.mark.parametrize("gravity", [-1, 1, 3])
+@pytest.mark.first_is_quick
 def test_leaving_out_is_exact_on_the_fast_path(rng, gravity, paths):
     X, y = rng.normal(size=(1500, 3)).astype(np.float32), rng.integers(3, size=1500)
     d = reference.distances(X, X, "euclidean")
@@ -169,6 +170,7 @@ def test_duplicates_give_no_nan(rng):
         assert jnp.isfinite(jax.jit(jax.grad(lambda X, f=function: f(X, y)[:, 0].sum()))(X)).all()
 
 
+@pytest.mark.first_is_quick
 def test_a_traced_p_may_be_any(rng, dtype):
     X, orders = (
         1e6 * rng.normal(size=(6, 3)).astype(dtype),

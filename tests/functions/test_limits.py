@@ -81,6 +81,7 @@ for job in fit, predict:
 
 
 @pytest.mark.parametrize("code", [CAPPED, FORKED], ids=["capped", "forked"])
+@pytest.mark.first_is_quick
 def test_in_a_new_process(code, tmp_path):
     command = [sys.executable, "-c", code, tmp_path / "table"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)

@@ -21,6 +21,7 @@ from ihc_jax.common import mesh as meshes
 
 
 @pytest.mark.parametrize("check", ["eager", "jitted", "shortlists", "estimators", "never_gathered"])
+@pytest.mark.first_is_quick
 def test_four_devices(check):
     processes.finish(processes.start(check, devices=4, script=__file__))
 

@@ -65,6 +65,7 @@ def weights_for(name, rng):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.first_is_quick
 def test_tiles_match_the_reference(name, rng, dtype):
     # Weights are tested in one precision, and their absence in the other.
     weights = weights_for(name, rng) if dtype == np.float64 else None

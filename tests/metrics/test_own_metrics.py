@@ -53,6 +53,7 @@ def data(rng):
         lambda metric: ihc.MetricEnsembleClassifier([metric], learned=[]),
     ],
 )
+@pytest.mark.first_is_quick
 def test_an_own_metric_works_in_every_estimator_and_pickles(make, data):
     X, y, queries = data
     model = pickle.loads(pickle.dumps(make(Blocks(2)).fit(X, y)))
@@ -199,6 +200,7 @@ def test_precomputed_distances_are_refused_where_they_cannot_serve(data):
 
 
 @pytest.mark.parametrize("name", ["l1", "l2", "sqeuclidean", "braycurtis", "jaccard", "haversine"])
+@pytest.mark.first_is_quick
 def test_scikit_learns_names_give_its_distances(name, rng, dtype, paths):
     X = rng.uniform(-1.5, 1.5, (2500, 2)) if name == "haversine" else rng.random((2500, 20))
     X = (X > 0.5 if name == "jaccard" else X).astype(dtype)

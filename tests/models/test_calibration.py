@@ -42,6 +42,7 @@ def test_haberman_gets_no_false_certainty():
     [{}, {"gravity": 0}, *({"capacity": 100, "retention": r} for r in ("utility", "radius"))],
     ids=str,
 )
+@pytest.mark.first_is_quick
 def test_confidence_is_near_accuracy(settings, apart, rng):
     model = ihc.IHCClassifier(**settings).fit(*overlapping(rng, 2000, apart))
     assert worst_gap(model, *overlapping(rng, 4000, apart)) < 0.1

@@ -118,6 +118,7 @@ def test_statistics_come_from_each_training_part(rng, cv):
 
 @pytest.mark.parametrize("ties", ["vote", "last"])
 @pytest.mark.parametrize(("metric", "n_classes"), [("seuclidean", 3), ("gower", 2), ("vdm", 1)])
+@pytest.mark.first_is_quick
 def test_refitting_for_each_row_measures_few_radii(
     rng, monkeypatch, dtype, metric, n_classes, ties
 ):

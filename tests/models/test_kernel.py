@@ -38,6 +38,7 @@ def business():
 
 
 @parametrize_with_checks([ihc.KernelClassifier()])
+@pytest.mark.first_is_quick
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

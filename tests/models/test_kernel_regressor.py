@@ -42,6 +42,7 @@ def market():
 
 
 @parametrize_with_checks([ihc.KernelRegressor(), ihc.PreparedRegressor(ihc.KNNRegressor())])
+@pytest.mark.first_is_quick
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

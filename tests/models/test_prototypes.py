@@ -145,6 +145,7 @@ def test_learned_spheres_make_a_model_that_saves(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{}, {"capacity": 20}, {"capacity": 500}, {"metric": "heom"}])
+@pytest.mark.first_is_quick
 def test_a_models_spheres_give_the_same_model(options, rng):
     (X, y), (queries, _) = rings(200), rings(200, 1)
     model = ihc.IHCClassifier(gravity=2, **options).fit(X, np.array(["u", "v"])[y])
@@ -171,6 +172,7 @@ def test_spheres_that_cannot_make_a_model_are_refused():
 
 
 @parametrize_with_checks([ihc.PrototypeClassifier()])
+@pytest.mark.first_is_quick
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

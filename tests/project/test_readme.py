@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import ihc_jax as ihc
 
@@ -23,6 +24,7 @@ def recorded(topic):
     return json.loads((ROOT / "benchmarks" / "results" / f"{topic}.json").read_text())
 
 
+@pytest.mark.slow
 def test_the_verdict_is_the_studys():
     results = ihc.study.cached_run(progress=False)
     assert ihc.study.paper.verdict(ihc.study.paper.claims(results)) == "partial"

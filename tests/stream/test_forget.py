@@ -21,6 +21,7 @@ def table(rng, n=60, dtype=np.float64):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "canberra", "mahalanobis", "vdm"])
+@pytest.mark.first_is_quick
 def test_forgetting_equals_a_fit_on_the_others(metric, rng, dtype):
     (X, y), (queries, _) = table(rng, dtype=dtype), table(rng, dtype=dtype)
     model, kept = ihc.IHCClassifier(metric).fit(X, y), np.arange(60)
@@ -53,6 +54,7 @@ def test_only_the_affected_radii_are_measured_again(rng, monkeypatch):
 
 
 @pytest.mark.parametrize("settings", MEMORIES, ids=lambda s: s.get("retention", "unbounded"))
+@pytest.mark.first_is_quick
 def test_learning_goes_on_after_forgetting(settings, rng, tmp_path):
     X, y = rng.normal(size=(80, 3)), rng.integers(3, size=80)
     model = ihc.IHCClassifier(**settings).fit(X[:50], y[:50])
@@ -73,6 +75,7 @@ def test_learning_goes_on_after_forgetting(settings, rng, tmp_path):
 
 
 @pytest.mark.parametrize("settings", MEMORIES, ids=lambda s: s.get("retention", "unbounded"))
+@pytest.mark.first_is_quick
 def test_a_forgotten_row_is_in_no_later_file(settings, tmp_path):
     X, y = (part[:14] for part in mixed_table())
     X = X.astype({"soil": object}).set_axis([f"patient {i}" for i in range(14)])

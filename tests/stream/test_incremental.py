@@ -47,6 +47,7 @@ def assert_same(a, b):
 
 
 @each_policy
+@pytest.mark.first_is_quick
 def test_any_chunking_gives_the_same_state(settings):
     X, y = text_stream()
     whole, pieces = model(**settings), model(**settings)
@@ -177,6 +178,7 @@ def test_a_failed_call_changes_nothing(capacity):
 
 @pytest.mark.parametrize("capacity", [None, CAPACITY])
 @pytest.mark.parametrize(("key", "value"), [("p", 3), ("w", np.array([1.0, 2.0]))])
+@pytest.mark.first_is_quick
 def test_metric_params_can_be_set_back_to_equal_ones(capacity, key, value):
     X, y = text_stream(60)
     learned, untouched = (

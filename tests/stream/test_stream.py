@@ -51,6 +51,7 @@ def compare(X, y, retention, d, metric="manhattan", ties="vote"):
 
 
 @pytest.mark.parametrize("retention", ["window", "radius", "utility"])
+@pytest.mark.first_is_quick
 def test_each_step_matches_the_reference(retention, dtype):
     X, y = noisy_rows(dtype)
     info = compare(X, y, retention, reference.distances(X, X, "manhattan"))

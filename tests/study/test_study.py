@@ -34,6 +34,7 @@ def expected_for(name):
 # Tic-tac-toe is nearly all ties.
 @pytest.mark.parametrize("ties", reference_study.TIES)
 @pytest.mark.parametrize("name", ["iris", "ecoli", "tic_tac_toe"])
+@pytest.mark.first_is_quick
 def test_run_equals_the_reference_in_every_fold(name, ties):
     results = run(datasets=[name], ties=ties)
     assert (results.pop("dataset") == name).all()
