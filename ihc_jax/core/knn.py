@@ -97,5 +97,5 @@ def votes(
     # distance. So does a row with no vote, whose weight could overflow and spoil the gradient.
     tied = distances - band * abs(distances) <= nearest + band * abs(nearest)
     d = where(voting, with_slope(where(tied, nearest, distances), distances), nearest)
-    weights = (EXPONENTS | WEIGHTS).get(weighting, weighting)(d, nearest, bandwidth)
+    weights = (EXPONENTS | WEIGHTS).get(weighting, weighting)(d, nearest, bandwidth)  # type: ignore[misc]
     return where(voting, parts * (exp(-weights) if weighting in EXPONENTS else weights), 0)

@@ -61,18 +61,18 @@ def chebyshev(x: Array, y: Array, weights: Array = None) -> Array:
     return total(lambda a, b: abs(a - b), x, y, weights, how="max")
 
 
-def minkowski(x: Array, y: Array, p: Array, weights: Array = None) -> Array:
+def minkowski(x: Array, y: Array, p: Array, weights: Array = None, root: Function = power) -> Array:
     """Return (Σ |x_k - y_k|^p)^(1/p), for a finite p. In the paper, p is the number of features.
 
-    The differences are scaled as in ``euclidean``. For a large p, the widest is then made exactly
-    1.
+    Differences are scaled as in ``euclidean``. For a large p, the widest is then made exactly 1.
+    The library may pass a ``root`` that is faster than ``power``.
     """
     widest = _widest(x, y, weights, p)
     scale = unit_scale(widest)
     # A power of two leaves it up to twice too large or small, which a 16th power can still bear.
     peak = where(p > 16, (widest * scale).clip(0.5, 4), 1)
     powers = total(lambda a, b, s, t: power(abs(a - b) * s * t, p), x, y, weights, scale, 1 / peak)
-    return divide(power(powers, 1 / p) * peak, scale)
+    return divide(root(powers, 1 / p) * peak, scale)
 
 
 def cosine(x: Array, y: Array, weights: Array = None) -> Array:

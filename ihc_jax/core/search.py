@@ -212,8 +212,8 @@ def _least(values: Array, count: int) -> Any:
 
     # Each step finds the least key above the last one.
     _, found = lax.scan(
-        lambda last, _: [where(keys > last, keys, inf).min(0)] * 2,
-        jnp.full_like(keys[0], -inf),
+        lambda last, _: (where(keys > last, keys, inf).min(0),) * 2,
+        keys[0] - inf,
         length=count + 1,
     )
     return found[:-1].view("int32") & last_bits, found[-1] - abs(found[-1]) * last_bits * 2**-22
@@ -340,5 +340,10 @@ def soft_sweep(
         return results, error < results[1] * (8 * np.finfo(error.dtype).eps) ** 0.5
 
     results, safe = in_blocks(block, (queries, *asking), _block_size(rows))
-    size = max(1, _cache() // 16 // rows.points.size)
-    return _redo(results, safe, partial(sweep, rule, metric, rows), queries, size)
+    return _redo(
+        results,
+        safe,
+        partial(sweep, rule, metric, rows),
+        queries,
+        1 + _cache() // 16 // rows.points.size,
+    )

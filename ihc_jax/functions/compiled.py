@@ -32,6 +32,7 @@ from ihc_jax.common.progress import Progress
 from ihc_jax.core import search as core
 from ihc_jax.core.arrays import Function, platform
 from ihc_jax.core.search import EMPTY, Rows
+from ihc_jax.cpu.bounds import UNROLLED
 from ihc_jax.cpu.index import Index
 from ihc_jax.cpu.job import Job
 from ihc_jax.cpu.search import sorted_nearest
@@ -43,6 +44,8 @@ from ihc_jax.metrics.special import Precomputed, selected_metric
 
 #: The most queries that all devices hold at one time, when those are split too.
 _BLOCK = 4096
+#: Above so many rows, a sweep takes fewer queries at a time, since it holds all their distances.
+_MANY_ROWS = 2**20
 
 
 def _chunks(n: int) -> int:
@@ -103,7 +106,13 @@ def _searched(
         return core.search(told, measure, rows, queries, k, pulls, **short_cuts)
     if soft and embedding and not (shares or isinstance(metric, Haversine)):
         return core.soft_sweep(told, measure, rows, queries, embedding)
-    return core.sweep(told, measure, rows, queries, in_parts)
+    sweep = functools.partial(core.sweep, told, measure, rows, in_parts=in_parts)
+    if n > _MANY_ROWS:
+        return core.in_blocks(sweep, queries, 16)
+    if platform() == "cpu" and width <= UNROLLED:
+        # With few features the rule is most of the work, and small blocks keep that in the cache.
+        return core.in_blocks(sweep, queries, 64 * (1 + 2**11 // n))
+    return sweep(queries)
 
 
 def _on_shares(shared: Any, queries: Rows, *, shares: Shares, layout: str, **static: Any) -> Any:

@@ -14,9 +14,10 @@ from numpy.typing import DTypeLike
 
 from ihc_jax.common.arrays import AnyArray, needs_jax
 from ihc_jax.core import metrics as formulas
-from ihc_jax.core.arrays import capped, power
+from ihc_jax.core.arrays import capped, constant, power, ratio, where
 from ihc_jax.core.search import Embedding
 from ihc_jax.metrics.base import Metric, Weighted, given, weigh
+from ihc_jax.metrics.own import edited
 
 
 class Norm(Weighted):
@@ -48,12 +49,25 @@ class Norm(Weighted):
             )
         if p in (1, 2):
             return (formulas.manhattan if p == 1 else formulas.euclidean)(x, y, *given(weights))
+        if x.dtype == np.float64 and p % 1 == 0 and 8 % p and p <= 1024 and not edited("minkowski"):
+            return formulas.minkowski(x, y, p, weights, _quick_root)
         return formulas.minkowski(x, y, p, *given(weights))
 
     def _embedding(self, n_features: int) -> Embedding | None:
         if needs_jax(p := self._order(n_features)) or p != 2:
             return None
         return Embedding(weights=1 if self.weights is None else self.weights)
+
+
+def _quick_root(powers: Array, exponent: float) -> Array:
+    """Take a whole root of a scaled sum in float64, whose logarithm XLA does not vectorise.
+
+    Two terms of a series mend a guess in float32.
+    """
+    guess = constant(power(powers.astype(np.float32), exponent)).astype(powers.dtype)
+    excess = ratio(powers, guess ** round(1 / exponent)) - 1
+    step = guess * excess * exponent * (1 - excess * (1 - exponent) / 2)
+    return guess + where(guess < np.inf, step, 0)
 
 
 def _is_chebyshev(p: Any, like: Array) -> Any:

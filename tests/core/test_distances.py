@@ -145,3 +145,9 @@ def test_no_rows_give_an_empty_matrix():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         ihc.pairwise(**{"X": [[1, 2]], **arguments})
+
+
+@pytest.mark.parametrize("p", [3, 7, 40])
+def test_a_distance_that_overflows_is_infinite(p, dtype):
+    rows = np.array([[0.9], [-0.9]], dtype) * np.finfo(dtype).max
+    assert ihc.pairwise(rows, p=p).tolist() == [[0, np.inf], [np.inf, 0]]
