@@ -25,7 +25,7 @@ from ihc_jax.core.arrays import (
 def total(
     term: Function, x: Array, y: Array, weights: Array, *per_pair: Array, how: str = "sum"
 ) -> Array:
-    """Return Σ w_k term(x_k, y_k, *per_pair) over the features k, or else the ``"max"`` term."""
+    """Return ``Σ w_k term(x_k, y_k, *per_pair)`` over the features, or the ``"max"`` term."""
     if weights is None:
         return fold(how, term, (x, y), *per_pair)
     # A weight of 0 silences even a term that has overflowed.
@@ -35,7 +35,7 @@ def total(
 
 
 def euclidean(x: Array, y: Array, weights: Array = None) -> Array:
-    """Return √Σ (x_k - y_k)².
+    """Return ``√Σ (x_k - y_k)²``.
 
     Each pair's differences are multiplied by a scale s that brings them near 1, and its distance is
     divided by s again, so that no square overflows or underflows.
@@ -46,23 +46,23 @@ def euclidean(x: Array, y: Array, weights: Array = None) -> Array:
 
 
 def manhattan(x: Array, y: Array, weights: Array = None) -> Array:
-    """Return Σ |x_k - y_k|."""
+    """Return ``Σ |x_k - y_k|``."""
     return total(lambda a, b: abs(a - b), x, y, weights)
 
 
 def canberra(x: Array, y: Array, weights: Array = None) -> Array:
-    """Return Σ |x_k - y_k| / (|x_k| + |y_k|), with 0/0 as 0."""
+    """Return ``Σ |x_k - y_k| / (|x_k| + |y_k|)``, with 0/0 as 0."""
     # Dividing by 4 changes no term, and keeps the sum in its denominator finite.
     return total(lambda a, b: ratio(abs(a - b), abs(a) + abs(b)), x / 4, y / 4, weights)
 
 
 def chebyshev(x: Array, y: Array, weights: Array = None) -> Array:
-    """Return max |x_k - y_k|. As XLA's maximum does, it may skip a NaN."""
+    """Return ``max |x_k - y_k|``. As XLA's maximum does, it may skip a NaN."""
     return total(lambda a, b: abs(a - b), x, y, weights, how="max")
 
 
 def minkowski(x: Array, y: Array, p: Array, weights: Array = None, root: Function = power) -> Array:
-    """Return (Σ |x_k - y_k|^p)^(1/p), for a finite p. In the paper, p is the number of features.
+    """Return ``(Σ |x_k - y_k|^p)^(1/p)``, for a finite p. The paper's p is the number of features.
 
     Differences are scaled as in ``euclidean``. For a large p, the widest is then made exactly 1.
     The library may pass a ``root`` that is faster than ``power``.
@@ -76,7 +76,7 @@ def minkowski(x: Array, y: Array, p: Array, weights: Array = None, root: Functio
 
 
 def cosine(x: Array, y: Array, weights: Array = None) -> Array:
-    """Return 1 - x·y / (|x| |y|). A row of zeros is at 0 from itself, and at 1 from any other row.
+    """Return ``1 - x·y / (|x| |y|)``. A row of zeros is at 0 from itself, and 1 from any other.
 
     That difference cancels at small angles, so there it is taken as sin² / (1 + cos). The sine
     comes from the part of x - y that is at right angles to y. Finding that part takes no division,

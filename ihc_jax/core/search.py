@@ -125,8 +125,9 @@ def sweep(
 class Embedding(NamedTuple):
     """Says that a metric is a Euclidean distance between images of the rows, or its square.
 
-    All such distances follow from one matrix product, as |x|² + |q|² - 2 x·q. That is many times
-    as fast as the formula, but it cancels for a close pair. The default describes ``euclidean``.
+    All such distances follow from one matrix product, as ``|x|² + |q|² - 2 x·q``. That is many
+    times as fast as the formula, but it cancels for a close pair. The default describes
+    ``euclidean``.
     """
 
     #: From rows to their images, and how far rounding may have moved each.
