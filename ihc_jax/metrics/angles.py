@@ -51,7 +51,9 @@ class Angle(Weighted):
         # An error in the length changes a chord by a like share, which the product's own covers.
         moved = (4 + width / 128) * self._conditioning(width) * float(np.finfo(rows.dtype).eps)
         wider = xp.pad(rows, ((0, 0), (0, 1)))  # XLA would write out a concatenation.
-        return where(np.arange(width + 1)[None] < width, wider, zero) * factor, moved
+        # A row of zeros has no direction, and so gets no slope.
+        own_axis = np.arange(width + 1)[None] == width
+        return where(zero == 1, own_axis.astype(rows.dtype), wider) * factor, moved
 
     def _conditioning(self, n_features: int) -> float:
         """Return by how much ``_direction`` may magnify rounding errors."""

@@ -273,3 +273,24 @@ def test_a_row_that_is_alone_in_its_class_is_left_out_of_the_loss(rng):
     assert each[0] == np.inf and all(np.isfinite(slope).all() and slope.any() for slope in slopes)
     close(value, each[1:].mean())
     assert ihc.leave_one_out_loss(scores[:3], [0, 1, 2]) == 0
+
+
+@pytest.mark.first_is_quick
+@pytest.mark.parametrize(
+    ("metric", "size"),
+    [("cosine", 1), ("correlation", 1), ("euclidean", 1e25), ("euclidean", 1e-25)],
+)
+def test_a_soft_sum_has_the_formulas_slopes_where_a_product_has_none(metric, size, rng):
+    """A row of zeros has no direction, and the squares of the other sizes do not fit a float32."""
+    X, queries = (np.float32(size * rng.normal(size=(n, 5))) for n in (90, 20))
+    X[3] = queries[4] = 0
+    y, bandwidth = np.arange(90, dtype=np.int32) % 3, np.float32(size / 2)
+    options = {"k": None, "weights": "exponential", "bandwidth": bandwidth, "metric": metric}
+
+    def by_formula(X, queries):
+        weights = jax.nn.softmax(-ihc.pairwise(queries, X, metric=metric) / size * 2)
+        return weights[:, ::3].sum()
+
+    found = jax.grad(lambda X, Q: ihc.knn_vote(X, y, Q, **options)[:, 0].sum(), (0, 1))(X, queries)
+    for ours, wanted in zip(found, jax.grad(by_formula, (0, 1))(X, queries), strict=True):
+        assert_allclose(np.asarray(ours) * size, np.asarray(wanted) * size, atol=1e-5)
