@@ -1,4 +1,4 @@
-"""The method, as plain functions of arrays. It imports only JAX and NumPy, and checks no input.
+"""The core is the method as plain functions of arrays. It needs only JAX, and checks no input.
 
 Read the files in this order, beside Lopes and Ribeiro's paper.
 
