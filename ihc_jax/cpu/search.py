@@ -94,9 +94,8 @@ def sorted_nearest(distances: ndarray, rows: ndarray, k: int) -> tuple[Any, ndar
     rows = np.broadcast_to(rows, distances.shape)
     if k == 1:
         least = distances.min(axis=0, keepdims=True)
-        return (least, np.where(distances == least, rows, greatest(rows)).min(axis=0)[None]), least[
-            0
-        ]
+        first = np.where(distances == least, rows, greatest(rows)).min(axis=0, keepdims=True)
+        return (least, first), least[0]
     order = distances.argsort(axis=0)[: k + 1]
     least = np.take_along_axis(distances, order, axis=0)
     tied = np.flatnonzero((least[1:] == least[:-1]).any(axis=0))  # A sort by two keys is slow.

@@ -57,11 +57,7 @@ def _in_parts(function: Function, chunks: int, shares: Shares | None) -> Functio
     """Run ``function(rows, *rest)`` on each chunk of each share, and join what it gives."""
 
     def on_share(rows: Any, *rest: Any) -> Any:
-        if chunks == 1:
-            return function(rows, *rest)
-        parts = split(rows, length(rows) // chunks)
-        found = lax.map(jax.checkpoint(lambda part: function(part, *rest)), parts)
-        return jax.tree.map(lambda array: lax.collapse(array, 0, 2), found)
+        return core.in_blocks(lambda part: function(part, *rest), rows, length(rows) // chunks)
 
     if not shares:
         return on_share

@@ -25,7 +25,7 @@ from ihc_jax.core.arrays import (
     with_slope,
 )
 from ihc_jax.core.knn import EXPONENTS, k_nearest, over, places, votes
-from ihc_jax.core.spheres import plurality, soft_minima
+from ihc_jax.core.spheres import plurality, soft_minima, tied_for_least
 from ihc_jax.cpu.job import slack
 
 #: The numbers that one call of a user's function takes.
@@ -170,9 +170,8 @@ def _cast(
     return _cost(cast) if as_costs else cast, limit
 
 
-def _tied_for_least(values: AnyArray, allowed: AnyArray, band: float) -> AnyArray:
-    width = band * capped(abs(values))
-    return allowed & (values - width <= where(allowed, values + width, np.inf).min(0))
+def _tied_among(values: AnyArray, allowed: AnyArray, band: float) -> AnyArray:
+    return tied_for_least(where(allowed, values, np.inf), 0, band)[0]
 
 
 def class_votes(
@@ -189,13 +188,13 @@ def class_votes(
         totals = by_class("sum", cast, labels, len(counts))
         # A total gathers the rounding errors of many weights, so its band is wider than a
         # distance's.
-        tied = _tied_for_least(-totals, totals > 0, slack(totals.dtype))
+        tied = _tied_among(-totals, totals > 0, slack(totals.dtype))
         winner = None
         if wanted != "shares":  # A tied vote goes to the nearer voter, or to the one of lower rank.
             keys = distances if ranks is None else ranks
             best = by_class("min", where(cast > 0, keys, greatest(keys)), labels, len(counts))
             if ranks is None:
-                winner = plurality(_tied_for_least(best, tied, options["band"]), counts)
+                winner = plurality(_tied_among(best, tied, options["band"]), counts)
             else:
                 winner = plurality(best == where(tied, best, greatest(best)).min(0), counts)
         totals = with_slope(where(tied, totals.max(0), totals), totals)

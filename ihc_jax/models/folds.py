@@ -165,8 +165,7 @@ def _predict(gravities: Array, folds: tuple[list[Metric], _Fold], *, ties: str) 
         def decide(distances: Array) -> Any:
             return labels_by_gravity(hidden(distances, labels, None), *spheres, *settings, ties)
 
-        with jax.numpy_rank_promotion("allow"):
-            winners, limits = lax.map(decide, distances)
+        winners, limits = lax.map(decide, distances)
         return winners.swapaxes(0, 1).reshape(len(gravities), -1), jnp.append(limits, gaps)
 
     def one_fold(item: tuple[list[Metric], _Fold]) -> Any:

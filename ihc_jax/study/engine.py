@@ -19,6 +19,7 @@ from ihc_jax.common.memory import check_memory
 from ihc_jax.common.messages import warn_ignored
 from ihc_jax.common.precision import precision
 from ihc_jax.common.progress import Progress, progress_bar
+from ihc_jax.core.arrays import ratio
 from ihc_jax.dates import Dates
 from ihc_jax.estimators.columns import as_table
 from ihc_jax.estimators.schema import Schema, schema_for
@@ -32,10 +33,6 @@ from ihc_jax.models.preparation import SCALINGS, Preparation, check_encodable
 
 SCORES = ("f_score", "macro_f1", "accuracy")
 SCORE_NAMES = {"f_score": "F-score", "macro_f1": "macro F1", "accuracy": "accuracy"}
-
-
-def _ratio(top: ndarray, bottom: ndarray) -> ndarray:
-    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)
 
 
 def score(truth: ndarray, predicted: ndarray, n_classes: int) -> ndarray:
@@ -54,10 +51,10 @@ def score(truth: ndarray, predicted: ndarray, n_classes: int) -> ndarray:
 
     right = count(cells[rows == truth])
     claimed = count(cells.ravel())
-    precision = _ratio(right, claimed).mean(axis=1)
+    precision = ratio(right, claimed).mean(axis=1)
     recall = (right / actual[present]).mean(axis=1)
     scores = (
-        _ratio(2 * precision * recall, precision + recall),
+        ratio(2 * precision * recall, precision + recall),
         (2 * right / (claimed + actual[present])).mean(axis=1),
         right.sum(axis=1) / len(truth),
     )
