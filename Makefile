@@ -75,6 +75,7 @@ bench-gpu:  ## Run the device tests and race PyTorch. It uses any JAX and PyTorc
 	$(PYTHON) -m venv --system-site-packages .venv-gpu
 	.venv-gpu/bin/python -c "import jax, narwhals, pandas, pytest, sklearn, torch" 2>/dev/null || \
 		.venv-gpu/bin/pip install -q -e . pytest torch "jax$(if $(shell command -v nvidia-smi),[cuda13])"
+	.venv-gpu/bin/python -m pytest -q tests/core
 	.venv-gpu/bin/python -m benchmarks.gpu
 
 bench-newest:  ## Race the whole jobs on the newest dependencies. Choose a new PYTHON too.

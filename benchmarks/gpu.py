@@ -1,50 +1,90 @@
-"""The device tests, and then ``nearest`` against ``torch.cdist`` with ``topk``, on one GPU.
+"""The race of ``plain_jax`` on one GPU, with PyTorch as a third runner, and then large searches.
 
-Both get rows and queries that are on the device already, and leave their results there. Without a
-GPU the same steps run on the CPU with fewer rows, as a check of this script, and nothing is saved.
+All get rows and queries that are on the device already, and leave their results there. Each runs
+with its defaults, under which plain JAX takes its products in TF32. Without a GPU the same steps
+run on the CPU with fewer rows, as a check of this script, and nothing is saved.
 """
 
 import os
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # PyTorch needs memory there too.
 
-import subprocess
+import functools
+import itertools
 import sys
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 import ihc_jax as ihc
-from benchmarks import harness
+from benchmarks import harness, plain_jax
 
-K = 10
+K = plain_jax.K
+#: Three small shapes of the race on a CPU, and three large ones.
+SHAPES = [plain_jax.SHAPES[place] for place in (0, 2, 4, 7, 9, 10)]
 #: The distances that PyTorch holds at one time.
 MATRIX = 2**28
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 ORDERS = {"euclidean": 2, "manhattan": 1}
 
 
-def race(metric: str, rows: int, queries: int, features: int, device: str) -> dict[str, Any]:
+def finished(result: Any) -> Any:
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+    return result
+
+
+def in_torch(metric: str, job: str, *arrays: np.ndarray) -> Callable[[], Any]:
+    """Return a job of the race as one would write it in PyTorch. Episodes are a leading axis."""
+    X, y, Q = (torch.from_numpy(array).to(DEVICE) for array in arrays)
+
+    def distances(queries: torch.Tensor) -> torch.Tensor:
+        if metric == "cosine":
+            return 1 - F.normalize(queries, dim=-1) @ F.normalize(X, dim=-1).mT
+        return torch.cdist(queries, X)
+
+    def scores() -> torch.Tensor:
+        gaps = distances(X).masked_fill(y[..., None] == y[..., None, :], torch.inf).min(-1).values
+        return distances(Q) - gaps[..., None, :] / 2
+
+    def slopes(values: Callable[[], torch.Tensor], *of: torch.Tensor) -> Any:
+        for tensor in of:
+            tensor.requires_grad_()
+        votes = F.softmax(-values() / plain_jax.TEMPERATURES[metric], -1)
+        shares = votes @ F.one_hot(y, plain_jax.CLASSES).float()
+        return torch.autograd.grad(-shares[..., 0].log().mean(-1).sum(), of)
+
+    work = {
+        "nearest": lambda: distances(Q).topk(K, largest=False)[::-1],
+        "fit and classify": lambda: [y.gather(-1, scores().argmin(-1))],
+        "gradient of class_scores": lambda: slopes(scores, X, Q),
+        "gradient of knn_vote": lambda: slopes(lambda: distances(Q), Q),
+    }[job]
+    return lambda: finished(work())
+
+
+def search(metric: str, rows: int, queries: int, features: int) -> dict[str, Any]:
     X, _, Q = harness.clouds(features, 4, rows, queries)
-    ours, theirs = jax.device_put((X, Q)), [torch.from_numpy(a).to(device) for a in (X, Q)]
+    ours, theirs = jax.device_put((X, Q)), [torch.from_numpy(a).to(DEVICE) for a in (X, Q)]
+
+    compiled = jax.jit(functools.partial(ihc.nearest, k=K, metric=metric))
 
     def with_jax() -> Any:
-        return ihc.nearest(*ours, k=K, metric=metric)[1]
+        return compiled(*ours)[1]
 
     def with_torch() -> Any:
         found = [
             torch.cdist(block, theirs[0], p=ORDERS[metric]).topk(K, largest=False).indices
             for block in theirs[1].split(max(1, MATRIX // rows))
         ]
-        joined = torch.cat(found)
-        if device == "cuda":
-            torch.cuda.synchronize()
-        return joined
+        return finished(torch.cat(found))
 
     (first, found), expected = harness.timed(with_jax), with_torch().cpu().numpy()
-    seconds = harness.race(with_jax, with_torch, budget=3)
+    seconds = harness.race(with_jax, with_torch, budget=1)
     return {
         "metric": metric,
         "rows": rows,
@@ -62,23 +102,15 @@ def main() -> None:
     on_gpu = jax.default_backend() == "gpu"
     if on_gpu != torch.cuda.is_available():
         sys.exit("Only one of JAX and PyTorch finds a GPU. Install the CUDA build of both.")
-    tests = Path(__file__).parents[1] / "tests" / "core" / "test_accelerators.py"
-    passed = (
-        subprocess.run([sys.executable, "-m", "pytest", "-q", tests], check=False).returncode == 0
-    )
-    sizes = [(100_000, 10_000), (1_000_000, 2_000)] if on_gpu else [(20_000, 1_000)]
-    records = []
-    for rows, queries in sizes:
-        for features in 16, 128:
-            for metric in ORDERS:
-                records.append(
-                    one := race(metric, rows, queries, features, "cuda" if on_gpu else "cpu")
-                )
-                print(one, f"speed-up {one['torch'] / one['ihc_jax']:.2f}", flush=True)
+    searches = []
+    sizes = [(100_000, 10_000), (1_000_000, 1_000)] if on_gpu else [(20_000, 200)]
+    for size, features, metric in itertools.product(sizes, (16, 128), ORDERS):
+        searches.append(one := search(metric, *size, features))
+        print(one, f"speed-up {one['torch'] / one['ihc_jax']:.2f}", flush=True)
+        assert one["agreement"] > 0.99
+    races = plain_jax.run(SHAPES if on_gpu else SHAPES[:1], peers=in_torch)
     if on_gpu:
-        print("Wrote", harness.save("torch", races=records, tests=[{"passed": passed}]))
-    if not passed or min(one["agreement"] for one in records) < 0.99:
-        sys.exit("A test failed, or the two libraries found different neighbours.")
+        print("Wrote", harness.save("torch", races=races, searches=searches))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ from empty caches, and includes tracing and compiling.
 """
 
 import argparse
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -86,31 +87,57 @@ def jobs(metric: str) -> dict[str, tuple[Callable[..., Any], Callable[..., Any]]
     }
 
 
-def race(functions: Any, episodes: int, rows: int, queries: int, features: int) -> dict[str, float]:
+def race(functions: Any, shape: Sequence[int], peer: Any = None) -> dict[str, float]:
+    """Time us and plain JAX. A ``peer`` takes NumPy's arrays, and gives a third call to time."""
+    episodes, rows, queries, features = shape
     count = max(1, episodes)
     X, y, Q = harness.clouds(features, CLASSES, count * rows, count * queries)
     y.reshape(count, rows)[:, :CLASSES] = range(CLASSES)  # Each episode has every class.
-    arrays = [a.reshape(episodes, -1, *a.shape[1:]) if episodes else a for a in (X, y, Q)]
-    arrays = jax.block_until_ready(jax.device_put(arrays))
+    given = [a.reshape(episodes, -1, *a.shape[1:]) if episodes else a for a in (X, y, Q)]
+    arrays = jax.block_until_ready(jax.device_put(given))
     calls = [partial(jax.jit(jax.vmap(f) if episodes else f), *arrays) for f in functions]
+    calls += [peer(*given)] if peer else []
     jax.clear_caches()
-    (first, found), (plain_first, expected) = map(harness.timed, calls)
-    # Plain JAX may swap two rows that are almost equally far.
-    agreement = np.isclose(found[0], expected[0], 0.01 * (found[0].dtype.kind == "f"), 1e-6).mean()
-    assert agreement > 0.98, agreement
+    firsts, results = zip(*map(harness.timed, calls), strict=True)
+    found, *others = (np.array(result[0].tolist()) for result in results)
+    # The others may swap two rows that are almost equally far.
+    agreement = [np.isclose(found, a, 0.01 * (a.dtype.kind == "f"), 1e-6).mean() for a in others]
+    assert agreement[-1] > 0.98, agreement
 
     def repeated(call: Callable[[], Any]) -> None:
         for _ in range(repeats):
             jax.block_until_ready(call())
 
     repeats = 1 + int(0.02 / max(harness.timed(call)[0] for call in calls))
-    warm, plain_warm = harness.race(*(partial(repeated, call) for call in calls), budget=1)
-    return {
-        "first": first,
-        "plain first": plain_first,
-        "warm": warm / repeats,
-        "plain warm": plain_warm / repeats,
-    }
+    warm = harness.race(*(partial(repeated, call) for call in calls), budget=1)
+    record: dict[str, float] = dict(
+        zip(("episodes", "rows", "queries", "features"), shape, strict=True)
+    )
+    for prefix, first, seconds in zip(("", "plain ", "torch "), firsts, warm, strict=False):
+        record |= {f"{prefix}first": first, f"{prefix}warm": seconds / repeats}
+    return record | {"plain agreement": agreement[0]}
+
+
+def run(shapes: Any, only: str = "", peers: Any = None) -> list[dict[str, Any]]:
+    """Race every job whose name holds ``only``. ``peers`` gives a peer for a metric and a job."""
+    jax.config.update("jax_enable_compilation_cache", False)
+    jax.jit(jnp.sum)(np.ones(3))  # Neither side is to pay for starting JAX.
+    records = []
+    for shape, metric in itertools.product(shapes, TEMPERATURES):
+        for job, functions in jobs(metric).items():
+            if only in job:
+                one = race(functions, shape, peers and partial(peers, metric, job))
+                records.append({"job": job, "metric": metric, **one})
+                print(
+                    f"{shape!s:22} {metric:9} {job:24} {one['warm'] * 1e3:8.2f} ms,",
+                    f"{one['plain warm'] / one['warm']:5.2f}x; first {one['first']:.2f} s,",
+                    f"{one['first'] / one['plain first']:4.1f} times as long",
+                    f"; {one['torch warm'] / one['warm']:.2f}x PyTorch" if peers else "",
+                    flush=True,
+                )
+    ratios = np.log([[r["plain warm"] / r["warm"], r["first"] / r["plain first"]] for r in records])
+    print("Geometric means: {:.2f}x warm; first {:.1f} times.".format(*np.exp(ratios.mean(0))))
+    return records
 
 
 def main() -> None:
@@ -118,24 +145,7 @@ def main() -> None:
     parser.add_argument("--job", default="", help="run only the jobs with this in their name")
     parser.add_argument("--shape", nargs=4, type=int, action="append", help="as in SHAPES")
     options = parser.parse_args()
-    jax.config.update("jax_enable_compilation_cache", False)
-    jax.jit(jnp.sum)(np.ones(3))  # Neither side is to pay for starting JAX.
-    records = []
-    for shape in options.shape or SHAPES:
-        sizes = dict(zip(("episodes", "rows", "queries", "features"), shape, strict=True))
-        for metric in TEMPERATURES:
-            for job, functions in jobs(metric).items():
-                if options.job in job:
-                    one = race(functions, *shape)
-                    records.append({"job": job, "metric": metric, **sizes, **one})
-                    print(
-                        f"{shape!s:22} {metric:9} {job:24} {one['warm'] * 1e3:8.2f} ms,",
-                        f"{one['plain warm'] / one['warm']:5.2f}x; first {one['first']:.2f} s,",
-                        f"{one['first'] / one['plain first']:4.1f} times as long",
-                        flush=True,
-                    )
-    ratios = np.log([[r["plain warm"] / r["warm"], r["first"] / r["plain first"]] for r in records])
-    print("Geometric means: {:.2f}x warm; first {:.1f} times.".format(*np.exp(ratios.mean(0))))
+    records = run(options.shape or SHAPES, options.job)
     if not options.shape and not options.job:
         harness.save("plain_jax", races=records)
 

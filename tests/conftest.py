@@ -6,6 +6,8 @@ import jax
 import numpy as np
 import pytest
 
+from ihc_jax.common.arrays import stays_on_device
+from ihc_jax.common.devices import on_cpu
 from ihc_jax.cpu import index
 from ihc_jax.cpu.scan import ScanFilter
 from ihc_jax.cpu.tree import ScipyFilter, TreeFilter
@@ -74,18 +76,24 @@ def paths(monkeypatch):
 
         monkeypatch.setattr(owner, name, watched)
 
-    watch(ScanFilter, "__call__", lambda scan, *_: ["exact scan" if scan.exact else "bounded scan"])
+    watch(ScanFilter, "__call__", lambda scan, *_: ["bounded scan" if scan.lower else "exact scan"])
     watch(TreeFilter, "__call__", lambda *_: ["tree"])
     watch(ScipyFilter, "__call__", lambda *_: ["SciPy's tree"])
-    for name in "distance_matrix", "run_compiled":
-        watch(search, name, lambda *_: ["all rows"])
-    return taken
+    watch(index.Index, "distances", lambda *_: ["all rows"])
+    watch(search, "run_compiled", lambda *_: ["all rows"])
+    with on_cpu():
+        yield taken
+
+
+def on_any_device(array):
+    return isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer) and array.ndim
 
 
 @pytest.fixture
 def as_gpu(monkeypatch):
-    """Trace the program that an accelerator would get. It then runs on the CPU."""
+    """Trace an accelerator's program, and take JAX's arrays to lie there. It runs on the CPU."""
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(stays_on_device, "__code__", on_any_device.__code__)  # For all importers
     jax.clear_caches()
     yield
     jax.clear_caches()

@@ -16,7 +16,8 @@ import ihc_jax as ihc
 
 def start(*arguments, devices=1, script=__file__):
     settings = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
-    settings["PYTHONPATH"] = str(Path(__file__).parent)
+    folders = Path(__file__).parent, Path(ihc.__file__).parents[1], *sys.path
+    settings["PYTHONPATH"] = os.pathsep.join(map(str, folders))
     command = [sys.executable, script, *map(str, arguments)]
     return subprocess.Popen(command, env=settings, text=True, stdout=-1, stderr=-2)
 

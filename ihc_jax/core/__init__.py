@@ -41,4 +41,4 @@ query's distance. This new rule divides by it instead:
 [0, 1]
 """
 
-from ihc_jax.core import knn, metrics, search, spheres  # noqa: F401
+from . import knn, metrics, search, spheres  # noqa: F401

@@ -5,9 +5,8 @@ from math import inf
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import lax, numpy as jnp
 
 #: An array of NumPy or of JAX.
 Array = Any
@@ -90,9 +89,13 @@ def power(x: Array, exponent: Array) -> Array:
     if fixed and exponent % 1 == 0:
         return x ** int(exponent)
     positive = where(x == 0, 1, x)
-    if fixed and exponent in (1 / 2, 1 / 4, 1 / 8):
-        return where(x == 0, 0, power(namespace(x).sqrt(positive), 2 * exponent))
-    return where(x == 0, 0, exp(log(positive) * exponent))  # XLA's own power is not vectorised.
+    return where(
+        x == 0,
+        0,
+        power(namespace(x).sqrt(positive), 2 * exponent)
+        if fixed and exponent in (0.5, 0.25, 0.125)
+        else exp(log(positive) * exponent),  # XLA's own power is not vectorised.
+    )
 
 
 def unit_scale(size: Array) -> Array:
@@ -167,8 +170,7 @@ def by_class(how: str, values: Array, labels: Array, n_classes: int) -> Array:
         (np.add if summing else np.minimum).at(table.ravel(), places.ravel(), values.ravel())
         return table
     if summing and n_classes <= 1024 and platform() != "cpu":  # There a scatter adds in any order.
-        classes = np.arange(n_classes, dtype=labels.dtype)[:, None, None]
-        return where(labels[None] == classes, values[None], 0).sum(1)
+        return where(labels == np.arange(n_classes, dtype="int32")[:, None, None], values, 0).sum(1)
     return getattr(table.at[of_class(labels)], "add" if summing else how)(values)
 
 

@@ -7,9 +7,9 @@ comes from ``spheres.tie_band``.
 
 from math import inf
 
-from jax import lax
+from jax import lax, numpy as jnp
 
-from ihc_jax.core.arrays import (
+from .arrays import (
     Array,
     Function,
     capped,
@@ -17,6 +17,7 @@ from ihc_jax.core.arrays import (
     divide,
     exp,
     greatest,
+    platform,
     unit_scale,
     where,
     with_slope,
@@ -24,10 +25,14 @@ from ihc_jax.core.arrays import (
 
 
 def k_nearest(distances: Array, rows: Array, k: int) -> Array:
-    """Rule: the ``k`` least distances in order, with their ``rows``' numbers, and the limit.
+    """Rule: the ``k`` least distances in order, with their ``rows``' int32 numbers, and the limit.
 
-    Equal distances go by those numbers. It takes k minima in turn, as XLA is slow to sort.
+    Equal distances go by those numbers. XLA is slow to sort, but for a few candidates on an
+    accelerator, so otherwise it takes k minima in turn.
     """
+    if platform() != "cpu" and k <= len(distances) < 8 * k:
+        least, rows = lax.sort(jnp.broadcast_arrays(distances, rows), 0, num_keys=2)
+        return (least[:k], rows[:k]), least[k - 1]
 
     def following(last: Array, _: None) -> Array:
         later = where(distances == last[0], rows > last[1], distances > last[0])
@@ -35,8 +40,8 @@ def k_nearest(distances: Array, rows: Array, k: int) -> Array:
         found = least, where(later & (distances == least), rows, greatest(rows)).min(0)
         return found, found
 
-    start = lax.full_like(distances[0], -greatest(distances))
-    found = lax.scan(following, (start, lax.full_like(start, -1, rows.dtype)), length=k)[1]
+    start = jnp.full_like(distances[0], -greatest(distances))
+    found = lax.scan(following, (start, jnp.full_like(start, -1, "int32")), length=k)[1]
     return found, found[0][-1]
 
 
@@ -69,9 +74,9 @@ def _inverse(d: Array, nearest: Array, _: Array) -> Array:
 
 
 WEIGHTS: dict[str, Function] = {
-    "uniform": lambda d, nearest, h: 1,
+    "uniform": lambda *_: 1,
     "distance": _inverse,
-    "inverse_square": lambda d, nearest, h: _inverse(d, nearest, h) ** 2,
+    "inverse_square": lambda *given: _inverse(*given) ** 2,
 }
 #: These give minus the logarithm of the weight, which cannot underflow.
 EXPONENTS: dict[str, Function] = {

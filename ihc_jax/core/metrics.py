@@ -5,9 +5,9 @@ multiply the features' terms. You may edit a formula: the library then stops usi
 that rest on the old one.
 """
 
-import numpy as np
+from numpy import finfo
 
-from ihc_jax.core.arrays import (
+from .arrays import (
     Array,
     Function,
     capped,
@@ -98,7 +98,7 @@ def cosine(x: Array, y: Array, weights: Array = None) -> Array:
         yy,
         along,
     )
-    noise = (4 * np.finfo(x.dtype).eps * along) ** 2 * yy  # Parallel rows may leave so much.
+    noise = (4 * finfo(x.dtype).eps * along) ** 2 * yy  # Parallel rows may leave so much.
     sin_squared = divide(with_slope(where(across <= noise, 0, across), across), xx * yy**2)
     cos = divide(along + yy, power(xx * yy, 0.5))
     distance = where(cos > 0.5, divide(sin_squared, 1 + abs(cos)), 1 - cos).clip(None, 2)

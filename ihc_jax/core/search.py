@@ -11,14 +11,12 @@ from functools import partial
 from math import inf, isqrt, nan
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax, tree
+from jax import checkpoint, custom_batching, custom_jvp, lax, numpy as jnp, tree
 from jax.lax import stop_gradient
 
-from ihc_jax.core.arrays import GROUP, Array, Function, capped, platform, power, where, with_slope
-from ihc_jax.core.knn import k_nearest
+from .arrays import GROUP, Array, Function, capped, platform, power, where, with_slope
+from .knn import k_nearest
 
 #: The group of a row that is only padding, or an empty slot.
 EMPTY = -1
@@ -61,8 +59,7 @@ def in_blocks(function: Function, items: Any, size: int) -> Any:
         return function(items)
     size = min(size, 16 * -(-n // (16 * count)))  # Even blocks, in multiples of 16
     blocks = tree.map(lambda a: jnp.resize(a, (count, size, *a.shape[1:])), items)
-    found = lax.map(jax.checkpoint(function), blocks)
-    return tree.map(lambda a: lax.collapse(a, 0, 2)[:n], found)
+    return tree.map(lambda a: lax.collapse(a, 0, 2)[:n], lax.map(checkpoint(function), blocks))
 
 
 def _cache() -> int:
@@ -79,7 +76,7 @@ def _block_size(rows: Rows) -> int:
 def all_pairs(metric: Function, points: Array, queries: Array) -> Array:
     """Return the ``(points, queries)`` distances, by the metric's own formula."""
     # Few pairs do not repay the layout below, or its compiling.
-    if len(queries) < 8 or len(queries) * points.size <= 2**14:
+    if len(queries) < 8 or len(queries) * points.size <= _cache() // 8:
         return metric(queries, points[:, None])
     # The two negations cancel. Their loop makes XLA write the queries out with each feature's
     # values side by side, along the vector lanes.
@@ -110,7 +107,6 @@ def sweep(
     ``in_parts`` wraps the work on the stored rows. The library passes one that runs it on each
     device's share of them, and joins the candidates. The default leaves it as it is.
     """
-
     measure = in_parts(partial(all_pairs, metric))
     return in_blocks(
         lambda asked: _apply(rule, measure(rows.points, asked.points), _columns(rows), asked),
@@ -161,7 +157,7 @@ def _factors(embedding: Embedding, rows: Rows, queries: Rows, steps: float, lowe
     return (x, xx[:, None]), (-2 * embedding.weights * q, qq), error
 
 
-_product = jax.custom_jvp(lambda x, q: jnp.dot(x, q.T, precision="highest"))
+_product = custom_jvp(lambda x, q: jnp.dot(x, q.T, precision="highest"))
 # On a CPU, the gradient's product with x is three times as fast if x is transposed beforehand.
 _product.defjvps(
     lambda dx, _, x, q: _product(dx, q),
@@ -182,31 +178,39 @@ def _expanded(embedding: Embedding, rows: Any, queries: Any) -> Array:
 
 
 #: Under ``vmap`` this gives one answer for the whole batch, so that a conditional runs one branch.
-_all = jax.custom_batching.custom_vmap(lambda marks: marks.all())
+_all = custom_batching.custom_vmap(lambda marks: marks.all())
 _all.def_vmap(lambda size, batched, marks: (_all(marks), False))
 
 
 def _redo(results: Any, safe: Array, exact: Function, queries: Rows, size: int) -> Any:
     """Replace the results that are not ``safe`` by ``exact`` ones, a few queries at a time."""
+    if platform() != "cpu":  # An accelerator waits for the host at each block.
+        size += len(safe) // 64
 
     def block(part: Any) -> Any:
         old, safe, asked = part
+        return lax.cond(
+            _all(safe),
+            lambda: old,
+            lambda: tree.map(lambda a, b: where(safe, a.T, b.T).T, old, exact(asked)),
+        )
 
-        def new() -> Any:
-            return tree.map(lambda a, b: where(safe, a.T, b.T).T, old, exact(asked))
-
-        return lax.cond(_all(safe), lambda: old, new)
-
-    again = jax.checkpoint(lambda: in_blocks(block, (results, safe, queries), size))
-    return lax.cond(_all(safe), lambda: results, again)
+    return lax.cond(
+        _all(safe),
+        lambda: results,
+        checkpoint(lambda: in_blocks(block, (results, safe, queries), size)),
+    )
 
 
 def _least(values: Array, count: int) -> Any:
     """Return the indices of each column's ``count`` least values, and a bound on all the others.
 
-    A value's index is written into its last bits, so that a plain minimum finds both. Each such
-    bit is worth at most 2**-23 of the value, and the bound gives up twice that.
+    On a CPU a value's index is written into its last bits, so that a plain minimum finds both. Each
+    such bit is worth at most 2**-23 of the value, and the bound gives up twice that.
     """
+    if platform() != "cpu":
+        found, rows = lax.top_k(-values.T, count + 1)
+        return rows.T[:-1], -found.T[-1]
     last_bits = 2 ** (len(values) - 1).bit_length() - 1
     bits = where(abs(values) < 2e-38, -2e-38, values).view("int32") & ~last_bits  # No subnormals
     keys = (bits | jnp.arange(len(values), dtype="int32")[:, None]).view("float32")
@@ -301,7 +305,7 @@ def search(
         return results, (results[1] + slack * abs(results[1]) < beyond).all(0)
 
     results, safe = in_blocks(block, (queries, asking), _block_size(rows))
-    size = max(1 if embedding and width > 2 * GROUP else 32, _cache() // 16 // rows.points.size)
+    size = max(1 if embedding and width > 2 * GROUP else 32, 2**13 // n // width)
     return _redo(results, safe & (error < inf), exact, queries, size)
 
 
@@ -313,8 +317,9 @@ def nearest(metric: Function, rows: Rows, queries: Rows, k: int, **short_cuts: A
     ``search``, which needs no gradient: that comes from the rows that it found.
     """
     numbered = rows._replace(data={"rows": jnp.arange(len(rows.points), dtype="int32")})
-    rule = partial(k_nearest, k=k)
-    distances, found = search(rule, metric, *stop_gradient((numbered, queries)), k, **short_cuts)[0]
+    distances, found = search(
+        partial(k_nearest, k=k), metric, *stop_gradient((numbered, queries)), k, **short_cuts
+    )[0]
     return with_slope(distances, metric(queries.points, rows.points[found.T]).T), found
 
 
@@ -346,5 +351,5 @@ def soft_sweep(
         safe,
         partial(sweep, rule, metric, rows),
         queries,
-        1 + _cache() // 16 // rows.points.size,
+        1 + 2**13 // rows.points.size,
     )

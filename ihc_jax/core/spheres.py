@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ihc_jax.core.arrays import (
+from .arrays import (
     Array,
     by_class,
     capped,
@@ -69,7 +69,7 @@ def tie_band(dtype: np.dtype, n_features: int) -> float:
     order of summing the features can change, which was measured at 2 rounding steps for 64 of them
     and 10 for 1,500.
     """
-    steps = 64 if dtype == np.float64 else min(64, 2 + n_features**0.5 / 8)
+    steps = 64 if dtype == "float64" else min(64, 2 + n_features**0.5 / 8)
     return steps * float(np.finfo(dtype).eps)
 
 
@@ -86,8 +86,11 @@ def tied_for_least(distances: Array, pulls: Array, band: float) -> tuple[Array, 
 
 def plurality(votes: Array, class_counts: Array) -> Array:
     """Return the class with most votes, then with most rows seen, then with the lowest code."""
-    counts = class_counts.reshape(len(votes), -1)
-    return where(votes == votes.max(0), counts, -1).argmax(0).astype(np.int32)
+    return (
+        where(votes == votes.max(0), class_counts.reshape(len(votes), -1), -1)
+        .argmax(0)
+        .astype("int32")
+    )
 
 
 class Decision(NamedTuple):
@@ -118,7 +121,7 @@ def decide(
     """
     tied, limit = tied_for_least(distances, pulls, band)
     if ties == "vote":
-        votes = by_class("sum", tied.astype(np.int32) * copies, labels, len(class_counts))
+        votes = by_class("sum", tied.astype("int32") * copies, labels, len(class_counts))
         tied &= labels == plurality(votes, class_counts)
     sign = -1 if ties == "last" else 1
     first = sign * where(tied, sign * order, greatest(order)).min(0)

@@ -11,60 +11,34 @@ import numpy as np
 from numpy import ndarray
 
 from ihc_jax.core.search import Rows, visible
-from ihc_jax.cpu.job import NO_GROUP, PruningBound, widened
-from ihc_jax.cpu.scan import (
-    CrowdedError,
+from ihc_jax.cpu.filters import (
     Shortlist,
-    concatenated,
-    guess_radii,
-    kth_least,
-    large_pull,
 )
+from ihc_jax.cpu.job import NO_GROUP, PruningBound
 
 #: From some queries to their ``(queries, rows)`` distances, in an array that may be overwritten.
 Measure = Callable[[Any], ndarray]
 
-#: The distances that are measured at one time, and the bins into which each query's are folded.
-_PAIRS = 2**19
-_BINS = 128
 
+class Matrix:
+    """The distances to ``n`` rows, which a scan reads as it does slabs."""
 
-class MatrixFilter:
-    """Measures a few queries at a time against all rows, and lists the best."""
+    lower = counts = None
 
-    def __init__(self, measure: Measure, groups: ndarray, pruning: PruningBound) -> None:
+    def __init__(self, measure: Measure, n: int) -> None:
         self.measure = measure
-        self.groups = groups
-        self.pruning = pruning
-        self.all_present = visible(groups, None).all()
+        self.cells = np.arange(n)[:, None]
 
-    def _radii(self, scores: ndarray) -> ndarray:
-        """The k-th least of some bins' minima is little above that of all, and far cheaper."""
-        k, pull, _ = self.pruning
-        m, n = scores.shape
-        if depth := n // (bins := max(_BINS, 8 * k)):
-            whole = scores[:, : depth * bins].reshape(m, depth, bins).min(axis=1)
-            scores = np.hstack([whole, scores[:, depth * bins :]])
-        radii = guess_radii(kth_least(scores, k), large_pull(pull))
-        return np.fmin(radii, np.finfo(scores.dtype).max)[:, None]
+    def reader(self, groups: ndarray, *_: object) -> Callable[..., ndarray]:
+        all_present = visible(groups, None).all()
 
-    def __call__(self, queries: Rows, radii: ndarray | None, budget: int) -> Shortlist:
-        n = len(self.groups)
-        step = 1 + _PAIRS // n
-        parts = []
-        for start in range(0, len(queries.groups), step):
-            part = slice(start, start + step)
-            distances = self.measure(queries.points[part])
-            if not self.all_present or (queries.groups[part] != NO_GROUP).any():
-                distances[~visible(self.groups[None], queries.groups[part, None])] = np.inf
-            pull = self.pruning.pull
-            scores = distances if pull is None else distances - widened(pull, distances.dtype)
-            reach = self._radii(scores) if radii is None else radii[part]
-            hits = np.flatnonzero(scores <= reach)
-            if (budget := budget - len(hits)) < 0:
-                raise CrowdedError
-            parts.append((hits // n + start, hits % n, distances.take(hits), reach))
-        return Shortlist(*concatenated(parts))
+        def read(queries: Rows) -> ndarray:
+            distances = self.measure(queries.points)
+            if not all_present or (queries.groups != NO_GROUP).any():
+                distances[~visible(groups[None], queries.groups[:, None])] = np.inf
+            return distances
+
+        return read
 
 
 def graph_as_matrix(graph: Any) -> ndarray:
@@ -74,7 +48,7 @@ def graph_as_matrix(graph: Any) -> ndarray:
     return matrix
 
 
-def graph_filter(groups: ndarray, queries: Rows, radii: ndarray | None, budget: int) -> Shortlist:
+def graph_filter(groups: ndarray, queries: Rows, radii: ndarray | None, budget: float) -> Shortlist:
     """A graph is a shortlist already."""
     graph = queries.points
     asked = graph.owners

@@ -15,10 +15,11 @@ from ihc_jax.common.mesh import Shares, destination, place, row_numbers
 from ihc_jax.core.search import EMPTY, Rows
 from ihc_jax.cpu.bounds import SAMPLE, LowerBound, axis_scales, lower_bound, one_pass
 from ihc_jax.cpu.copies import equal_rows
-from ihc_jax.cpu.given import Measure, graph_as_matrix
-from ihc_jax.cpu.job import NO_GROUP, PruningBound
-from ihc_jax.cpu.scan import MOST_DEPTH, Filter, ScanFilter, Slabs, cell_size
-from ihc_jax.cpu.search import logger
+from ihc_jax.cpu.filters import Filter
+from ihc_jax.cpu.given import Matrix, Measure, graph_as_matrix, graph_filter
+from ihc_jax.cpu.job import NO_GROUP, PruningBound, logger
+from ihc_jax.cpu.scan import ScanFilter
+from ihc_jax.cpu.slabs import MOST_DEPTH, Slabs, cell_size, distance_matrix, queries_per_call
 from ihc_jax.cpu.tree import FANOUT, WALK, ScipyFilter, Tree, TreeFilter, TreesFilter, kd_order
 from ihc_jax.metrics.base import Metric
 from ihc_jax.metrics.functions import Plain
@@ -145,9 +146,8 @@ class Index:
         """Return the slabs of one depth, under the bound or without. The latest of each is kept."""
         slabs = self._kept.get(lower is None)
         if slabs is None or slabs.shape != (depth, by_class):
-            encode = lower.encode if lower else np.asarray
             slabs = Slabs(
-                self.metric, self.points, self.classes or [self.rows], encode, depth, by_class
+                self.metric, self.points, self.classes or [self.rows], lower, depth, by_class
             )
         self._kept[lower is None] = slabs
         return slabs
@@ -184,6 +184,21 @@ class Index:
             return functools.partial(self.metric.matrix, rows=self.points)
         return None
 
+    def distances(self, queries: AnyArray) -> ndarray:
+        """Return the ``(queries, rows)`` distances, with minus infinity where there is NaN."""
+        measure = self.measure(queries)
+        return measure(queries) if measure else distance_matrix(self.metric, queries, self.points)
+
+    def may_filter(self, queries: Rows, pruning: PruningBound) -> bool:
+        """Tell whether a filter could spare the rule any rows."""
+        if pruning.by_class and (
+            not self.classes
+            or self.measure(queries.points)
+            or small_classes(self.points, len(self.classes), len(queries.points))
+        ):
+            return False
+        return pruning.k < len(self.rows)
+
     def filter(
         self, groups: ndarray, queries: Rows, pruning: PruningBound, by_radius: bool = False
     ) -> tuple[Filter, ndarray | None, float]:
@@ -191,8 +206,14 @@ class Index:
 
         Any order in which they should come is returned too, and about how many pairs each takes.
         """
-        m = len(queries.points)
-        order = None
+        m, width = queries.points.shape
+        n = len(self.rows)
+        rows = Rows(self.points, groups)
+        if (measure := self.measure(queries.points)) is graph_as_matrix:
+            return functools.partial(graph_filter, groups), None, queries.points.nnz / m + 1
+        if measure:
+            matrix = Matrix(measure, len(groups))
+            return ScanFilter(matrix, self.metric, rows, pruning, 1), None, 4 * pruning.k
         if self._tree_pays(queries, pruning):
             if not by_radius and (source := self._scipy_filter(groups, queries, pruning)):
                 logger.debug("SciPy's tree")
@@ -202,17 +223,8 @@ class Index:
                 logger.debug("tree")
                 order = self._near_together(queries, None if pruning.by_class else self._tree.rows)
                 return TreesFilter(trees), order, 4 * nodes + 4 * pruning.k
-        if self.classes and m > 256:  # In the order of their groups, queries skip their own tiles.
-            order = np.argsort(queries.groups, stable=True)
-        scan = self._scan(groups, queries, pruning)
-        logger.debug("exact scan" if scan.exact else "bounded scan")
-        cells = scan.slabs.n_classes if pruning.by_class else pruning.k
-        return scan, order, 2 * cells * scan.slabs.cells.shape[1]
 
-    def _scan(self, groups: ndarray, queries: Rows, pruning: PruningBound) -> ScanFilter:
-        """Return a scan under the metric's bound, or if that would not pay, under the metric."""
-        m, width = queries.points.shape
-        n = len(self.rows)
+        # The scan is under the metric's bound or, if that would not pay, under the metric.
         work = m * n * width if m > 8 or self.reused else 0
         small = work <= 8 * THRESHOLDS.bound and m * n <= THRESHOLDS.cells
         cheap = self._cheap(queries) if small or 16 * m * pruning.k >= n else None
@@ -221,14 +233,20 @@ class Index:
             lower = None  # It would save only the reading of scores.
         if lower and pruning.pull is not None and not pruning.pull.max() / lower.unit < 2.0**100:
             lower = None  # Such a pull would overflow in the bound's precision.
+        logger.debug("bounded scan" if lower else "exact scan")
         k = len(self.classes or []) if pruning.by_class else pruning.k
-        slabs = self._slabs(
-            lower, cell_size(n, k, width) if lower and not lower.loose else 1, pruning.by_class
-        )
+        depth = cell_size(n, k, width) if lower and not lower.loose else 1
+        slabs = self._slabs(lower, depth, pruning.by_class)
         # Padding some hundred queries to an earlier search's blocks is cheaper than compiling.
         self._most_queries = max(m, self._most_queries)
-        m = self._most_queries if m > 32 else m
-        return ScanFilter(slabs, cheap or self.metric, lower, Rows(self.points, groups), pruning, m)
+        block = queries_per_call(
+            self._most_queries if m > 32 else m,
+            1 if lower and lower.approximate else width,
+            n // depth,
+        )
+        # In the order of their groups, queries skip their own tiles.
+        order = np.argsort(queries.groups, stable=True) if self.classes and m > 256 else None
+        return ScanFilter(slabs, cheap or self.metric, rows, pruning, block), order, 2 * k * depth
 
     def _cheap(self, queries: Rows) -> Metric | None:
         """Return the metric in its one-pass form, if both the rows and these queries allow it."""

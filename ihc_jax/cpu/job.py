@@ -1,6 +1,7 @@
 """What a search asks of a rule, and how the CPU's stages hand distances to each other."""
 
 import functools
+import logging
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -56,3 +57,7 @@ def widened(values: AnyArray, dtype: Any, bands: float = 4) -> AnyArray:
 def masked(distances: Array, seen: Array | bool) -> Array:
     """Put infinity where a row is not seen, and minus infinity for NaN, which no minimum skips."""
     return jnp.where(seen, jnp.where(jnp.isnan(distances), -jnp.inf, distances), jnp.inf)
+
+
+#: At the level DEBUG it names the way in which each search is answered.
+logger = logging.getLogger("ihc_jax.search")

@@ -6,11 +6,10 @@ again with the limit as its radius, and after that all the rows are reduced.
 """
 
 import functools
-import logging
 import operator
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -19,16 +18,14 @@ from numpy import ndarray
 from ihc_jax.common.checks import check_defined
 from ihc_jax.common.progress import Progress
 from ihc_jax.common.threads import in_threads, job_size, threads_for
-from ihc_jax.core.arrays import greatest
+from ihc_jax.core.arrays import Function, greatest
 from ihc_jax.core.search import Rows, visible
 from ihc_jax.cpu.copies import equal_rows
-from ihc_jax.cpu.job import Job, PruningBound, widened
-from ihc_jax.cpu.scan import CrowdedError, Filter, Shortlist
+from ihc_jax.cpu.filters import CrowdedError, Filter, Shortlist, pick
+from ihc_jax.cpu.index import Index
+from ihc_jax.cpu.job import Job, logger, widened
 from ihc_jax.cpu.tree import WALK
 from ihc_jax.metrics.functions import Plain
-
-#: At the level DEBUG it names the way in which each search is answered.
-logger = logging.getLogger("ihc_jax.search")
 
 #: The most pairs, or numbers in results, that one thread holds.
 _MOST_PAIRS = 2**20
@@ -56,12 +53,6 @@ class _Results:
                 self.tree = jax.tree.map(lambda a: np.empty((self.m, *a.shape[1:]), a.dtype), part)
         for whole, piece in zip(jax.tree.leaves(self.tree), jax.tree.leaves(part), strict=True):
             whole[which] = piece
-
-
-def _pick(queries: Rows, which: ndarray) -> Rows:
-    if len(which) > 64 and (np.diff(which) == 1).all():  # Nothing need be copied.
-        return jax.tree.map(lambda a: a[which[0] : which[-1] + 1], queries)
-    return jax.tree.map(lambda a: a.take(which, axis=0), queries)
 
 
 def _padded(found: Shortlist, k: int) -> Iterator[tuple[ndarray, list[ndarray]]]:
@@ -146,7 +137,7 @@ def _filtered(
     each = 8 * (job.result_size if by_class else k) + _SPARE_PAIRS + len(points) // _REFINING_COST
     worthwhile = max(2**18, len(which) * each)
     try:
-        found = source(_pick(queries, which), radii, min(worthwhile, _MOST_PAIRS))
+        found = source(pick(queries, which), radii, min(worthwhile, _MOST_PAIRS))
     except CrowdedError:
         if worthwhile <= _MOST_PAIRS or len(which) == 1:
             return which
@@ -169,26 +160,22 @@ def _filtered(
     return np.append(left, retry(again, limits)) if again.any() else left
 
 
-class Host(NamedTuple):
-    """The means of a search: a choice of filter, all the distances, and a compiled program."""
-
-    choose_filter: Callable[[ndarray, Rows, PruningBound], tuple[Filter, Any, float]] | None
-    measure: Callable[[Any], ndarray]
-    compiled: Callable[[Rows, Progress | None], Any] | None
-
-
-def run_on_host(job: Job, host: Host, queries: Rows, progress: Progress | None) -> Any:
-    """Answer each distinct query once."""
+def run_on_host(
+    job: Job, index: Index, compiled: Function | None, queries: Rows, progress: Progress | None
+) -> Any:
+    """Answer each distinct query once. A ``compiled`` program may serve where no filter does."""
     if not (copies := equal_rows(queries.points, queries.groups)):
-        return _run(job, host, queries, progress)
+        return _run(job, index, compiled, queries, progress)
     distinct, places = copies
-    found = _run(job, host, _pick(queries, distinct), progress)
+    found = _run(job, index, compiled, pick(queries, distinct), progress)
     if progress:
         progress(len(places) - len(distinct))
     return jax.tree.map(lambda values: values[places], found)
 
 
-def _run(job: Job, host: Host, queries: Rows, progress: Progress | None) -> Any:
+def _run(
+    job: Job, index: Index, compiled: Function | None, queries: Rows, progress: Progress | None
+) -> Any:
     """Answer the queries through any filter, and those that it leaves against all rows."""
     m, width = queries.points.shape
     n = len(job.rows.points)
@@ -201,13 +188,15 @@ def _run(job: Job, host: Host, queries: Rows, progress: Progress | None) -> Any:
         return 1 if is_users else threads_for(count * (n * (width + 32) + 2**13 * k))
 
     def against_all(which: ndarray) -> int:
-        asked = _pick(queries, which)
+        asked = pick(queries, which)
         seen = visible(job.rows.groups[None], asked.groups[:, None])
-        results.put(which, _decide(job, host.measure(asked.points).T, seen.T, None, asked.data)[0])
+        results.put(
+            which, _decide(job, index.distances(asked.points).T, seen.T, None, asked.data)[0]
+        )
         return len(which)
 
-    if host.choose_filter and job.pruning and m * n > _UNFILTERED_PAIRS:
-        source, order, pairs = host.choose_filter(job.rows.groups, queries, job.pruning)
+    if job.pruning and index.may_filter(queries, job.pruning) and m * n > _UNFILTERED_PAIRS:
+        source, order, pairs = index.filter(job.rows.groups, queries, job.pruning)
         threads = threads_to(m, job.pruning.k)
         most = min(WALK, max(256, int(_MOST_PAIRS / pairs)), max(1, _MOST_PAIRS // job.result_size))
         size = job_size(m, most, threads)
@@ -223,8 +212,8 @@ def _run(job: Job, host: Host, queries: Rows, progress: Progress | None) -> Any:
         return results.tree
     logger.debug("all rows")
     count = min(len(left), -(-len(left) * held // _FEW_PAIRS))
-    if host.compiled and len(left) * held > max(_FEW_PAIRS, n):
-        results.put(left, host.compiled(_pick(queries, left), progress))
+    if compiled and len(left) * held > max(_FEW_PAIRS, n):
+        results.put(left, compiled(pick(queries, left), progress))
         return results.tree
     for done in in_threads(
         against_all, np.array_split(left, count), threads_to(m, 0) if count > 1 else 1

@@ -24,9 +24,7 @@ from numpy import ndarray
 from ihc_jax.common.arrays import AnyArray, aligned, pad, round_up, split
 from ihc_jax.common.callables import jit
 from ihc_jax.core.search import EMPTY, Rows, visible
-from ihc_jax.cpu.job import NO_GROUP, PruningBound, widened
-from ihc_jax.cpu.options import tile_options
-from ihc_jax.cpu.scan import (
+from ihc_jax.cpu.filters import (
     CrowdedError,
     Shortlist,
     concatenated,
@@ -35,6 +33,8 @@ from ihc_jax.cpu.scan import (
     large_pull,
     refine,
 )
+from ihc_jax.cpu.job import NO_GROUP, PruningBound, widened
+from ihc_jax.cpu.options import tile_options
 from ihc_jax.metrics.base import Metric, to_lanes
 
 #: The children of a node.
@@ -161,13 +161,13 @@ class TreeFilter:
         self.nodes = node_data(tree, groups, pruning.pull)
         self.sizes = (_FEW, _FEW) if m <= 8 else (WALK, min(WALK, len(tree.table)))
 
-    def __call__(self, queries: Rows, radii: AnyArray | None, budget: int) -> Shortlist:
+    def __call__(self, queries: Rows, radii: AnyArray | None, budget: float) -> Shortlist:
         """List the pairs within ``radii``, or else within a radius that holds the k best."""
         return _Walk(self, queries, budget).run(radii)
 
     def cost(self, queries: Rows, most: float) -> float:
         """Estimate the nodes that a query opens, or give infinity if far more than ``most``."""
-        walk = _Walk(self, queries, int(3 * most * len(queries.points)))
+        walk = _Walk(self, queries, 3 * most * len(queries.points))
         try:
             leaves = walk.to_leaves(None)[1][1]
         except CrowdedError:
@@ -178,7 +178,7 @@ class TreeFilter:
 class _Walk:
     """One block of queries' way through a tree. ``budget`` limits the pairs at any level."""
 
-    def __init__(self, source: TreeFilter, queries: Rows, budget: int) -> None:
+    def __init__(self, source: TreeFilter, queries: Rows, budget: float) -> None:
         self.source = source
         self.tree = source.tree
         self.k = source.pruning.k
@@ -339,7 +339,7 @@ class TreesFilter(NamedTuple):
 
     trees: list[TreeFilter | None]
 
-    def __call__(self, queries: Rows, radii: ndarray | None, budget: int) -> Shortlist:
+    def __call__(self, queries: Rows, radii: ndarray | None, budget: float) -> Shortlist:
         reached = np.full((len(queries.points), len(self.trees)), -np.inf, queries.points.dtype)
         parts = []
         for code, tree in enumerate(self.trees):
@@ -361,7 +361,7 @@ class ScipyFilter(NamedTuple):
     rows: Rows  #: Its data is the number of each row in the tree.
     k: int
 
-    def __call__(self, queries: Rows, radii: ndarray | None, budget: int) -> Shortlist:
+    def __call__(self, queries: Rows, radii: ndarray | None, budget: float) -> Shortlist:
         info = np.finfo(queries.points.dtype)
         reached = np.empty((len(queries.points), 1), info.dtype)
         left = np.arange(len(reached))

@@ -46,6 +46,9 @@ from ihc_jax.metrics.special import Precomputed, selected_metric
 _BLOCK = 4096
 #: Above so many rows, a sweep takes fewer queries at a time, since it holds all their distances.
 _MANY_ROWS = 2**20
+#: The differences of features up to which an accelerator measures all sooner than it starts the
+#: kernels of a short cut.
+_DIRECT = 2**23
 
 
 def _chunks(n: int) -> int:
@@ -83,7 +86,8 @@ def _searched(
     in_parts = (
         functools.partial(_in_parts, chunks=chunks, shares=shares) if roomy else functools.partial
     )
-    embedding = embedding_of(metric, width)
+    direct = platform() != "cpu" and n * queries.points.size <= _DIRECT
+    embedding = None if direct else embedding_of(metric, width)
     measure = metric._defined
     if isinstance(metric, Precomputed):
         measure = _given_distances
@@ -92,7 +96,7 @@ def _searched(
 
     short_cuts: Any = {
         "embedding": embedding,
-        "bound": cheap_bound(metric, width),
+        "bound": None if direct else cheap_bound(metric, width),
         "in_parts": in_parts,
     }
     if rule is sorted_nearest:

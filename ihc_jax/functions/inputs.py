@@ -45,6 +45,7 @@ def blanked(values: ArrayLike | None, present: AnyArray, fill: int = 0) -> AnyAr
     """
     if present is None or values is None or np.shape(values)[:1] != present.shape:
         return values
+    present = as_array(present, "where", needs_jax(values))  # A device would narrow float64.
     if not needs_jax(present) and present.all():
         return values
     # A JAX array stays one, since it decides the precision.

@@ -20,8 +20,8 @@ from ihc_jax.core.search import Rows, all_pairs, in_blocks
 from ihc_jax.cpu.copies import Needs
 from ihc_jax.cpu.index import Index
 from ihc_jax.cpu.job import PruningBound
-from ihc_jax.cpu.scan import distance_matrix
 from ihc_jax.cpu.search import sorted_nearest
+from ihc_jax.cpu.slabs import distance_matrix
 from ihc_jax.functions.dispatch import in_one_piece
 from ihc_jax.functions.inputs import labels_of, prepare
 from ihc_jax.functions.search import make_queries, search, uncapped

@@ -9,7 +9,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpy import ndarray
 
 from ihc_jax.common.arrays import AnyArray, abstract, on_host
 from ihc_jax.common.devices import on_cpu
@@ -20,11 +19,10 @@ from ihc_jax.core.arrays import Function, where
 from ihc_jax.core.search import EMPTY, Rows
 from ihc_jax.core.spheres import tie_band
 from ihc_jax.cpu.copies import FEWEST, Needs, thinned
-from ihc_jax.cpu.given import MatrixFilter, check_graph, graph_as_matrix, graph_filter
-from ihc_jax.cpu.index import Index, small_classes
+from ihc_jax.cpu.given import check_graph, graph_as_matrix
+from ihc_jax.cpu.index import Index
 from ihc_jax.cpu.job import NO_GROUP, Job, PruningBound
-from ihc_jax.cpu.scan import Filter, distance_matrix
-from ihc_jax.cpu.search import Host, run_on_host, sorted_nearest
+from ihc_jax.cpu.search import run_on_host, sorted_nearest
 from ihc_jax.functions.compiled import run_compiled
 from ihc_jax.metrics.base import Metric
 from ihc_jax.metrics.special import Precomputed
@@ -124,28 +122,10 @@ def search(
     if measure is graph_as_matrix:
         check_graph(job.rows.groups, queries, pruning)
 
-    def given(groups: ndarray, _: Rows, pruning: PruningBound) -> tuple[Filter, None, float]:
-        assert measure
-        if measure is graph_as_matrix:
-            return (
-                functools.partial(graph_filter, groups),
-                None,
-                queries.points.nnz / len(groups) + 1,
-            )
-        return MatrixFilter(measure, groups, pruning), None, 4 * pruning.k
-
-    unfit = pruning is None or (
-        pruning.by_class
-        and (measure or not index.classes or small_classes(index.points, len(index.classes), m))
-    )
-    filtered = pruning and not unfit and pruning.k < len(index.rows)
     # Where no filter helps, one compiled program is the faster on all but a few pairs.
     compiled = functools.partial(run_compiled, job._replace(pruning=None), index, soft)
-    engine = Host(
-        (given if measure else index.filter) if filtered else None,
-        measure or functools.partial(distance_matrix, index.metric, rows=index.points),
-        None if measure or host_only else compiled,
-    )
     keep_freed_memory()
     with np.errstate(all="ignore"), on_cpu():
-        return run_on_host(job, engine, queries, progress)
+        return run_on_host(
+            job, index, None if measure or host_only else compiled, queries, progress
+        )

@@ -14,9 +14,10 @@ from ihc_jax.common.threads import in_threads, usable_threads
 from ihc_jax.core import spheres as paper
 from ihc_jax.core.arrays import namespace
 from ihc_jax.core.search import EMPTY, Rows, hidden
+from ihc_jax.cpu.filters import refine
 from ihc_jax.cpu.index import Index
 from ihc_jax.cpu.job import slack, widened
-from ihc_jax.cpu.scan import distance_matrix, refine
+from ihc_jax.cpu.slabs import distance_matrix
 from ihc_jax.functions.search import band_of, search
 from ihc_jax.functions.spheres import (
     Enemies,

@@ -13,8 +13,8 @@ from ihc_jax.common.devices import on_cpu
 from ihc_jax.common.precision import precision
 from ihc_jax.common.threads import in_threads, usable_threads
 from ihc_jax.core.arrays import platform
+from ihc_jax.cpu.filters import concatenated
 from ihc_jax.cpu.options import tile_options
-from ihc_jax.cpu.scan import concatenated
 from ihc_jax.functions.spheres import Spheres, find_scores
 from ihc_jax.metrics.combined import Projected
 from ihc_jax.metrics.paper import Euclidean

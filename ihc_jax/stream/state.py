@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, needs_jax, transformed
+from ihc_jax.common.arrays import AnyArray, abstract, transformed
 from ihc_jax.common.callables import jit
 from ihc_jax.common.checks import (
     as_array,
@@ -334,7 +334,6 @@ def indices(state: State) -> AnyArray:
     [-1, -1]
     """
     memory = _checked(state).memory
-    xp = jnp if needs_jax(memory) else np
-    dtype = jax.dtypes.canonicalize_dtype(np.int64) if needs_jax(memory) else np.int64
+    xp, dtype = (jnp, int) if abstract(memory) else (np, np.int64)
     low, high = xp.asarray(memory.positions).astype(dtype)
     return xp.where(xp.asarray(memory.labels) == EMPTY, -1, low | (high << 16 << 16))

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import ihc_jax as ihc
+from ihc_jax.common.arrays import broadcasting
 from ihc_jax.core.arrays import by_class, divide, platform as default_platform, unit_scale
 from ihc_jax.cpu import index as _search
 from ihc_jax.models import kernels as _kernels
@@ -169,7 +170,7 @@ def test_votes_are_added_in_a_fixed_order(n_classes, rng, as_gpu):
     )
     assert not [text for text in scatters if re.search(r"stablehlo.add.*f32", text)]
     values, codes = np.float32(rng.random(700)), np.int32(rng.integers(-1, n_classes, 700))
-    totals = jax.jit(by_class, static_argnums=(0, 3))(
+    totals = jax.jit(broadcasting(by_class), static_argnums=(0, 3))(
         "sum", values[:, None], codes[:, None], n_classes
     )
     assert_allclose(totals[:, 0], np.bincount(codes + 1, values, n_classes + 1)[1:], rtol=1e-5)

@@ -23,7 +23,7 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize(
     ("n", "width", "radius", "path"),
     [
-        (40, 2, 9, set()),
+        (40, 2, 9, {"exact scan", "all rows"}),
         (900, 20, 170, {"bounded scan"}),
         (40_000, 2, 1, {"tree"}),
         (900, 2, 50, None),

@@ -11,10 +11,13 @@ import reference
 import ihc_jax as ihc
 
 
-@pytest.fixture(params=[float, int])
+@pytest.fixture(params=[(float, "cpu"), (int, "cpu"), (float, "gpu")], ids=str)
 def times(request):
     """Rows and a query that float32 would make equal. The last row is the nearest, at 1."""
-    offset = request.param(1_700_000_000.5)
+    kind, device = request.param
+    if device == "gpu":  # There a model's labels lie on the device, beside NumPy's float64.
+        request.getfixturevalue("as_gpu")
+    offset = kind(1_700_000_000.5)
     return offset + np.array([[0], [30], [60]]), offset + np.array([[59]])
 
 
