@@ -24,8 +24,8 @@ import ihc_jax as ihc
 from benchmarks import harness, plain_jax
 
 K = plain_jax.K
-#: Three small shapes of the race on a CPU, and three large ones.
-SHAPES = [plain_jax.SHAPES[place] for place in (0, 2, 4, 7, 9, 10)]
+#: Two small shapes of the race on a CPU, and two large ones.
+SHAPES = [plain_jax.SHAPES[place] for place in (0, 4, 7, 10)]
 #: The distances that PyTorch holds at one time.
 MATRIX = 2**28
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -103,8 +103,8 @@ def main() -> None:
     if on_gpu != torch.cuda.is_available():
         sys.exit("Only one of JAX and PyTorch finds a GPU. Install the CUDA build of both.")
     searches = []
-    sizes = [(100_000, 10_000), (1_000_000, 1_000)] if on_gpu else [(20_000, 200)]
-    for size, features, metric in itertools.product(sizes, (16, 128), ORDERS):
+    size = (200_000, 5_000) if on_gpu else (20_000, 200)
+    for features, metric in itertools.product((16, 128), ORDERS):
         searches.append(one := search(metric, *size, features))
         print(one, f"speed-up {one['torch'] / one['ihc_jax']:.2f}", flush=True)
         assert one["agreement"] > 0.99

@@ -160,17 +160,19 @@ def fold_tile(combine: Function, term: Function, operands: Any) -> Array:
 
 def by_class(how: str, values: Array, labels: Array, n_classes: int) -> Array:
     """Return the ``"sum"`` or the ``"min"`` of each class's values, as ``(classes, queries)``."""
-    xp = namespace(values)
     summing = how == "sum"
-    table = xp.full(
-        (n_classes, m := values.shape[1]), 0 if summing else greatest(values), values.dtype
-    )
-    if xp is np:
+    start = 0 if summing else greatest(values)
+    table = namespace(values).full((n_classes, m := values.shape[1]), start, values.dtype)
+    if namespace(table) is np:
         places = labels * np.intp(m) + np.arange(m)
         (np.add if summing else np.minimum).at(table.ravel(), places.ravel(), values.ravel())
         return table
-    if summing and n_classes <= 1024 and platform() != "cpu":  # There a scatter adds in any order.
-        return where(labels == np.arange(n_classes, dtype="int32")[:, None, None], values, 0).sum(1)
+    if n_classes <= 1024 and platform() != "cpu":  # There a scatter is slow, and adds in any order.
+        own = labels == np.arange(n_classes, dtype="int32")[:, None, None]
+        # To choose among all the values, a gradient would write out an array for each class.
+        if summing:
+            return (values * own.astype(values.dtype)).sum(1)
+        return values.clip(where(own, -start, start)).min(1)
     return getattr(table.at[of_class(labels)], "add" if summing else how)(values)
 
 

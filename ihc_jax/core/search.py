@@ -64,7 +64,7 @@ def in_blocks(function: Function, items: Any, size: int) -> Any:
 
 def _cache() -> int:
     """Count the numbers that stay in a CPU's nearer cache, or that keep an accelerator busy."""
-    return 2**17 if platform() == "cpu" else 2**24
+    return 2**17 if platform() == "cpu" else 2**23
 
 
 def _block_size(rows: Rows) -> int:
@@ -95,8 +95,10 @@ def _apply(rule: Function, distances: Array, rows: Rows, queries: Rows) -> Any:
     """Return the rule's results with the queries first. A NaN spoils all of its query's floats."""
     distances = hidden(distances, rows.groups, queries.groups)
     spoilt = where(jnp.isnan(distances.sum(0)), nan, 1)
-    results = rule(distances, **rows.data, **queries.data)
-    return tree.map(lambda a: (a * spoilt if a.dtype.kind == "f" else a).T, results)
+    return tree.map(
+        lambda a: (a * spoilt if a.dtype.kind == "f" else a).T,
+        rule(distances, **rows.data, **queries.data),
+    )
 
 
 def sweep(
@@ -107,9 +109,13 @@ def sweep(
     ``in_parts`` wraps the work on the stored rows. The library passes one that runs it on each
     device's share of them, and joins the candidates. The default leaves it as it is.
     """
-    measure = in_parts(partial(all_pairs, metric))
     return in_blocks(
-        lambda asked: _apply(rule, measure(rows.points, asked.points), _columns(rows), asked),
+        lambda asked: _apply(
+            rule,
+            in_parts(partial(all_pairs, metric))(rows.points, asked.points),
+            _columns(rows),
+            asked,
+        ),
         queries,
         _block_size(rows),
     )
@@ -205,22 +211,21 @@ def _redo(results: Any, safe: Array, exact: Function, queries: Rows, size: int) 
 def _least(values: Array, count: int) -> Any:
     """Return the indices of each column's ``count`` least values, and a bound on all the others.
 
-    On a CPU a value's index is written into its last bits, so that a plain minimum finds both. Each
-    such bit is worth at most 2**-23 of the value, and the bound gives up twice that.
+    A value's index is written into its last bits, so that a plain minimum finds both. Each such bit
+    is worth at most 2**-23 of the value. The bound gives up twice that, which also covers a
+    float64's rounding to float32.
     """
-    if platform() != "cpu":
-        found, rows = lax.top_k(-values.T, count + 1)
-        return rows.T[:-1], -found.T[-1]
     last_bits = 2 ** (len(values) - 1).bit_length() - 1
     bits = where(abs(values) < 2e-38, -2e-38, values).view("int32") & ~last_bits  # No subnormals
     keys = (bits | jnp.arange(len(values), dtype="int32")[:, None]).view("float32")
-
-    # Each step finds the least key above the last one.
-    _, found = lax.scan(
-        lambda last, _: (where(keys > last, keys, inf).min(0),) * 2,
-        keys[0] - inf,
-        length=count + 1,
-    )
+    if platform() == "cpu":  # Each step finds the least key above the last one.
+        _, found = lax.scan(
+            lambda last, _: (where(keys > last, keys, inf).min(0),) * 2,
+            keys[0] - inf,
+            length=count + 1,
+        )
+    else:
+        found = -lax.top_k(-keys.T, count + 1)[0].T
     return found[:-1].view("int32") & last_bits, found[-1] - abs(found[-1]) * last_bits * 2**-22
 
 
@@ -305,7 +310,7 @@ def search(
         return results, (results[1] + slack * abs(results[1]) < beyond).all(0)
 
     results, safe = in_blocks(block, (queries, asking), _block_size(rows))
-    size = max(1 if embedding and width > 2 * GROUP else 32, 2**13 // n // width)
+    size = max(1 if embedding and width > 2 * GROUP else 32, 8192 // n // width)
     return _redo(results, safe & (error < inf), exact, queries, size)
 
 
@@ -351,5 +356,5 @@ def soft_sweep(
         safe,
         partial(sweep, rule, metric, rows),
         queries,
-        1 + 2**13 // rows.points.size,
+        1 + 8192 // rows.points.size,
     )

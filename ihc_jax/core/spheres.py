@@ -17,7 +17,7 @@ study all call them, so a change here is a change everywhere.
 from math import inf
 from typing import NamedTuple
 
-import numpy as np
+from numpy import dtype, finfo
 
 from .arrays import (
     Array,
@@ -54,7 +54,7 @@ def score(distance: Array, pull: Array) -> Array:
 def finite_pull(gravity: Array, accuracy: Array, radii: Array) -> Array:
     """Return pulls that cannot overflow. An infinite sphere is scored by distance alone."""
     radii = where(radii == inf, 0, radii)
-    largest = 0.999 * np.finfo(radii.dtype).max  # It leaves room for the band of ties.
+    largest = 0.999 * finfo(radii.dtype).max  # It leaves room for the band of ties.
     return pull(gravity, accuracy, radii).clip(-largest, largest)
 
 
@@ -62,15 +62,15 @@ def finite_pull(gravity: Array, accuracy: Array, radii: Array) -> Array:
 # each score has a band around it.
 
 
-def tie_band(dtype: np.dtype, n_features: int) -> float:
+def tie_band(precision: dtype, n_features: int) -> float:
     """Return the half-width of a score's band, as a share of the size of its terms.
 
     float64 has digits to spare. In float32 two scores' bands together cover only what another
     order of summing the features can change, which was measured at 2 rounding steps for 64 of them
     and 10 for 1,500.
     """
-    steps = 64 if dtype == "float64" else min(64, 2 + n_features**0.5 / 8)
-    return steps * float(np.finfo(dtype).eps)
+    steps = 64 if precision == "float64" else min(64, 2 + n_features**0.5 / 8)
+    return steps * float(finfo(precision).eps)
 
 
 def tied_for_least(distances: Array, pulls: Array, band: float) -> tuple[Array, Array]:

@@ -437,10 +437,8 @@ def _checked(
     if not isinstance(spheres, Spheres):
         raise ValueError(f"spheres is a {type(spheres).__name__}. Make it with fit_spheres(X, y).")
     present = as_array(spheres.labels, "labels", True) != EMPTY
-    present = present if sloped or not abstract(spheres.centers) else None
-    centers, radii, accuracy = (
-        blanked(a, present) for a in (spheres.centers, spheres.radii, spheres.accuracy)
-    )
+    centers = blanked(spheres.centers, present if sloped or not abstract(spheres.centers) else None)
+    radii, accuracy = (blanked(values, present) for values in (spheres.radii, spheres.accuracy))
     named = {"centers": centers, "queries": queries}
     with prepare(spheres.metric, 2, named) as (metric, centers, asked, _):
         yield (

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
+import reference_knn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
@@ -185,6 +186,15 @@ def test_the_accelerators_program_is_exact(copies, as_gpu, rng, dtype):
     distances, rows = ihc.NearestNeighbors(3).fit(X).kneighbors(queries)
     assert_array_equal(rows, expected.argsort(axis=1, stable=True)[:, :3])
     assert_allclose(distances, np.sort(expected)[:, :3], rtol=8 * np.finfo(dtype).eps)
+
+
+def test_the_accelerators_pick_misses_no_tie(as_gpu, rng, dtype):
+    X, y = rng.integers(0, 5, (200, 3)).astype(dtype) / 3, rng.integers(0, 3, 200)
+    model = ihc.KNNClassifier(4).fit(X, y)
+    d = reference.distances(X[:50] + dtype.type(1 / 6), X, "euclidean")
+    votes = reference_knn.votes(d, 4, np.finfo(dtype).eps)
+    expected = reference_knn.elect(d, votes, y, np.finfo(dtype).eps, "vote")[1]
+    assert_allclose(model.predict_proba(X[:50] + dtype.type(1 / 6)), expected, atol=1e-5)
 
 
 def test_fitted_rows_are_sent_once(as_gpu, monkeypatch, rng):

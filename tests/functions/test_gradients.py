@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 import ihc_jax as ihc
+from ihc_jax.common.devices import on_cpu
 
 
 def table(rng, dtype, n=30, m=9):
@@ -201,7 +202,9 @@ def test_the_backward_pass_takes_linear_memory(function):
         jax.ShapeDtypeStruct((20_000, 16), np.float32),
         jax.ShapeDtypeStruct((20_000,), np.int32),
     )
-    compiled = jax.jit(jax.grad(lambda X, y: function(X, y)[:, 0].sum())).lower(*shapes).compile()
+    with on_cpu():  # An accelerator's blocks are larger.
+        slopes = jax.jit(jax.grad(lambda X, y: function(X, y)[:, 0].sum()))
+        compiled = slopes.lower(*shapes).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 4e8
 
 

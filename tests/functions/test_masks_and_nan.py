@@ -50,7 +50,8 @@ def test_padding_may_hold_anything(metric):
     for fill, label in (np.nan, -1), (np.inf, 99), (3e38, 0):
         given = padded(X, fill), padded(Y, label), PRESENT
         found, traced = slopes(*given)
-        assert_array_equal(found, clean)
+        # A GPU adds up a gradient in any order.
+        assert_allclose(found, clean, rtol=0, atol=1e-6 * (jax.default_backend() != "cpu"))
         for answers in traced, everything(*given, metric):
             jax.tree.map(partial(assert_allclose, atol=1e-4), answers, expected)
     assert np.isfinite(clean).all() and not clean[~PRESENT].any()
@@ -64,8 +65,9 @@ def test_constant_rows_with_a_traced_mask():
     )
 
 
-def test_an_empty_slot_may_hold_anything():
-    spheres = ihc.fit_spheres(X, Y, where=PRESENT)
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_an_empty_slot_may_hold_anything(metric):
+    spheres = ihc.fit_spheres(X, Y, where=PRESENT, metric=metric)
     spoilt = spheres._replace(
         **{
             name: padded(np.asarray(getattr(spheres, name)), np.nan)
