@@ -80,12 +80,10 @@ def run(options: argparse.Namespace) -> None:
             answers = answers_of(clone(model).fit(X.iloc[train], known), X.iloc[test], COVERAGE)
             usual = known.mean() if numeric else known.mode().iloc[0]
             parts.append(answers.assign(truth=y.to_numpy()[test], usual=usual))
-            if bar:
-                bar(1)
+            bar(1)
         if options.save:
             files[options.save.resolve()] = table.saved(model)
-            if bar:
-                bar(1)
+            bar(1)
     tested = pd.concat(parts)
     scores = number_scores if numeric else class_scores
     lines = [

@@ -133,8 +133,7 @@ def run(options: argparse.Namespace) -> None:
             rows = X.iloc[start : start + _CHUNK]
             given = rows if expected.names else rows.set_axis(range(X.shape[1]), axis=1)
             parts.append(answers_of(model, given, coverage, options.explain))
-            if bar:
-                bar(len(rows))
+            bar(len(rows))
     answers = pd.concat(parts).set_axis(X.index)
     carried = carried.rename(columns=lambda name: f"input_{name}" if name in answers else name)
     content = as_csv(pd.concat([carried.reindex(X.index), answers], axis=1))

@@ -1,7 +1,6 @@
 """The memory that this process may use."""
 
 import contextlib
-import functools
 import math
 import os
 import sys
@@ -47,11 +46,6 @@ def check_memory(needed: int, what: str, cure: str, available: float | None = No
         )
 
 
-@functools.cache
-def keep_freed_memory() -> None:
-    """Free one large, untouched block, from which glibc learns to reuse blocks of up to that size.
-
-    Until then it returns each tile to the system, and faulting the next one in costs more than
-    computing it.
-    """
-    np.empty(2**25 - 2**16, np.uint8)
+# From freeing one large, untouched block, glibc learns to reuse blocks of up to that size. Until
+# then it returns each tile to the system, and faulting in the next costs more than computing it.
+np.empty(2**25 - 2**16, np.uint8)

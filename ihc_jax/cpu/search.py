@@ -161,20 +161,19 @@ def _filtered(
 
 
 def run_on_host(
-    job: Job, index: Index, compiled: Function | None, queries: Rows, progress: Progress | None
+    job: Job, index: Index, compiled: Function | None, queries: Rows, progress: Progress
 ) -> Any:
     """Answer each distinct query once. A ``compiled`` program may serve where no filter does."""
     if not (copies := equal_rows(queries.points, queries.groups)):
         return _run(job, index, compiled, queries, progress)
     distinct, places = copies
     found = _run(job, index, compiled, pick(queries, distinct), progress)
-    if progress:
-        progress(len(places) - len(distinct))
+    progress(len(places) - len(distinct))
     return jax.tree.map(lambda values: values[places], found)
 
 
 def _run(
-    job: Job, index: Index, compiled: Function | None, queries: Rows, progress: Progress | None
+    job: Job, index: Index, compiled: Function | None, queries: Rows, progress: Progress
 ) -> Any:
     """Answer the queries through any filter, and those that it leaves against all rows."""
     m, width = queries.points.shape
@@ -205,8 +204,7 @@ def _run(
         answer = functools.partial(_filtered, job, source, queries, radii=None, results=results)
         for block, rest in zip(blocks, in_threads(answer, blocks, threads), strict=True):
             unsettled.append(rest)
-            if progress:
-                progress(len(block) - len(rest))
+            progress(len(block) - len(rest))
         left = np.concatenate(unsettled)
     if not len(left):
         return results.tree
@@ -218,6 +216,5 @@ def _run(
     for done in in_threads(
         against_all, np.array_split(left, count), threads_to(m, 0) if count > 1 else 1
     ):
-        if progress:
-            progress(done)
+        progress(done)
     return results.tree

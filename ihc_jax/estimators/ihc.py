@@ -18,7 +18,7 @@ from ihc_jax.common.checks import as_scalar, check_choice, check_integer
 from ihc_jax.common.labels import as_labels
 from ihc_jax.common.messages import listed, warn_ignored
 from ihc_jax.common.precision import precision, working_dtype
-from ihc_jax.common.progress import Progress, progress_bar
+from ihc_jax.common.progress import Progress, ignore, progress_bar
 from ihc_jax.common.pytrees import same_trees
 from ihc_jax.core.search import EMPTY
 from ihc_jax.cpu.index import Index
@@ -353,7 +353,7 @@ class IHCClassifier(SphereClassifier):
         return rows, codes, metric
 
     @contextlib.contextmanager
-    def _learning(self, X: ArrayLike, rows: ndarray) -> Iterator[Progress | None]:
+    def _learning(self, X: ArrayLike, rows: ndarray) -> Iterator[Progress]:
         """Count the rows in, drop what they outdate, and give the block a precision and a bar."""
         as_scalar(self.gravity, "gravity", rows.dtype)
         self._index = None
@@ -428,7 +428,7 @@ class IHCClassifier(SphereClassifier):
             self._record = self._record.recoded(recoding)
         return rows, codes, old
 
-    def _stream(self, state: State, rows: ndarray, codes: ndarray, bar: Progress | None) -> ndarray:
+    def _stream(self, state: State, rows: ndarray, codes: ndarray, bar: Progress) -> ndarray:
         """Pass the latest rows through a bounded memory, and return their predicted codes."""
         state, answers, margins = self._run(state, rows, codes, bar)
         start = self.n_samples_seen_ - len(rows)
@@ -509,7 +509,7 @@ class IHCClassifier(SphereClassifier):
         return init(capacity, rows.shape[1], room_for(len(self.classes_)), **settings)
 
     def _run(
-        self, state: State, rows: ndarray, codes: ndarray, bar: Progress | None = None
+        self, state: State, rows: ndarray, codes: ndarray, bar: Progress = ignore
     ) -> tuple[State, ndarray, ndarray]:
         gravity = as_scalar(self.gravity, "gravity", rows.dtype)
         return run_stream(state, rows, codes, gravity, self.ties, bar)

@@ -16,6 +16,7 @@ from sklearn.utils import _safe_indexing
 
 from ihc_jax.common.checks import as_list, check_choice
 from ihc_jax.common.precision import precision
+from ihc_jax.common.progress import ignore
 from ihc_jax.estimators.base import Classifier
 from ihc_jax.estimators.ihc import IHCClassifier
 from ihc_jax.estimators.locks import reads, updates
@@ -245,7 +246,7 @@ class IHCClassifierCV(Classifier):
             left_out = predict_left_out(rows, codes, *grid)
             return ((split, left_out[..., split[1]]) for split in self.cv.split(rows))
         splits = as_splits(self.cv, rows, labels, groups)
-        found = predict_folds(lambda s: (rows[s[0]], rows[s[1]]), codes, splits, *grid, None)
+        found = predict_folds(lambda s: (rows[s[0]], rows[s[1]]), codes, splits, *grid, ignore)
         return list(zip(splits, found, strict=True))
 
     @reads

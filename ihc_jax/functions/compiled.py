@@ -176,9 +176,7 @@ def compiled_k(k: int) -> int:
     return k if transformed() else next((n for n in (1, 5, 16) if k <= n), round_up(k, 32))
 
 
-def run_compiled(
-    job: Job, index: Index, soft: bool, queries: Rows, progress: Progress | None
-) -> Any:
+def run_compiled(job: Job, index: Index, soft: bool, queries: Rows, progress: Progress) -> Any:
     """Answer the queries by the core."""
     metric = job.metric
     points, groups, data = job.rows

@@ -21,9 +21,8 @@ from ihc_jax.common.arrays import (
 )
 from ihc_jax.common.callables import jit
 from ihc_jax.common.devices import free_axes
-from ihc_jax.common.memory import keep_freed_memory
 from ihc_jax.common.mesh import Shares, place
-from ihc_jax.common.progress import Progress
+from ihc_jax.common.progress import Progress, ignore
 from ihc_jax.common.threads import in_threads, usable_threads
 from ihc_jax.core.arrays import platform
 from ihc_jax.cpu.options import tile_options
@@ -89,7 +88,7 @@ def dispatch(
     items: PyTree,
     *,
     chunks: tuple[int, ...] = CHUNKS,
-    progress: Progress | None = None,
+    progress: Progress = ignore,
     looping: bool = True,
     **static: Any,
 ) -> Any:
@@ -104,7 +103,6 @@ def dispatch(
     if abstract(shared) or needs_jax(items):
         return in_one_piece(kernel, shared, items, **static)
 
-    keep_freed_memory()
     items = jax.tree.map(np.asarray, items)
     n = length(items)
     shares = static.get("shares")
@@ -129,6 +127,5 @@ def dispatch(
 
     for part in in_threads(one_chunk, range(0, n, size), workers):
         parts.append(part)
-        if progress:
-            progress(length(part))
+        progress(length(part))
     return jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)

@@ -14,7 +14,7 @@ from ihc_jax.common.checks import check_integer, check_result
 from ihc_jax.common.memory import check_memory
 from ihc_jax.common.mesh import row_numbers
 from ihc_jax.common.precision import as_result
-from ihc_jax.common.progress import Progress
+from ihc_jax.common.progress import Progress, ignore
 from ihc_jax.core.arrays import greatest, namespace
 from ihc_jax.core.search import Rows, all_pairs, in_blocks
 from ihc_jax.cpu.copies import Needs
@@ -101,7 +101,7 @@ def pairwise(
 
 
 def search_nearest(
-    index: Index, asked: Rows, k: int, groups: AnyArray = None, progress: Progress | None = None
+    index: Index, asked: Rows, k: int, groups: AnyArray = None, progress: Progress = ignore
 ) -> tuple[AnyArray, AnyArray]:
     """Return the distances and the numbers of the ``k`` nearest rows that each query sees.
 

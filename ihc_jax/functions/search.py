@@ -12,9 +12,8 @@ import numpy as np
 
 from ihc_jax.common.arrays import AnyArray, abstract, on_host
 from ihc_jax.common.devices import on_cpu
-from ihc_jax.common.memory import keep_freed_memory
 from ihc_jax.common.mesh import row_numbers
-from ihc_jax.common.progress import Progress
+from ihc_jax.common.progress import Progress, ignore
 from ihc_jax.core.arrays import Function, where
 from ihc_jax.core.search import EMPTY, Rows
 from ihc_jax.core.spheres import tie_band
@@ -75,7 +74,7 @@ def search(
     *,
     groups: AnyArray | None = None,
     result_size: int = 1,
-    progress: Progress | None = None,
+    progress: Progress = ignore,
     traceable: bool = True,
     needs: Needs | None = None,
     soft: bool = False,
@@ -124,7 +123,6 @@ def search(
 
     # Where no filter helps, one compiled program is the faster on all but a few pairs.
     compiled = functools.partial(run_compiled, job._replace(pruning=None), index, soft)
-    keep_freed_memory()
     with np.errstate(all="ignore"), on_cpu():
         return run_on_host(
             job, index, None if measure or host_only else compiled, queries, progress

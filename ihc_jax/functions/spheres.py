@@ -17,7 +17,7 @@ from ihc_jax.common.arrays import AnyArray, abstract, as_own_array, is_sparse, n
 from ihc_jax.common.checks import as_array, as_codes, as_scalar, check_choice, check_result
 from ihc_jax.common.mesh import count_classes, row_numbers
 from ihc_jax.common.precision import as_result
-from ihc_jax.common.progress import Progress
+from ihc_jax.common.progress import Progress, ignore
 from ihc_jax.core import spheres as paper
 from ihc_jax.core.arrays import Function, by_class, namespace
 from ihc_jax.core.search import EMPTY, Rows
@@ -91,7 +91,7 @@ _check_radius()
 
 
 def find_enemies(
-    index: Index, centers: AnyArray, labels: AnyArray, k: int, progress: Progress | None = None
+    index: Index, centers: AnyArray, labels: AnyArray, k: int, progress: Progress = ignore
 ) -> tuple[AnyArray, AnyArray]:
     """Return the distances and the numbers of each row's ``k`` nearest rows of other classes."""
     # A query does not see the rows of its own group.
@@ -99,7 +99,7 @@ def find_enemies(
 
 
 def find_gaps(
-    index: Index, centers: AnyArray, labels: AnyArray, progress: Progress | None = None
+    index: Index, centers: AnyArray, labels: AnyArray, progress: Progress = ignore
 ) -> AnyArray:
     """Return each row's distance to the nearest row of another class in ``index``."""
     if needs_jax(index.labels, labels, centers) or np.ptp(index.labels) > 0:
@@ -108,13 +108,12 @@ def find_gaps(
     gaps = np.full(len(centers), np.inf, centers.dtype)
     if (others := labels != index.labels[0]).any():
         gaps[others] = find_enemies(index, centers[others], labels[others], 1)[0][:, 0]
-    if progress:
-        progress(len(centers))
+    progress(len(centers))
     return gaps
 
 
 def build_spheres(
-    index: Index, n_classes: int, progress: Progress | None = None, radii: AnyArray | None = None
+    index: Index, n_classes: int, progress: Progress = ignore, radii: AnyArray | None = None
 ) -> Spheres:
     """Give each row of ``index`` its sphere. The radii are measured unless they are given."""
     if radii is None:

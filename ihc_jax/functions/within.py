@@ -8,7 +8,7 @@ from numpy import ndarray
 from ihc_jax.common.arrays import AnyArray
 from ihc_jax.common.checks import check_defined
 from ihc_jax.common.devices import on_cpu
-from ihc_jax.common.memory import check_memory, keep_freed_memory
+from ihc_jax.common.memory import check_memory
 from ihc_jax.common.threads import in_threads, job_size, threads_for
 from ihc_jax.core.search import Rows, visible
 from ihc_jax.cpu.filters import CrowdedError, Filter, concatenated, pick
@@ -66,7 +66,6 @@ def find_within(index: Index, points: ndarray | None, radii: ndarray, *, sort: b
             order = order[np.lexsort((distances[order], asked[order]))]
         return distances[order], rows[order], np.bincount(asked, minlength=len(which))
 
-    keep_freed_memory()
     with np.errstate(all="ignore"), on_cpu():
         source: Filter = exact
         each = n

@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ihc_jax.common.arrays import AnyArray, for_each, pad, round_up, split
 from ihc_jax.common.checks import as_list, as_scalar, check_defined
 from ihc_jax.common.devices import on_cpu
+from ihc_jax.common.mesh import count_classes
 from ihc_jax.common.progress import Progress
 from ihc_jax.common.pytrees import parts_of
 from ihc_jax.core import spheres as paper
@@ -211,7 +212,7 @@ def predict_folds(
     metrics: Sequence[Metric],
     gravities: ndarray,
     ties: str,
-    progress: Progress | None,
+    progress: Progress,
 ) -> Iterator[ndarray]:
     """Yield each fold's predicted codes, as (metrics, gravities, test rows).
 
@@ -235,8 +236,7 @@ def predict_folds(
                 test = test[:, pair[0]]
             for metric in fit_all(train, labels):
                 found.append(_by_searching(metric, train, labels, test, gravities, ties))
-                if progress:
-                    progress(1)
+                progress(1)
             yield np.stack(found)
         return
 
@@ -254,13 +254,12 @@ def predict_folds(
         labels = codes[pair[0]]
         order = np.argsort(labels, stable=True).astype(np.int32)
         rows = Rows(pad(train[order], n_train), pad(labels[order], n_train, EMPTY))
-        counts = np.bincount(labels, minlength=n_classes).astype(np.int32)
+        counts = count_classes(labels, n_classes)
         tiles = fold_tiles(rows, pad(test, n_test), both_ways=own)
         fold = _Fold(tiles, pad(order, n_train, n_train), pad(labels, n_train), counts)
         return fit_all(train, labels), fold
 
     batch = max(jax.device_count(), 2, _BATCH_BYTES // sum(a.nbytes for a in parts(splits[0])))
-    advance = progress and (lambda folds: progress(len(metrics) * folds))
     tests = (test for _, test in splits)
     for stacked, folds in (
         _stack(list(alike))
@@ -277,7 +276,7 @@ def predict_folds(
                 gravities,
                 (stacked, folds),
                 chunks=(1,),
-                progress=advance,
+                progress=lambda folds: progress(len(metrics) * folds),
                 looping=looping,
                 ties=ties,
             )

@@ -14,7 +14,7 @@ import numpy as np
 from numpy import ndarray
 from threadpoolctl import ThreadpoolController
 
-from ihc_jax.common.memory import check_memory, keep_freed_memory
+from ihc_jax.common.memory import check_memory
 from ihc_jax.common.threads import in_threads, usable_threads
 from ihc_jax.models.encoding import Distinct, Encoding, class_targets, merge_copies
 from ihc_jax.models.kernel_links import Blend, Link, Scales
@@ -185,7 +185,6 @@ def fit_kernel_model(table: TrainingRows, task: Task, most: int | None) -> Train
     centers = _centers(labels, most) if "spheres" in task.kinds else spread_over(n, most)
     halves = [np.arange(first, n, 2) for first in range(min(n, 2))]
     halves = [half[spread_over(len(half), _LEARNERS)] for half in halves]
-    keep_freed_memory()
     with _LIMITING, _blas().limit(limits=1):
         found = _fit_all(task, data, encoding, halves, centers)
     fits = {name: tuple(fit for fit, _ in pairs) for name, pairs in found.items()}

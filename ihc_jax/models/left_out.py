@@ -10,10 +10,11 @@ from numpy import ndarray
 from ihc_jax.common.arrays import AnyArray, on_host
 from ihc_jax.common.checks import check_defined
 from ihc_jax.common.devices import on_cpu
+from ihc_jax.common.mesh import count_classes
 from ihc_jax.common.threads import in_threads, usable_threads
 from ihc_jax.core import spheres as paper
 from ihc_jax.core.arrays import namespace
-from ihc_jax.core.search import EMPTY, Rows, hidden
+from ihc_jax.core.search import EMPTY, hidden
 from ihc_jax.cpu.filters import refine
 from ihc_jax.cpu.index import Index
 from ihc_jax.cpu.job import slack, widened
@@ -23,6 +24,7 @@ from ihc_jax.functions.spheres import (
     Enemies,
     find_enemies,
     find_gaps,
+    leaving_out,
     nearest_enemies,
     pruning_bound,
 )
@@ -104,9 +106,7 @@ def _left_out_by_searching(
     static: dict[str, Any] = {"ties": ties, "linear": linear, "band": band_of(index.metric, rows)}
 
     def one(which: ndarray) -> Any:
-        asked = Rows(
-            rows[which[0] : which[-1] + 1], which, {"own": which}
-        )  # A view: rows may be n by n.
+        asked, _ = leaving_out(index, slice(which[0], which[-1] + 1))  # Rows may be n by n.
         return search(index, asked, _winners, None, data, settings, groups=numbers, **static)
 
     found = list(in_threads(one, np.array_split(numbers, blocks), usable_threads()))
@@ -167,7 +167,7 @@ def _left_out_by_refitting(
         enemy = np.where(enemies[:, 0] == i, enemies[:, 1], enemies[:, 0])
         known, radii = _radii_that_matter(index, distances, enemy, gravities)
         spheres = distances[known], radii[known, None], codes[known, None], numbers[known, None]
-        counts = np.bincount(codes[others], minlength=codes.max() + 1).astype(np.int32)
+        counts = count_classes(index.labels, codes.max() + 1)
         return labels_by_gravity(*spheres, gravities, counts, codes, band_of(metric, rows), ties)[0]
 
     with on_cpu(), np.errstate(all="ignore"):

@@ -12,13 +12,14 @@ from ihc_jax.common.arrays import AnyArray, for_each
 from ihc_jax.core import spheres as paper
 from ihc_jax.core.arrays import by_class, capped, exp, namespace, ratio
 from ihc_jax.core.knn import over
-from ihc_jax.core.search import Rows
 from ihc_jax.cpu.index import Index
 from ihc_jax.functions.search import search
 from ihc_jax.functions.spheres import (
     Enemies,
     Spheres,
+    build_spheres,
     find_class_scores,
+    leaving_out,
     nearest_enemies,
 )
 from ihc_jax.metrics.base import Metric
@@ -97,9 +98,7 @@ def tune_member(
     Their log-probabilities under that choice are returned too.
     """
     stored = Index(metric, rows, codes)
-    numbers = np.arange(len(rows), dtype=np.int32)
     enemies = nearest_enemies(stored)
-    index = numbers[asked]
     sizes = enemies.value[np.isfinite(enemies.value) & (enemies.value > 0)]
     diameter = rows.dtype.type(2 * np.quantile(sizes, 0.5) if len(sizes) else 1)
     temperatures = diameter / 2 ** np.arange(_TEMPERATURES, dtype=rows.dtype)
@@ -110,30 +109,28 @@ def tune_member(
     # With many classes the shares come in parts, and all but one part are computed twice.
     @functools.lru_cache(maxsize=1)
     def shares(start: int) -> ndarray:
-        part = index[start : start + size]
+        left_out, groups = leaving_out(stored, asked[start : start + size])
         return search(
             stored,
-            Rows(rows[part], part, {"own": part}),
+            left_out,
             _tried,
             None,
             {"radii": enemies, "labels": codes},
             {"gravities": gravities, "temperature": diameter},
-            groups=numbers,
+            groups=groups,
             result_size=len(gravities) * _TEMPERATURES * len(classes),
             n_classes=len(classes),
         )
 
-    starts = range(0, len(index), size)
+    starts = range(0, len(asked), size)
     errors = np.zeros((len(gravities), _TEMPERATURES))
     for start in starts:
-        truth = codes[index[start : start + size], None, None, None] == classes
+        truth = codes[asked[start : start + size], None, None, None] == classes
         errors += np.square(shares(start) - truth).sum(axis=(0, 3), dtype=np.float64)
     # Errors that differ by rounding alone are tied, and the earliest setting takes them.
     best = errors <= errors.min() * (1 + np.sqrt(np.finfo(rows.dtype).eps))
     i, halvings = np.unravel_index(best.argmax(), best.shape)
-    ones = np.ones_like(enemies.value)
-    counts = np.bincount(codes).astype(np.int32)
-    spheres = Spheres(rows, codes, enemies.value, ones, numbers, counts, metric)
+    spheres = build_spheres(stored, len(classes), radii=enemies.value)
     chosen = Member(spheres, gravities[i], temperatures[halvings], Index(metric, rows, codes))
     return chosen, np.concatenate(
         [np.log(shares(start)[:, i, halvings] + _SMOOTHING) for start in starts]

@@ -21,7 +21,7 @@ from ihc_jax.cpu.bounds import one_pass
 from ihc_jax.cpu.index import Index
 from ihc_jax.cpu.job import masked
 from ihc_jax.cpu.options import jit_kernel
-from ihc_jax.functions.spheres import Spheres, find_gaps, may_limit
+from ihc_jax.functions.spheres import Spheres, build_spheres, find_gaps, may_limit
 from ihc_jax.metrics.base import Metric, is_builtin, to_lanes
 from ihc_jax.stream.host import by_arrival, recoded_counts, recoded_labels, room_for
 from ihc_jax.stream.slots import Memory, drop
@@ -65,7 +65,7 @@ def _gaps_both_ways(metric: Metric, few: Rows, many: Rows) -> tuple[ndarray, nda
     return np.concatenate(of_many)[:n], np.min(of_few, axis=0)[: len(few.groups)]
 
 
-def extend(old: Spheres, rows: ndarray, codes: ndarray, progress: Progress | None) -> Spheres:
+def extend(old: Spheres, rows: ndarray, codes: ndarray, progress: Progress) -> Spheres:
     """Add m rows to n, measuring only the pairs that hold a new row."""
     centers = np.concatenate([old.centers, rows])
     labels = np.concatenate([old.labels, codes])
@@ -83,9 +83,7 @@ def extend(old: Spheres, rows: ndarray, codes: ndarray, progress: Progress | Non
         old_gaps = find_gaps(Index(old.metric, rows, codes), old.centers, old.labels)
         new_gaps = find_gaps(Index(old.metric, centers, labels), rows, codes, progress)
     radii = np.concatenate([np.minimum(old.radii, paper.radius(old_gaps)), paper.radius(new_gaps)])
-    counts = np.bincount(labels, minlength=len(old.class_counts)).astype(np.int32)
-    order = np.arange(len(labels), dtype=np.int32)
-    return Spheres(centers, labels, radii, np.ones_like(radii), order, counts, old.metric)
+    return build_spheres(Index(old.metric, centers, labels), len(old.class_counts), radii=radii)
 
 
 def as_window(old: Spheres | None, rows: ndarray, n_classes: int, metric: Metric) -> State:

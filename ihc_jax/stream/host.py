@@ -20,7 +20,7 @@ from ihc_jax.common.arrays import AnyArray, PyTree
 from ihc_jax.common.callables import compiled_for, jit
 from ihc_jax.common.checks import check_defined
 from ihc_jax.common.devices import on_cpu
-from ihc_jax.common.progress import Progress
+from ihc_jax.common.progress import Progress, ignore
 from ihc_jax.core.arrays import platform
 from ihc_jax.core.search import EMPTY
 from ihc_jax.cpu.options import cpu_options
@@ -109,7 +109,7 @@ def run_stream(
     codes: ndarray,
     gravity: ndarray,
     ties: str,
-    progress: Progress | None = None,
+    progress: Progress = ignore,
 ) -> tuple[State, ndarray, ndarray]:
     """Learn the rows in order. Return the new state, and each row's predicted code and margin."""
     state = dataclasses.replace(state, gravity=gravity, ties=ties)
@@ -125,8 +125,7 @@ def run_stream(
         state, *found, least = call_packed(_run_block, state, block, labels, np.int32(count))
         answers[part], margins[part] = (each[:count] for each in found)
         check_defined(least)
-        if progress:
-            progress(count)
+        progress(count)
     return state, answers, margins
 
 

@@ -43,7 +43,7 @@ from ihc_jax.study.engine import (
 
 
 @contextlib.contextmanager
-def _shared(bar: Progress | None) -> Iterator[Progress]:
+def _shared(bar: Progress) -> Iterator[Progress]:
     """Let several threads advance ``bar``, and stop each at its next step after the block."""
     lock = threading.Lock()
     left = threading.Event()
@@ -52,8 +52,7 @@ def _shared(bar: Progress | None) -> Iterator[Progress]:
         if left.is_set():
             raise CancelledError
         with lock:
-            if bar:
-                bar(steps)
+            bar(steps)
 
     try:
         yield advance

@@ -256,7 +256,7 @@ def score_folds(
     gravities: ndarray,
     scale: str | None,
     ties: str,
-    progress: Progress | None,
+    progress: Progress,
     baselines: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Score checked data. Metrics that take categories get the rows as they are."""
@@ -303,7 +303,7 @@ def score_baselines(
     splits: list[Split],
     scale: str | None,
     baselines: Mapping[str, Any],
-    progress: Progress | None,
+    progress: Progress,
     unprepared: Container[str] = (),
 ) -> pd.DataFrame:
     """Score other classifiers. Those named ``unprepared`` get a table with categories and gaps."""
@@ -323,8 +323,7 @@ def score_baselines(
         if predicted.shape != split[1].shape or predicted.min() < 0:
             raise ValueError(f"The baseline {name!r} must predict one of y's labels for each row.")
         found.append([name, np.nan, fold, *score(codes[split[1]], predicted, len(classes))])
-        if progress:
-            progress(1)
+        progress(1)
     return pd.DataFrame(found, columns=["metric", "gravity", "fold", *SCORES])
 
 
