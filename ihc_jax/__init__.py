@@ -8,25 +8,25 @@ import time
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ihc_jax import core, datasets, metrics, plots, stream, study, tables
-    from ihc_jax.estimators.ensemble import MetricEnsembleClassifier
-    from ihc_jax.estimators.ihc import IHCClassifier
-    from ihc_jax.estimators.ihc_cv import IHCClassifierCV
-    from ihc_jax.estimators.kernel import KernelClassifier
-    from ihc_jax.estimators.kernel_regressor import KernelRegressor
-    from ihc_jax.estimators.knn import KNNClassifier, KNNRegressor
-    from ihc_jax.estimators.load import load
-    from ihc_jax.estimators.neighbors import NearestNeighbors
-    from ihc_jax.estimators.prepared import PreparedClassifier, PreparedRegressor
-    from ihc_jax.estimators.prototype import PrototypeClassifier
-    from ihc_jax.estimators.sampler import IHCSampler
-    from ihc_jax.estimators.weighter import FeatureWeighter
-    from ihc_jax.functions.knn import knn_vote
-    from ihc_jax.functions.loss import leave_one_out_loss
-    from ihc_jax.functions.neighbours import nearest, pairwise
-    from ihc_jax.functions.spheres import Spheres, class_scores, classify, fit_spheres
-    from ihc_jax.models.prototypes import learn_spheres
-    from ihc_jax.tables.reader import read_table
+    from . import core, datasets, metrics, plots, stream, study, tables
+    from .estimators.ensemble import MetricEnsembleClassifier
+    from .estimators.ihc import IHCClassifier
+    from .estimators.ihc_cv import IHCClassifierCV
+    from .estimators.kernel import KernelClassifier
+    from .estimators.kernel_regressor import KernelRegressor
+    from .estimators.knn import KNNClassifier, KNNRegressor
+    from .estimators.load import load
+    from .estimators.neighbors import NearestNeighbors
+    from .estimators.prepared import PreparedClassifier, PreparedRegressor
+    from .estimators.prototype import PrototypeClassifier
+    from .estimators.sampler import IHCSampler
+    from .estimators.weighter import FeatureWeighter
+    from .functions.knn import knn_vote
+    from .functions.loss import leave_one_out_loss
+    from .functions.neighbours import nearest, pairwise
+    from .functions.spheres import Spheres, class_scores, classify, fit_spheres
+    from .models.prototypes import learn_spheres
+    from .tables.reader import read_table
 
 __version__ = "0.2.0"
 

@@ -1,6 +1,6 @@
 """``python -m ihc_jax`` is the ``ihc-jax`` command."""
 
-from ihc_jax.cli import main
+from .cli import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

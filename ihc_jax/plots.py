@@ -14,8 +14,6 @@ Examples
 >>> ihc.plots.legend(fig)
 """
 
-from __future__ import annotations
-
 import base64
 import html
 import io
@@ -32,11 +30,9 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from ihc_jax.common.checks import as_array, check_integer
-from ihc_jax.common.labels import as_labels
-from ihc_jax.common.memory import check_memory
-from ihc_jax.functions.neighbours import pairwise
-from ihc_jax.metrics.names import MetricLike
+from .common import as_array, as_labels, check_integer, check_memory
+from .functions.neighbours import pairwise
+from .metrics import MetricLike
 
 __all__ = [
     "COLORS",

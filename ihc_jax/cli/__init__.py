@@ -7,8 +7,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ihc_jax.cli import _interrupts
-from ihc_jax.cli._options import parser
+from . import _interrupts
+from ._options import parser
 
 __all__ = ["main"]
 

@@ -10,16 +10,15 @@ from typing import Any
 
 import pandas as pd
 
-from ihc_jax.cli._options import names
-from ihc_jax.cli._output import Report, as_csv, check_file, check_folder, publish
-from ihc_jax.cli._table import load_table
-from ihc_jax.common.files import Content
-from ihc_jax.common.messages import quoted
-from ihc_jax.study.engine import GRAVITIES, SCORE_NAMES
-from ihc_jax.study.figures import as_latex, plot_ranking
-from ihc_jax.study.recommendation import Recommendation, conclusions, ranking_table
-from ihc_jax.study.selection import carry_out, plan
-from ihc_jax.tables.findings import Account
+from ..common import Content, quoted
+from ..study.engine import GRAVITIES, SCORE_NAMES
+from ..study.figures import as_latex, plot_ranking
+from ..study.recommendation import Recommendation, conclusions, ranking_table
+from ..study.selection import carry_out, plan
+from ..tables.findings import Account
+from ._options import names
+from ._output import Report, as_csv, check_file, check_folder, publish
+from ._table import load_table
 
 FILES = ("folds.csv", "nested.csv", "table.tex", "ranking.png", "ranking.pdf", "report.html")
 

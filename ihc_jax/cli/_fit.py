@@ -10,18 +10,18 @@ import pandas as pd
 from sklearn.base import clone
 
 import ihc_jax as ihc
-from ihc_jax.cli._options import COVERAGE
-from ihc_jax.cli._output import check_file, publish
-from ihc_jax.cli._predict import answers_of
-from ihc_jax.cli._scores import class_scores, covered, number_scores
-from ihc_jax.cli._table import Loaded, load_table
-from ihc_jax.common.messages import counted
-from ihc_jax.common.progress import progress_bar
-from ihc_jax.estimators.prepared import PreparedClassifier, PreparedRegressor, Preparer
-from ihc_jax.estimators.schema import Schema
-from ihc_jax.models.folds import Split
-from ihc_jax.study.units import Units
-from ihc_jax.tables.findings import Account
+
+from ..common import counted, progress_bar
+from ..estimators.prepared import PreparedClassifier, PreparedRegressor, Preparer
+from ..estimators.schema import Schema
+from ..models.folds import Split
+from ..study.units import Units
+from ..tables.findings import Account
+from ._options import COVERAGE
+from ._output import check_file, publish
+from ._predict import answers_of
+from ._scores import class_scores, covered, number_scores
+from ._table import Loaded, load_table
 
 #: For each name of ``--model``, its classifier, any regressor, and whether they take a raw table.
 MODELS = {

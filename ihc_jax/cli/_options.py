@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ihc_jax import __version__
+from .. import __version__
 
 #: The share of targets that a regressor's intervals are to hold, by default.
 COVERAGE = 0.9

@@ -15,10 +15,10 @@ import jax
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ihc_jax import __version__
-from ihc_jax.cli._interrupts import last_step
-from ihc_jax.common.files import Content, write_files
-from ihc_jax.study.figures import render
+from .. import __version__
+from ..common import Content, write_files
+from ..study.figures import render
+from ._interrupts import last_step
 
 #: What a spreadsheet would run. Signs alone, or a sign and a number, it shows as they are.
 _FORMULA = re.compile(r"\s*(?![-+=@/]+\Z|[-+][\d., ]+([eE][-+]?\d+)?%?\Z)[-=+@]")

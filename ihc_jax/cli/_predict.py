@@ -15,17 +15,16 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import get_tags
 
-from ihc_jax.cli._options import COVERAGE, reading_options
-from ihc_jax.cli._output import as_csv, check_file, publish
-from ihc_jax.cli._scores import class_scores, covered, number_scores
-from ihc_jax.common.messages import counted, listed, quoted
-from ihc_jax.common.progress import progress_bar
-from ihc_jax.estimators.explanations import numbered
-from ihc_jax.estimators.kernel import KernelClassifier, KernelEstimator
-from ihc_jax.estimators.load import load
-from ihc_jax.estimators.prepared import Prepared, expectations
-from ihc_jax.tables.queries import read_queries
-from ihc_jax.tables.source import Dialect, Typed
+from ..common import counted, listed, progress_bar, quoted
+from ..estimators.explanations import numbered
+from ..estimators.kernel import KernelClassifier, KernelEstimator
+from ..estimators.load import load
+from ..estimators.prepared import Prepared, expectations
+from ..tables.queries import read_queries
+from ..tables.source import Dialect, Typed
+from ._options import COVERAGE, reading_options
+from ._output import as_csv, check_file, publish
+from ._scores import class_scores, covered, number_scores
 
 #: The rows that are predicted at a time.
 _CHUNK = 8192

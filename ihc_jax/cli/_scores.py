@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ihc_jax.study.engine import score
+from ..study.engine import score
 
 
 def class_scores(truth: ArrayLike, predicted: ArrayLike) -> str:

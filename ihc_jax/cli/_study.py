@@ -5,11 +5,11 @@ import textwrap
 
 import pandas as pd
 
-from ihc_jax import datasets, plots, study
-from ihc_jax.cli._options import names
-from ihc_jax.cli._output import Report, as_csv, check_folder, publish
-from ihc_jax.study.figures import as_latex
-from ihc_jax.study.statistics import DECIMALS
+from .. import datasets, plots, study
+from ..study.figures import as_latex
+from ..study.statistics import DECIMALS
+from ._options import names
+from ._output import Report, as_csv, check_folder, publish
 
 _FIGURES = ("averages", *(f"gravity-{gravity}" for gravity in study.GRAVITIES))
 FILES = (

@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from ihc_jax.cli._options import reading_options
-from ihc_jax.common.files import Content
-from ihc_jax.common.messages import listed, quoted
-from ihc_jax.dates import Dates, are_dates, as_seconds
-from ihc_jax.estimators.prepared import Prepared
-from ihc_jax.estimators.storage import content
-from ihc_jax.study.selection import MAX_INPUTS, MAX_ROWS
-from ihc_jax.tables.findings import MOST_CODES, Account, account, is_quantity
-from ihc_jax.tables.reader import read
-from ihc_jax.tables.source import Dialect, Typed, find_column, find_columns
+from ..common import Content, listed, quoted
+from ..dates import Dates, are_dates, as_seconds
+from ..estimators.prepared import Prepared
+from ..estimators.storage import content
+from ..study.selection import MAX_INPUTS, MAX_ROWS
+from ..tables.findings import MOST_CODES, Account, account, is_quantity
+from ..tables.reader import read
+from ..tables.source import Dialect, Typed, find_column, find_columns
+from ._options import reading_options
 
 
 def as_times(column: pd.Series, dayfirst: bool | None) -> ndarray:

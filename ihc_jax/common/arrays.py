@@ -11,8 +11,8 @@ import numpy as np
 from jax import lax
 from numpy.typing import DTypeLike
 
-from ihc_jax.common.devices import check_not_forked, free_axes
-from ihc_jax.core.arrays import namespace, platform
+from ..core.arrays import namespace, platform
+from .devices import check_not_forked, free_axes
 
 #: A NumPy array on the host, or a JAX array or tracer. Code that takes one serves both.
 AnyArray = Any

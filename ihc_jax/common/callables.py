@@ -19,10 +19,10 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
-from ihc_jax.common.arrays import staged
-from ihc_jax.common.devices import check_not_forked
-from ihc_jax.common.pytrees import parts_of
-from ihc_jax.core.arrays import Function
+from ..core.arrays import Function
+from .arrays import staged
+from .devices import check_not_forked
+from .pytrees import parts_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

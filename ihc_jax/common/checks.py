@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, abstract, as_own_array, needs_jax, stays_on_device
-from ihc_jax.common.labels import is_missing
-from ihc_jax.common.memory import check_memory
-from ihc_jax.common.messages import warn
-from ihc_jax.common.precision import needs_float64
+from .arrays import AnyArray, abstract, as_own_array, needs_jax, stays_on_device
+from .dtypes import needs_float64
+from .labels import is_missing
+from .memory import check_memory
+from .messages import warn
 
 _FOR_TABLES = (
     "A table with text or categories goes to an estimator, such as "

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ihc_jax.core.arrays import platform
+from ..core.arrays import platform
 
 
 def free_axes(mesh: Any = None) -> dict[str, int]:

@@ -11,13 +11,8 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import NamedSharding, PartitionSpec
 
-from ihc_jax.common.arrays import (
-    AnyArray,
-    PyTree,
-    needs_jax,
-    stays_on_device,
-)
-from ihc_jax.common.devices import free_axes
+from .arrays import AnyArray, PyTree, needs_jax, stays_on_device
+from .devices import free_axes
 
 #: The bytes from which rows on the host are split under a mesh. Fewer go whole to each device.
 SPLIT_FROM = 2**21

@@ -7,7 +7,7 @@ import jax
 import jax.extend.core
 import numpy as np
 
-from ihc_jax.common.arrays import PyTree, needs_jax
+from .arrays import PyTree, needs_jax
 
 T = TypeVar("T")
 

@@ -16,8 +16,8 @@ import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ihc_jax.common.devices import free_axes
-from ihc_jax.core.arrays import platform
+from ..core.arrays import platform
+from .devices import free_axes
 
 
 @functools.cache

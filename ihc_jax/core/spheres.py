@@ -19,18 +19,7 @@ from typing import NamedTuple
 
 from numpy import dtype, finfo
 
-from .arrays import (
-    Array,
-    by_class,
-    capped,
-    constant,
-    divide,
-    exp,
-    greatest,
-    log,
-    of_class,
-    where,
-)
+from .arrays import Array, by_class, capped, constant, divide, exp, greatest, log, of_class, where
 
 
 def radius(gap: Array) -> Array:

@@ -16,19 +16,26 @@ from jax import Array
 from jax.tree_util import Partial
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray
-from ihc_jax.common.callables import jit
-from ihc_jax.core import metrics as formulas
-from ihc_jax.core.arrays import GROUP, fold_tile, unit_scale
-from ihc_jax.core.search import Embedding
-from ihc_jax.metrics.base import Metric, to_lanes, weigh
-from ihc_jax.metrics.combined import Projected, WeightedSum
-from ihc_jax.metrics.others import Hassanat, Haversine, SqEuclidean
-from ihc_jax.metrics.own import each_pair
-from ihc_jax.metrics.paper import Canberra, Norm, unscaled_norm
-from ihc_jax.metrics.scaled import SEuclidean
-from ihc_jax.metrics.special import OneOf, Precomputed
-from ihc_jax.metrics.value_difference import ClassConditional
+from ..common import AnyArray, jit
+from ..core import metrics as formulas
+from ..core.arrays import GROUP, fold_tile, unit_scale
+from ..core.search import Embedding
+from ..metrics import (
+    Canberra,
+    Hassanat,
+    Haversine,
+    Metric,
+    Precomputed,
+    Projected,
+    SEuclidean,
+    SqEuclidean,
+    WeightedSum,
+)
+from ..metrics.base import to_lanes, weigh
+from ..metrics.own import each_pair
+from ..metrics.paper import Norm, unscaled_norm
+from ..metrics.special import OneOf
+from ..metrics.value_difference import ClassConditional
 
 #: How many rows a bound wants in its sample.
 SAMPLE = 27

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray, is_sparse, scramble
+from ..common import AnyArray, is_sparse, scramble
 
 #: Fewer rows than this are searched sooner than compared. Wider ones are seldom equal.
 FEWEST = 512

@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray, aligned, round_up, split
-from ihc_jax.common.callables import jit
-from ihc_jax.core.search import Rows
-from ihc_jax.cpu.bounds import UNROLLED
-from ihc_jax.cpu.job import masked, slack, widened
-from ihc_jax.cpu.options import tile_options
-from ihc_jax.metrics.base import Metric, to_lanes
+from ..common import AnyArray, aligned, jit, round_up, split
+from ..core.search import Rows
+from ..metrics import Metric
+from ..metrics.base import to_lanes
+from .bounds import UNROLLED
+from .job import masked, slack, widened
+from .options import tile_options
 
 #: The fewest bins into which ``kth_least`` folds a long row.
 _BINS = 128

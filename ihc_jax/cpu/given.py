@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.core.search import Rows, visible
-from ihc_jax.cpu.filters import (
-    Shortlist,
-)
-from ihc_jax.cpu.job import NO_GROUP, PruningBound
+from ..core.search import Rows, visible
+from .filters import Shortlist
+from .job import NO_GROUP, PruningBound
 
 #: From some queries to their ``(queries, rows)`` distances, in an array that may be overwritten.
 Measure = Callable[[Any], ndarray]

@@ -10,21 +10,20 @@ import jax
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray, is_sparse, pad
-from ihc_jax.common.mesh import Shares, destination, place, row_numbers
-from ihc_jax.core.search import EMPTY, Rows
-from ihc_jax.cpu.bounds import SAMPLE, LowerBound, axis_scales, lower_bound, one_pass
-from ihc_jax.cpu.copies import equal_rows
-from ihc_jax.cpu.filters import Filter
-from ihc_jax.cpu.given import Matrix, Measure, graph_as_matrix, graph_filter
-from ihc_jax.cpu.job import NO_GROUP, PruningBound, logger
-from ihc_jax.cpu.scan import ScanFilter
-from ihc_jax.cpu.slabs import MOST_DEPTH, Slabs, cell_size, distance_matrix, queries_per_call
-from ihc_jax.cpu.tree import FANOUT, WALK, ScipyFilter, Tree, TreeFilter, TreesFilter, kd_order
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.functions import Plain
-from ihc_jax.metrics.paper import Norm
-from ihc_jax.metrics.special import Precomputed, check_precomputed
+from ..common import AnyArray, Shares, destination, is_sparse, pad, place, row_numbers
+from ..core.search import EMPTY, Rows
+from ..metrics import Metric, Precomputed
+from ..metrics.functions import Plain
+from ..metrics.paper import Norm
+from ..metrics.special import check_precomputed
+from .bounds import SAMPLE, LowerBound, axis_scales, lower_bound, one_pass
+from .copies import equal_rows
+from .filters import Filter
+from .given import Matrix, Measure, graph_as_matrix, graph_filter
+from .job import NO_GROUP, PruningBound, logger
+from .scan import ScanFilter
+from .slabs import MOST_DEPTH, Slabs, cell_size, distance_matrix, queries_per_call
+from .tree import FANOUT, WALK, ScipyFilter, Tree, TreeFilter, TreesFilter, kd_order
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
@@ -169,7 +168,7 @@ class Index:
 
     @functools.cached_property
     def _sparse_distances(self) -> Measure:
-        from ihc_jax.cpu.sparse import SparseDistances
+        from .sparse import SparseDistances
 
         return SparseDistances(self.metric, self.points)
 

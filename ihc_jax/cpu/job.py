@@ -10,10 +10,10 @@ import numpy as np
 from jax import Array
 from numpy.typing import DTypeLike
 
-from ihc_jax.common.arrays import AnyArray
-from ihc_jax.core.arrays import Function
-from ihc_jax.core.search import Rows
-from ihc_jax.metrics.base import Metric
+from ..common import AnyArray
+from ..core.arrays import Function
+from ..core.search import Rows
+from ..metrics import Metric
 
 #: The group of a query that sees every row.
 NO_GROUP = -2

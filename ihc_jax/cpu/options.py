@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 
-from ihc_jax.common.callables import jit
-from ihc_jax.metrics.base import is_builtin
+from ..common import jit
+from ..metrics.base import is_builtin
 
 
 def cpu_options(passes: str = "", /, **experimental: Any) -> dict[str, Any]:

@@ -11,10 +11,11 @@ import jax
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.core.arrays import Function
-from ihc_jax.core.search import EMPTY, Rows
-from ihc_jax.cpu.bounds import LowerBound
-from ihc_jax.cpu.filters import (
+from ..core.arrays import Function
+from ..core.search import EMPTY, Rows
+from ..metrics import Metric
+from .bounds import LowerBound
+from .filters import (
     CrowdedError,
     Shortlist,
     concatenated,
@@ -23,10 +24,9 @@ from ihc_jax.cpu.filters import (
     large_pull,
     refine,
 )
-from ihc_jax.cpu.given import Matrix
-from ihc_jax.cpu.job import PruningBound, widened
-from ihc_jax.cpu.slabs import MOST_DEPTH, Slabs
-from ihc_jax.metrics.base import Metric
+from .given import Matrix
+from .job import PruningBound, widened
+from .slabs import MOST_DEPTH, Slabs
 
 #: About so many values are read at one time.
 _HELD = 2**19

@@ -15,17 +15,15 @@ import jax
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.checks import check_defined
-from ihc_jax.common.progress import Progress
-from ihc_jax.common.threads import in_threads, job_size, threads_for
-from ihc_jax.core.arrays import Function, greatest
-from ihc_jax.core.search import Rows, visible
-from ihc_jax.cpu.copies import equal_rows
-from ihc_jax.cpu.filters import CrowdedError, Filter, Shortlist, pick
-from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.job import Job, logger, widened
-from ihc_jax.cpu.tree import WALK
-from ihc_jax.metrics.functions import Plain
+from ..common import Progress, check_defined, in_threads, job_size, threads_for
+from ..core.arrays import Function, greatest
+from ..core.search import Rows, visible
+from ..metrics.functions import Plain
+from .copies import equal_rows
+from .filters import CrowdedError, Filter, Shortlist, pick
+from .index import Index
+from .job import Job, logger, widened
+from .tree import WALK
 
 #: The most pairs, or numbers in results, that one thread holds.
 _MOST_PAIRS = 2**20

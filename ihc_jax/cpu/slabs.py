@@ -18,17 +18,15 @@ from jax import Array, lax
 from jax.tree_util import Partial
 from numpy import ndarray
 
-from ihc_jax.common.arrays import aligned, pad, round_up, split
-from ihc_jax.common.pytrees import parts_of
-from ihc_jax.common.threads import in_threads, threads_for
-from ihc_jax.core.search import EMPTY, Rows, visible
-from ihc_jax.cpu.bounds import LowerBound
-from ihc_jax.cpu.job import NO_GROUP, masked
-from ihc_jax.cpu.options import jit_kernel
-from ihc_jax.metrics.base import Metric, to_columns
-from ihc_jax.metrics.functions import Plain
-from ihc_jax.metrics.special import Precomputed
-from ihc_jax.metrics.value_difference import ClassConditional
+from ..common import aligned, in_threads, pad, parts_of, round_up, split, threads_for
+from ..core.search import EMPTY, Rows, visible
+from ..metrics import Metric, Precomputed
+from ..metrics.base import to_columns
+from ..metrics.functions import Plain
+from ..metrics.value_difference import ClassConditional
+from .bounds import LowerBound
+from .job import NO_GROUP, masked
+from .options import jit_kernel
 
 #: The most rows in a cell.
 MOST_DEPTH = 16

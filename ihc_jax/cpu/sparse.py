@@ -11,10 +11,8 @@ from numpy import ndarray
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
-from ihc_jax.metrics.angles import Cosine
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.paper import Norm
-from ihc_jax.metrics.special import Precomputed
+from ..metrics import Cosine, Metric, Precomputed
+from ..metrics.paper import Norm
 
 
 class SparseRows(csr_array):

@@ -21,10 +21,11 @@ import numpy as np
 from jax import Array
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray, aligned, pad, round_up, split
-from ihc_jax.common.callables import jit
-from ihc_jax.core.search import EMPTY, Rows, visible
-from ihc_jax.cpu.filters import (
+from ..common import AnyArray, aligned, jit, pad, round_up, split
+from ..core.search import EMPTY, Rows, visible
+from ..metrics import Metric
+from ..metrics.base import to_lanes
+from .filters import (
     CrowdedError,
     Shortlist,
     concatenated,
@@ -33,9 +34,8 @@ from ihc_jax.cpu.filters import (
     large_pull,
     refine,
 )
-from ihc_jax.cpu.job import NO_GROUP, PruningBound, widened
-from ihc_jax.cpu.options import tile_options
-from ihc_jax.metrics.base import Metric, to_lanes
+from .job import NO_GROUP, PruningBound, widened
+from .options import tile_options
 
 #: The children of a node.
 FANOUT = 32

@@ -16,7 +16,7 @@ Examples
 ((178, 13), (178,))
 """
 
-from ihc_jax.datasets._bundled import CONFIRMATION, NAMES, STUDY, DatasetInfo, info, load
-from ihc_jax.datasets._drift import drift
+from ._bundled import CONFIRMATION, NAMES, STUDY, DatasetInfo, info, load
+from ._drift import drift
 
 __all__ = ["CONFIRMATION", "NAMES", "STUDY", "DatasetInfo", "drift", "info", "load"]

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.checks import check_choice, check_integer
-from ihc_jax.common.memory import check_memory
+from ..common import check_choice, check_integer, check_memory
 
 
 def drift(

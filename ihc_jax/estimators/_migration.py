@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.estimators.schema import Schema
-from ihc_jax.metrics.names import uses_p
-from ihc_jax.stream.utility import Presence
+from ..metrics.names import uses_p
+from ..stream.utility import Presence
+from .schema import Schema
 
 Arrays = dict[str, ndarray]
 Header = dict[str, Any]

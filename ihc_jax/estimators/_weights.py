@@ -6,11 +6,8 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from ihc_jax.common.checks import (
-    as_array,
-    as_weights,
-)
-from ihc_jax.estimators.columns import UNSEEN, finder
+from ..common import as_array, as_weights
+from .columns import UNSEEN, finder
 
 
 def row_weights(sample_weight: ArrayLike | None, n: int) -> ndarray:

@@ -15,26 +15,25 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common.checks import (
+from ..common import (
     as_array,
     as_finite,
+    as_labels,
     as_list,
     check_choice,
     check_integer,
+    working_dtype,
+    write_files,
 )
-from ihc_jax.common.files import write_files
-from ihc_jax.common.labels import as_labels
-from ihc_jax.common.precision import working_dtype
-from ihc_jax.cpu.sparse import power_of
-from ihc_jax.estimators._weights import row_weights
-from ihc_jax.estimators.classes import check_targets
-from ihc_jax.estimators.columns import UNSEEN, finder
-from ihc_jax.estimators.locks import lock_attributes, reads
-from ihc_jax.estimators.schema import Schema, adopt, schema_for
-from ihc_jax.estimators.storage import content
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.names import MetricLike, resolve, resolve_with, uses_p
-from ihc_jax.metrics.special import Precomputed
+from ..cpu.sparse import power_of
+from ..metrics import Metric, MetricLike, Precomputed, resolve
+from ..metrics.names import resolve_with, uses_p
+from ._weights import row_weights
+from .classes import check_targets
+from .columns import UNSEEN, finder
+from .locks import lock_attributes, reads
+from .schema import Schema, adopt, schema_for
+from .storage import content
 
 
 def break_ties(values: ndarray, winners: ndarray) -> ndarray:

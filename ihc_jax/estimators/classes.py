@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from ihc_jax.common.labels import as_labels, encode_labels
+from ..common import as_labels, encode_labels
 
 
 def check_targets(owner: str, y: ndarray | None, n: int) -> None:

@@ -16,8 +16,8 @@ from numpy import ndarray
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
-from ihc_jax.common.labels import is_missing
-from ihc_jax.dates import TYPES
+from ..common import is_missing
+from ..dates import TYPES
 
 
 class Column(NamedTuple):

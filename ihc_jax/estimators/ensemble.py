@@ -1,7 +1,5 @@
 """An ensemble of hypersphere classifiers that measure distance in different ways."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -9,23 +7,22 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.checks import as_list, as_scalar, check_choice, check_integer, check_result
-from ihc_jax.common.precision import precision
-from ihc_jax.cpu.job import slack
-from ihc_jax.estimators.base import Classifier, pooled_proba
-from ihc_jax.estimators.locks import reads, updates
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.names import MetricLike, resolve_all
-from ihc_jax.metrics.special import Precomputed, each_of, refusal
-from ihc_jax.models.folds import as_gravities
-from ihc_jax.models.members import fit_sharpness, tune_member, weigh_members
-from ihc_jax.models.projections import (
+from ..common import as_list, as_scalar, check_choice, check_integer, check_result, precision
+from ..cpu.job import slack
+from ..metrics import Metric, MetricLike, Precomputed
+from ..metrics.names import resolve_all
+from ..metrics.special import each_of, refusal
+from ..models.folds import as_gravities
+from ..models.members import fit_sharpness, tune_member, weigh_members
+from ..models.projections import (
     LEARNERS,
     canonical_order,
     column_ranks,
     shuffled_order,
     spread_over,
 )
+from .base import Classifier, pooled_proba
+from .locks import reads, updates
 
 #: Fewer held-out rows than this say too little to calibrate by.
 _FEWEST_TESTS = 20

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from ihc_jax.estimators.row_names import RowNames
+from .row_names import RowNames
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,7 +1,5 @@
 """The Incremental Hypersphere Classifier as a scikit-learn estimator."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping
@@ -13,34 +11,28 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax.common.arrays import is_sparse
-from ihc_jax.common.checks import as_scalar, check_choice, check_integer
-from ihc_jax.common.labels import as_labels
-from ihc_jax.common.messages import listed, warn_ignored
-from ihc_jax.common.precision import precision, working_dtype
-from ihc_jax.common.progress import Progress, ignore, progress_bar
-from ihc_jax.common.pytrees import same_trees
-from ihc_jax.core.search import EMPTY
-from ihc_jax.cpu.index import Index
-from ihc_jax.estimators.base import (
-    as_positions,
-    is_precomputed,
-    narrowed,
+from ..common import (
+    Progress,
+    as_labels,
+    as_scalar,
+    check_choice,
+    check_integer,
+    ignore,
+    is_sparse,
+    listed,
+    precision,
+    progress_bar,
+    same_trees,
+    warn_ignored,
+    working_dtype,
 )
-from ihc_jax.estimators.locks import Memo, lock_attributes, updates
-from ihc_jax.estimators.schema import adopt, schema_for
-from ihc_jax.estimators.soundness import check_sound
-from ihc_jax.estimators.spheres import SphereClassifier
-from ihc_jax.functions.spheres import (
-    TIE_RULES,
-    Spheres,
-    build_spheres,
-)
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.fitting import learns_nothing, may_hold_statistics, takes_any_codes
-from ihc_jax.metrics.names import MetricLike, resolve
-from ihc_jax.metrics.special import refusal
-from ihc_jax.stream.editing import (
+from ..core.search import EMPTY
+from ..cpu.index import Index
+from ..functions.spheres import TIE_RULES, Spheres, build_spheres
+from ..metrics import Metric, MetricLike, resolve
+from ..metrics.fitting import learns_nothing, may_hold_statistics, takes_any_codes
+from ..metrics.special import refusal
+from ..stream.editing import (
     as_window,
     extend,
     from_window,
@@ -51,22 +43,13 @@ from ihc_jax.stream.editing import (
     without_empty,
     without_positions,
 )
-from ihc_jax.stream.host import (
-    Record,
-    by_arrival,
-    layout,
-    recode_stream,
-    room_for,
-    run_stream,
-)
-from ihc_jax.stream.state import (
-    POLICIES,
-    State,
-    in_float64,
-    indices as slot_positions,
-    init,
-    with_metric,
-)
+from ..stream.host import Record, by_arrival, layout, recode_stream, room_for, run_stream
+from ..stream.state import POLICIES, State, in_float64, indices as slot_positions, init, with_metric
+from .base import as_positions, is_precomputed, narrowed
+from .locks import Memo, lock_attributes, updates
+from .schema import adopt, schema_for
+from .soundness import check_sound
+from .spheres import SphereClassifier
 
 
 class IHCClassifier(SphereClassifier):

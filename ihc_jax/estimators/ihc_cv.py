@@ -14,18 +14,16 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import LeaveOneOut
 from sklearn.utils import _safe_indexing
 
-from ihc_jax.common.checks import as_list, check_choice
-from ihc_jax.common.precision import precision
-from ihc_jax.common.progress import ignore
-from ihc_jax.estimators.base import Classifier
-from ihc_jax.estimators.ihc import IHCClassifier
-from ihc_jax.estimators.locks import reads, updates
-from ihc_jax.estimators.splits import as_splits
-from ihc_jax.functions.spheres import TIE_RULES
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.names import PAPER_METRICS, MetricLike, resolve_all, uses_p
-from ihc_jax.models.folds import Split, as_gravities, predict_folds
-from ihc_jax.models.left_out import predict_left_out
+from ..common import as_list, check_choice, ignore, precision
+from ..functions.spheres import TIE_RULES
+from ..metrics import Metric, MetricLike
+from ..metrics.names import PAPER_METRICS, resolve_all, uses_p
+from ..models.folds import Split, as_gravities, predict_folds
+from ..models.left_out import predict_left_out
+from .base import Classifier
+from .ihc import IHCClassifier
+from .locks import reads, updates
+from .splits import as_splits
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,22 +9,15 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.checks import as_weights, check_integer, check_result
-from ihc_jax.common.precision import precision
-from ihc_jax.cpu.job import slack
-from ihc_jax.estimators._weights import class_weights
-from ihc_jax.estimators.base import Classifier, TakesTables, pooled_proba
-from ihc_jax.estimators.explanations import explanation, other_class
-from ihc_jax.estimators.locks import reads, updates
-from ihc_jax.estimators.row_names import RowNames
-from ihc_jax.models.kernel_model import KernelModel
-from ihc_jax.models.kernel_training import (
-    Task,
-    Training,
-    TrainingRows,
-    classification,
-    fit_kernel_model,
-)
+from ..common import as_weights, check_integer, check_result, precision
+from ..cpu.job import slack
+from ..models.kernel_model import KernelModel
+from ..models.kernel_training import Task, Training, TrainingRows, classification, fit_kernel_model
+from ._weights import class_weights
+from .base import Classifier, TakesTables, pooled_proba
+from .explanations import explanation, other_class
+from .locks import reads, updates
+from .row_names import RowNames
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,16 +11,15 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common.checks import check_integer
-from ihc_jax.common.precision import precision
-from ihc_jax.estimators._weights import row_weights
-from ihc_jax.estimators.base import read_values
-from ihc_jax.estimators.explanations import explanation, numbered
-from ihc_jax.estimators.kernel import KernelEstimator, heaviest
-from ihc_jax.estimators.locks import reads, updates
-from ihc_jax.estimators.schema import Schema, adopt
-from ihc_jax.models.intervals import Intervals
-from ihc_jax.models.kernel_training import TrainingRows, regression
+from ..common import check_integer, precision
+from ..models.intervals import Intervals
+from ..models.kernel_training import TrainingRows, regression
+from ._weights import row_weights
+from .base import read_values
+from .explanations import explanation, numbered
+from .kernel import KernelEstimator, heaviest
+from .locks import reads, updates
+from .schema import Schema, adopt
 
 if TYPE_CHECKING:
     import pandas as pd

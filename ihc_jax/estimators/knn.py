@@ -13,20 +13,11 @@ from scipy.sparse import issparse
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common.checks import as_weights, check_choice
-from ihc_jax.common.labels import as_labels
-from ihc_jax.common.precision import precision
-from ihc_jax.core.search import EMPTY
-from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.sparse import SparseRows
-from ihc_jax.estimators._weights import class_weights, with_weight
-from ihc_jax.estimators.base import Classifier, break_ties, read_values
-from ihc_jax.estimators.explanations import explanation, other_class
-from ihc_jax.estimators.locks import reads, updates
-from ihc_jax.estimators.neighbors import Searcher
-from ihc_jax.estimators.row_names import RowNames
-from ihc_jax.estimators.schema import adopt, schema_for
-from ihc_jax.functions.knn import (
+from ..common import as_labels, as_weights, check_choice, precision
+from ..core.search import EMPTY
+from ..cpu.index import Index
+from ..cpu.sparse import SparseRows
+from ..functions.knn import (
     Vote,
     WeightFunction,
     check_bandwidth,
@@ -34,11 +25,16 @@ from ihc_jax.functions.knn import (
     checked_vote,
     find_votes,
 )
-from ihc_jax.functions.neighbours import find_nearest
-from ihc_jax.functions.spheres import TIE_RULES
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.names import MetricLike
-from ihc_jax.metrics.special import Precomputed
+from ..functions.neighbours import find_nearest
+from ..functions.spheres import TIE_RULES
+from ..metrics import Metric, MetricLike, Precomputed
+from ._weights import class_weights, with_weight
+from .base import Classifier, break_ties, read_values
+from .explanations import explanation, other_class
+from .locks import reads, updates
+from .neighbors import Searcher
+from .row_names import RowNames
+from .schema import adopt, schema_for
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,18 +3,18 @@
 import os
 from typing import Any
 
-from ihc_jax.estimators.ensemble import MetricEnsembleClassifier
-from ihc_jax.estimators.ihc import IHCClassifier
-from ihc_jax.estimators.ihc_cv import IHCClassifierCV
-from ihc_jax.estimators.kernel import KernelClassifier
-from ihc_jax.estimators.kernel_regressor import KernelRegressor
-from ihc_jax.estimators.knn import KNNClassifier, KNNRegressor
-from ihc_jax.estimators.neighbors import NearestNeighbors
-from ihc_jax.estimators.prepared import PreparedClassifier, PreparedRegressor, Preparer
-from ihc_jax.estimators.prototype import PrototypeClassifier
-from ihc_jax.estimators.sampler import IHCSampler
-from ihc_jax.estimators.storage import restore
-from ihc_jax.estimators.weighter import FeatureWeighter
+from .ensemble import MetricEnsembleClassifier
+from .ihc import IHCClassifier
+from .ihc_cv import IHCClassifierCV
+from .kernel import KernelClassifier
+from .kernel_regressor import KernelRegressor
+from .knn import KNNClassifier, KNNRegressor
+from .neighbors import NearestNeighbors
+from .prepared import PreparedClassifier, PreparedRegressor, Preparer
+from .prototype import PrototypeClassifier
+from .sampler import IHCSampler
+from .storage import restore
+from .weighter import FeatureWeighter
 
 ESTIMATORS = (
     FeatureWeighter,

@@ -11,9 +11,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax.common.arrays import PyTree
-from ihc_jax.common.threads import using_jobs
-from ihc_jax.metrics.base import Metric
+from ..common import PyTree, using_jobs
+from ..metrics import Metric
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 #: The lock of each estimator that is being written to. It is kept here so that models pickle.

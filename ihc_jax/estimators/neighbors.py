@@ -1,7 +1,5 @@
 """Neighbours with no labels, as arrays and as sparse graphs, in scikit-learn's protocol."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Mapping
 from typing import Any, Self
@@ -14,16 +12,15 @@ from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common.checks import check_choice, check_integer
-from ihc_jax.common.precision import precision
-from ihc_jax.cpu.index import Index
-from ihc_jax.estimators.base import HasMetric
-from ihc_jax.estimators.locks import reads, updates
-from ihc_jax.estimators.schema import adopt, schema_for
-from ihc_jax.functions.knn import check_count
-from ihc_jax.functions.neighbours import find_nearest
-from ihc_jax.functions.within import Within, find_within
-from ihc_jax.metrics.names import MetricLike
+from ..common import check_choice, check_integer, precision
+from ..cpu.index import Index
+from ..functions.knn import check_count
+from ..functions.neighbours import find_nearest
+from ..functions.within import Within, find_within
+from ..metrics import MetricLike
+from .base import HasMetric
+from .locks import reads, updates
+from .schema import adopt, schema_for
 
 _MODES = ("connectivity", "distance")
 

@@ -14,17 +14,17 @@ from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ihc_jax.common.checks import check_choice
-from ihc_jax.dates import Dates
-from ihc_jax.estimators.base import Classifier, Estimator, as_positions, narrowed
-from ihc_jax.estimators.columns import UNSEEN
-from ihc_jax.estimators.explanations import with_names
-from ihc_jax.estimators.ihc import IHCClassifier
-from ihc_jax.estimators.kernel_regressor import KernelRegressor
-from ihc_jax.estimators.locks import reads, updates
-from ihc_jax.estimators.row_names import RowNames
-from ihc_jax.estimators.schema import Schema, adopt
-from ihc_jax.models.preparation import SCALINGS, Preparation, check_encodable
+from ..common import check_choice
+from ..dates import Dates
+from ..models.preparation import SCALINGS, Preparation, check_encodable
+from .base import Classifier, Estimator, as_positions, narrowed
+from .columns import UNSEEN
+from .explanations import with_names
+from .ihc import IHCClassifier
+from .kernel_regressor import KernelRegressor
+from .locks import reads, updates
+from .row_names import RowNames
+from .schema import Schema, adopt
 
 if TYPE_CHECKING:
     import pandas as pd

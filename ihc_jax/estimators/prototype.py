@@ -10,17 +10,16 @@ from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils import check_random_state
 
-from ihc_jax.common.checks import as_weights, check_integer
-from ihc_jax.common.precision import precision
-from ihc_jax.estimators._weights import class_weights
-from ihc_jax.estimators.base import Classifier, TakesTables, break_ties
-from ihc_jax.estimators.explanations import explanation
-from ihc_jax.estimators.locks import read_only, reads, updates
-from ihc_jax.functions.spheres import Spheres, find_margins, find_scores, find_winners
-from ihc_jax.models.calibration import Calibration
-from ihc_jax.models.encoding import Encoding, class_targets, merge_copies
-from ihc_jax.models.prototype_selection import select
-from ihc_jax.models.prototypes import check_budget
+from ..common import as_weights, check_integer, precision
+from ..functions.spheres import Spheres, find_margins, find_scores, find_winners
+from ..models.calibration import Calibration
+from ..models.encoding import Encoding, class_targets, merge_copies
+from ..models.prototype_selection import select
+from ..models.prototypes import check_budget
+from ._weights import class_weights
+from .base import Classifier, TakesTables, break_ties
+from .explanations import explanation
+from .locks import read_only, reads, updates
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,7 +1,5 @@
 """Instance selection: the rows that a bounded hypersphere classifier chooses to keep."""
 
-from __future__ import annotations
-
 import numbers
 from typing import Any, Self
 
@@ -9,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, _safe_indexing, check_random_state
 
-from ihc_jax.common.checks import check_integer
-from ihc_jax.estimators.base import Estimator
-from ihc_jax.estimators.ihc import IHCClassifier
-from ihc_jax.estimators.locks import updates
-from ihc_jax.metrics.names import MetricLike, resolve_one
+from ..common import check_integer
+from ..metrics import MetricLike
+from ..metrics.names import resolve_one
+from .base import Estimator
+from .ihc import IHCClassifier
+from .locks import updates
 
 #: A pass may end just after the policy has dropped rows. Those not kept are then shown again.
 _MOST_PASSES = 4

@@ -11,23 +11,13 @@ from numpy.typing import ArrayLike, DTypeLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 
-from ihc_jax.common.checks import as_finite, check_integers_fit
-from ihc_jax.common.messages import warn
-from ihc_jax.common.precision import precision, working_dtype
-from ihc_jax.cpu.sparse import SparseRows, power_of
-from ihc_jax.dates import Dates, are_dates, as_seconds
-from ihc_jax.estimators.classes import merge_classes, read_labels
-from ihc_jax.estimators.columns import (
-    UNSEEN,
-    Category,
-    Column,
-    Table,
-    as_codes_of,
-    as_numbers,
-    as_table,
-    factorize,
-)
-from ihc_jax.metrics.base import Metric, fitted
+from ..common import as_finite, check_integers_fit, precision, warn, working_dtype
+from ..cpu.sparse import SparseRows, power_of
+from ..dates import Dates, are_dates, as_seconds
+from ..metrics import Metric
+from ..metrics.base import fitted
+from .classes import merge_classes, read_labels
+from .columns import UNSEEN, Category, Column, Table, as_codes_of, as_numbers, as_table, factorize
 
 #: A category that fewer rows have may be one person's text, such as an address.
 _COMMON = 3

@@ -5,13 +5,12 @@ import operator
 import jax
 import numpy as np
 
-from ihc_jax.common.arrays import is_sparse
-from ihc_jax.common.checks import as_finite, check_integer
-from ihc_jax.core.search import EMPTY
-from ihc_jax.estimators.spheres import SphereClassifier
-from ihc_jax.estimators.storage import require
-from ihc_jax.stream.host import layout
-from ihc_jax.stream.state import init
+from ..common import as_finite, check_integer, is_sparse
+from ..core.search import EMPTY
+from ..stream.host import layout
+from ..stream.state import init
+from .spheres import SphereClassifier
+from .storage import require
 
 
 def check_sound(model: SphereClassifier) -> None:

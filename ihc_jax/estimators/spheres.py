@@ -9,39 +9,20 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from ihc_jax.common.checks import as_scalar, check_choice, check_result
-from ihc_jax.common.precision import precision
-from ihc_jax.core.spheres import Decision
-from ihc_jax.cpu.index import Index
-from ihc_jax.estimators.base import (
-    Classifier,
-    HasMetric,
-    break_ties,
-)
-from ihc_jax.estimators.explanations import explanation, other_class
-from ihc_jax.estimators.locks import Memo, read_only, reads
-from ihc_jax.estimators.row_names import RowNames
-from ihc_jax.functions.spheres import (
-    TIE_RULES,
-    Spheres,
-    find_margins,
-    find_scores,
-    find_winners,
-)
-from ihc_jax.metrics.base import Metric
-from ihc_jax.models.calibration import Calibration, finite_best
-from ihc_jax.models.outcomes import outcomes_of
-from ihc_jax.stream.editing import (
-    trimmed,
-)
-from ihc_jax.stream.host import (
-    Record,
-    by_arrival,
-    classify_row,
-)
-from ihc_jax.stream.state import (
-    State,
-)
+from ..common import as_scalar, check_choice, check_result, precision
+from ..core.spheres import Decision
+from ..cpu.index import Index
+from ..functions.spheres import TIE_RULES, Spheres, find_margins, find_scores, find_winners
+from ..metrics import Metric
+from ..models.calibration import Calibration, finite_best
+from ..models.outcomes import outcomes_of
+from ..stream.editing import trimmed
+from ..stream.host import Record, by_arrival, classify_row
+from ..stream.state import State
+from .base import Classifier, HasMetric, break_ties
+from .explanations import explanation, other_class
+from .locks import Memo, read_only, reads
+from .row_names import RowNames
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,8 +8,8 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupKFold, check_cv
 
-from ihc_jax.common.labels import as_labels, encode_labels
-from ihc_jax.models.folds import Split
+from ..common import as_labels, encode_labels
+from ..models.folds import Split
 
 #: The folds of whole groups, where no ``cv`` is given.
 _GROUP_FOLDS = 10

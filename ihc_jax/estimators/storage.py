@@ -19,36 +19,33 @@ import numpy as np
 from numpy import ndarray
 from sklearn.base import BaseEstimator, clone
 
-from ihc_jax import __version__, metrics
-from ihc_jax.common.arrays import PyTree
-from ihc_jax.common.files import Content
-from ihc_jax.common.memory import check_memory
-from ihc_jax.common.precision import precision
-from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.sparse import SparseRows
-from ihc_jax.dates import Dates
-from ihc_jax.estimators._migration import Arrays, Header, upgraded, with_marks
-from ihc_jax.estimators.locks import lock_attributes
-from ihc_jax.estimators.row_names import RowNames
-from ihc_jax.estimators.schema import Schema
-from ihc_jax.functions.spheres import Spheres
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.special import OneOf
-from ihc_jax.metrics.value_difference import Profiles
-from ihc_jax.models.calibration import Calibration
-from ihc_jax.models.cells import Cells
-from ihc_jax.models.encoding import Encoding
-from ihc_jax.models.intervals import Intervals
-from ihc_jax.models.kernel_links import Blend, Link, Scales
-from ihc_jax.models.kernel_model import KernelModel, Projection, RidgeVote, SphereVote
-from ihc_jax.models.members import Member
-from ihc_jax.models.preparation import Preparation, Scaling
-from ihc_jax.models.projections import LinearMap, RankMap
-from ihc_jax.stream.host import Record
-from ihc_jax.stream.policies import Radius, Window
-from ihc_jax.stream.slots import Memory
-from ihc_jax.stream.state import State
-from ihc_jax.stream.utility import Presence, Utility
+from .. import __version__, metrics
+from ..common import Content, PyTree, check_memory, precision
+from ..cpu.index import Index
+from ..cpu.sparse import SparseRows
+from ..dates import Dates
+from ..functions.spheres import Spheres
+from ..metrics import Metric
+from ..metrics.special import OneOf
+from ..metrics.value_difference import Profiles
+from ..models.calibration import Calibration
+from ..models.cells import Cells
+from ..models.encoding import Encoding
+from ..models.intervals import Intervals
+from ..models.kernel_links import Blend, Link, Scales
+from ..models.kernel_model import KernelModel, Projection, RidgeVote, SphereVote
+from ..models.members import Member
+from ..models.preparation import Preparation, Scaling
+from ..models.projections import LinearMap, RankMap
+from ..stream.host import Record
+from ..stream.policies import Radius, Window
+from ..stream.slots import Memory
+from ..stream.state import State
+from ..stream.utility import Presence, Utility
+from ._migration import Arrays, Header, upgraded, with_marks
+from .locks import lock_attributes
+from .row_names import RowNames
+from .schema import Schema
 
 #: The newest format. Raise it when an older release could not read the files.
 FORMAT = 3

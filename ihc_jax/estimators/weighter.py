@@ -1,7 +1,5 @@
 """A transformer that weights each feature by how much it helps neighbours to agree."""
 
-from __future__ import annotations
-
 from typing import Self
 
 import numpy as np
@@ -10,13 +8,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from ihc_jax.common.checks import as_scalar, check_integer
-from ihc_jax.common.precision import precision
-from ihc_jax.estimators.base import Estimator
-from ihc_jax.estimators.locks import reads, updates
-from ihc_jax.metrics.paper import Euclidean
-from ihc_jax.models.preparation import Scaling
-from ihc_jax.models.projections import canonical_order, fit_nca
+from ..common import as_scalar, check_integer, precision
+from ..metrics import Euclidean
+from ..models.preparation import Scaling
+from ..models.projections import canonical_order, fit_nca
+from .base import Estimator
+from .locks import reads, updates
 
 
 class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):

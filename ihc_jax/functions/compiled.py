@@ -12,35 +12,37 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import NamedSharding
 
-from ihc_jax.common.arrays import (
+from ..common import (
     AnyArray,
+    Progress,
+    Shares,
     abstract,
     bucket,
+    check_defined,
+    check_memory,
+    choose_shares,
     join,
     length,
     needs_jax,
     pad,
     round_up,
+    shares_of,
     split,
     stays_on_device,
     transformed,
 )
-from ihc_jax.common.checks import check_defined
-from ihc_jax.common.memory import check_memory
-from ihc_jax.common.mesh import Shares, choose_shares, shares_of
-from ihc_jax.common.progress import Progress
-from ihc_jax.core import search as core
-from ihc_jax.core.arrays import Function, platform
-from ihc_jax.core.search import EMPTY, Rows
-from ihc_jax.cpu.bounds import UNROLLED
-from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.job import Job
-from ihc_jax.cpu.search import sorted_nearest
-from ihc_jax.functions.dispatch import CHUNKS, Static, dispatch
-from ihc_jax.metrics.base import embedding_of
-from ihc_jax.metrics.others import Haversine
-from ihc_jax.metrics.paper import cheap_bound
-from ihc_jax.metrics.special import Precomputed, selected_metric
+from ..core import search as core
+from ..core.arrays import Function, platform
+from ..core.search import EMPTY, Rows
+from ..cpu.bounds import UNROLLED
+from ..cpu.index import Index
+from ..cpu.job import Job
+from ..cpu.search import sorted_nearest
+from ..metrics import Haversine, Precomputed
+from ..metrics.base import embedding_of
+from ..metrics.paper import cheap_bound
+from ..metrics.special import selected_metric
+from .dispatch import CHUNKS, Static, dispatch
 
 #: The most queries that all devices hold at one time, when those are split too.
 _BLOCK = 4096

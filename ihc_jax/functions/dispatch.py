@@ -9,24 +9,27 @@ import jax
 import numpy as np
 from jax import lax
 
-from ihc_jax.common.arrays import (
+from ..common import (
+    Progress,
     PyTree,
+    Shares,
     abstract,
     broadcasting,
+    free_axes,
+    ignore,
+    in_threads,
+    jit,
     length,
     needs_jax,
     pad,
+    place,
     round_up,
     stays_on_device,
+    usable_threads,
 )
-from ihc_jax.common.callables import jit
-from ihc_jax.common.devices import free_axes
-from ihc_jax.common.mesh import Shares, place
-from ihc_jax.common.progress import Progress, ignore
-from ihc_jax.common.threads import in_threads, usable_threads
-from ihc_jax.core.arrays import platform
-from ihc_jax.cpu.options import tile_options
-from ihc_jax.metrics.base import is_builtin
+from ..core.arrays import platform
+from ..cpu.options import tile_options
+from ..metrics.base import is_builtin
 
 #: ``kernel(shared, items, **static)``: a result for each item, as a pytree. The items are a pytree
 #: of arrays with one first axis, and no item's result depends on another.

@@ -8,14 +8,19 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ihc_jax.common.arrays import AnyArray, abstract, needs_jax, stays_on_device
-from ihc_jax.common.checks import as_array, as_matrices
-from ihc_jax.common.mesh import shares_of
-from ihc_jax.common.precision import precision_of
-from ihc_jax.core.arrays import where
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.names import MetricLike, resolve_one
-from ihc_jax.metrics.special import Precomputed
+from ..common import (
+    AnyArray,
+    abstract,
+    as_array,
+    as_matrices,
+    needs_jax,
+    precision_of,
+    shares_of,
+    stays_on_device,
+)
+from ..core.arrays import where
+from ..metrics import Metric, MetricLike, Precomputed
+from ..metrics.names import resolve_one
 
 
 def _may_stay(rows: Any, splittable: bool) -> bool:

@@ -1,7 +1,5 @@
 """The vote of the nearest rows, on checked input."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,37 +9,36 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from ihc_jax.common.arrays import AnyArray, abstract, needs_jax, transformed
-from ihc_jax.common.callables import Frozen, UntraceableError, freeze
-from ihc_jax.common.checks import (
+from ..common import (
+    AnyArray,
+    Frozen,
+    UntraceableError,
+    abstract,
     as_array,
     as_codes,
     as_finite,
+    as_result,
     as_scalar,
     as_weights,
     check_choice,
     check_integer,
     check_result,
+    freeze,
+    needs_jax,
+    transformed,
+    warn_ignored,
 )
-from ihc_jax.common.messages import warn_ignored
-from ihc_jax.common.precision import as_result
-from ihc_jax.core.arrays import Function, constant, namespace
-from ihc_jax.core.knn import EXPONENTS
-from ihc_jax.cpu.copies import Needs
-from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.job import PruningBound
-from ihc_jax.functions.compiled import compiled_k
-from ihc_jax.functions.inputs import blanked, labels_of, prepare
-from ihc_jax.functions.search import band_of, make_queries, search
-from ihc_jax.functions.votes import (
-    PlainWeighting,
-    class_votes,
-    kth_distance,
-    log_shares,
-    mean_of_targets,
-)
-from ihc_jax.metrics.base import given
-from ihc_jax.metrics.names import MetricLike
+from ..core.arrays import Function, constant, namespace
+from ..core.knn import EXPONENTS
+from ..cpu.copies import Needs
+from ..cpu.index import Index
+from ..cpu.job import PruningBound
+from ..metrics import MetricLike
+from ..metrics.base import given
+from .compiled import compiled_k
+from .inputs import blanked, labels_of, prepare
+from .search import band_of, make_queries, search
+from .votes import PlainWeighting, class_votes, kth_distance, log_shares, mean_of_targets
 
 WeightFunction = Callable[[Array], Array]
 

@@ -1,21 +1,13 @@
 """A loss for rows that were each predicted from the others."""
 
-from __future__ import annotations
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from ihc_jax.common.arrays import needs_jax
-from ihc_jax.common.checks import (
-    as_array,
-    as_codes,
-    as_scalar,
-)
-from ihc_jax.common.precision import as_result, precision_of
-from ihc_jax.functions.inputs import as_present, blanked
+from ..common import as_array, as_codes, as_result, as_scalar, needs_jax, precision_of
+from .inputs import as_present, blanked
 
 
 def leave_one_out_loss(

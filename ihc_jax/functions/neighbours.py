@@ -1,7 +1,5 @@
 """Distance matrices, and nearest neighbours."""
 
-from __future__ import annotations
-
 import functools
 
 import jax
@@ -9,26 +7,33 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from ihc_jax.common.arrays import AnyArray, abstract, needs_jax, on_host, staged
-from ihc_jax.common.checks import check_integer, check_result
-from ihc_jax.common.memory import check_memory
-from ihc_jax.common.mesh import row_numbers
-from ihc_jax.common.precision import as_result
-from ihc_jax.common.progress import Progress, ignore
-from ihc_jax.core.arrays import greatest, namespace
-from ihc_jax.core.search import Rows, all_pairs, in_blocks
-from ihc_jax.cpu.copies import Needs
-from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.job import PruningBound
-from ihc_jax.cpu.search import sorted_nearest
-from ihc_jax.cpu.slabs import distance_matrix
-from ihc_jax.functions.dispatch import in_one_piece
-from ihc_jax.functions.inputs import labels_of, prepare
-from ihc_jax.functions.search import make_queries, search, uncapped
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.functions import Plain
-from ihc_jax.metrics.names import MetricLike
-from ihc_jax.metrics.special import Precomputed, check_precomputed
+from ..common import (
+    AnyArray,
+    Progress,
+    abstract,
+    as_result,
+    check_integer,
+    check_memory,
+    check_result,
+    ignore,
+    needs_jax,
+    on_host,
+    row_numbers,
+    staged,
+)
+from ..core.arrays import greatest, namespace
+from ..core.search import Rows, all_pairs, in_blocks
+from ..cpu.copies import Needs
+from ..cpu.index import Index
+from ..cpu.job import PruningBound
+from ..cpu.search import sorted_nearest
+from ..cpu.slabs import distance_matrix
+from ..metrics import Metric, MetricLike, Precomputed
+from ..metrics.functions import Plain
+from ..metrics.special import check_precomputed
+from .dispatch import in_one_piece
+from .inputs import labels_of, prepare
+from .search import make_queries, search, uncapped
 
 #: The queries that are measured against all rows at one time.
 _BLOCK = 512

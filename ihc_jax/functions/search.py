@@ -10,21 +10,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from ihc_jax.common.arrays import AnyArray, abstract, on_host
-from ihc_jax.common.devices import on_cpu
-from ihc_jax.common.mesh import row_numbers
-from ihc_jax.common.progress import Progress, ignore
-from ihc_jax.core.arrays import Function, where
-from ihc_jax.core.search import EMPTY, Rows
-from ihc_jax.core.spheres import tie_band
-from ihc_jax.cpu.copies import FEWEST, Needs, thinned
-from ihc_jax.cpu.given import check_graph, graph_as_matrix
-from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.job import NO_GROUP, Job, PruningBound
-from ihc_jax.cpu.search import run_on_host, sorted_nearest
-from ihc_jax.functions.compiled import run_compiled
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.special import Precomputed
+from ..common import AnyArray, Progress, abstract, ignore, on_cpu, on_host, row_numbers
+from ..core.arrays import Function, where
+from ..core.search import EMPTY, Rows
+from ..core.spheres import tie_band
+from ..cpu.copies import FEWEST, Needs, thinned
+from ..cpu.given import check_graph, graph_as_matrix
+from ..cpu.index import Index
+from ..cpu.job import NO_GROUP, Job, PruningBound
+from ..cpu.search import run_on_host, sorted_nearest
+from ..metrics import Metric, Precomputed
+from .compiled import run_compiled
 
 
 def band_of(metric: Metric, rows: AnyArray) -> float:

@@ -13,23 +13,34 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, abstract, as_own_array, is_sparse, needs_jax
-from ihc_jax.common.checks import as_array, as_codes, as_scalar, check_choice, check_result
-from ihc_jax.common.mesh import count_classes, row_numbers
-from ihc_jax.common.precision import as_result
-from ihc_jax.common.progress import Progress, ignore
-from ihc_jax.core import spheres as paper
-from ihc_jax.core.arrays import Function, by_class, namespace
-from ihc_jax.core.search import EMPTY, Rows
-from ihc_jax.core.spheres import Decision, tied_for_least
-from ihc_jax.cpu.copies import Needs
-from ihc_jax.cpu.index import Index, small_classes
-from ihc_jax.cpu.job import PruningBound
-from ihc_jax.functions.inputs import blanked, prepare
-from ihc_jax.functions.neighbours import search_nearest
-from ihc_jax.functions.search import band_of, make_queries, search, uncapped
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.names import MetricLike
+from ..common import (
+    AnyArray,
+    Progress,
+    abstract,
+    as_array,
+    as_codes,
+    as_own_array,
+    as_result,
+    as_scalar,
+    check_choice,
+    check_result,
+    count_classes,
+    ignore,
+    is_sparse,
+    needs_jax,
+    row_numbers,
+)
+from ..core import spheres as paper
+from ..core.arrays import Function, by_class, namespace
+from ..core.search import EMPTY, Rows
+from ..core.spheres import Decision, tied_for_least
+from ..cpu.copies import Needs
+from ..cpu.index import Index, small_classes
+from ..cpu.job import PruningBound
+from ..metrics import Metric, MetricLike
+from .inputs import blanked, prepare
+from .neighbours import search_nearest
+from .search import band_of, make_queries, search, uncapped
 
 TIE_RULES = ("vote", "first", "last")
 #: A radius this close to that of Eq. 1 is taken to be it. It may have been found in another

@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ihc_jax.common.arrays import AnyArray, for_each, split
-from ihc_jax.common.callables import Frozen, call_plainly, jit
-from ihc_jax.core.arrays import (
+from ..common import AnyArray, Frozen, call_plainly, for_each, jit, split
+from ..core.arrays import (
     Function,
     by_class,
     capped,
@@ -24,9 +23,9 @@ from ihc_jax.core.arrays import (
     where,
     with_slope,
 )
-from ihc_jax.core.knn import EXPONENTS, k_nearest, over, places, votes
-from ihc_jax.core.spheres import plurality, soft_minima, tied_for_least
-from ihc_jax.cpu.job import slack
+from ..core.knn import EXPONENTS, k_nearest, over, places, votes
+from ..core.spheres import plurality, soft_minima, tied_for_least
+from ..cpu.job import slack
 
 #: The numbers that one call of a user's function takes.
 _BATCH = 2**13

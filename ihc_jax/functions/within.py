@@ -5,20 +5,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray
-from ihc_jax.common.checks import check_defined
-from ihc_jax.common.devices import on_cpu
-from ihc_jax.common.memory import check_memory
-from ihc_jax.common.threads import in_threads, job_size, threads_for
-from ihc_jax.core.search import Rows, visible
-from ihc_jax.cpu.filters import CrowdedError, Filter, concatenated, pick
-from ihc_jax.cpu.given import Matrix, graph_as_matrix
-from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.job import NO_GROUP, PruningBound, widened
-from ihc_jax.cpu.scan import ScanFilter
-from ihc_jax.cpu.tree import WALK
-from ihc_jax.functions.search import make_queries
-from ihc_jax.metrics.functions import Plain
+from ..common import (
+    AnyArray,
+    check_defined,
+    check_memory,
+    in_threads,
+    job_size,
+    on_cpu,
+    threads_for,
+)
+from ..core.search import Rows, visible
+from ..cpu.filters import CrowdedError, Filter, concatenated, pick
+from ..cpu.given import Matrix, graph_as_matrix
+from ..cpu.index import Index
+from ..cpu.job import NO_GROUP, PruningBound, widened
+from ..cpu.scan import ScanFilter
+from ..cpu.tree import WALK
+from ..metrics.functions import Plain
+from .search import make_queries
 
 #: The most pairs that one thread holds, besides those of the answer.
 _MOST_PAIRS = 2**21

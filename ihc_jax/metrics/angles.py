@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ihc_jax.common.arrays import AnyArray
-from ihc_jax.core import metrics as formulas
-from ihc_jax.core.arrays import divide, namespace, power, where
-from ihc_jax.core.metrics import near_one
-from ihc_jax.core.search import Embedding
-from ihc_jax.metrics.base import Weighted, given
-from ihc_jax.metrics.others import zero_if_equal
+from ..common import AnyArray
+from ..core import metrics as formulas
+from ..core.arrays import divide, namespace, power, where
+from ..core.metrics import near_one
+from ..core.search import Embedding
+from .base import Weighted, given
+from .others import zero_if_equal
 
 
 class Angle(Weighted):

@@ -1,7 +1,5 @@
 """What every metric is: a pytree that measures pairs of rows."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -14,17 +12,22 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, broadcasting, needs_jax
-from ihc_jax.common.callables import (
+from ..common import (
+    AnyArray,
     Frozen,
+    as_array,
+    as_matrices,
+    as_result,
+    broadcasting,
     check_traceable,
+    needs_jax,
+    precision_of,
+    pytree,
+    same_trees,
 )
-from ihc_jax.common.checks import as_array, as_matrices
-from ihc_jax.common.precision import as_result, precision_of
-from ihc_jax.common.pytrees import pytree, same_trees
-from ihc_jax.core.arrays import where
-from ihc_jax.core.search import Embedding
-from ihc_jax.metrics.own import each_pair, edited, pair_distance
+from ..core.arrays import where
+from ..core.search import Embedding
+from .own import each_pair, edited, pair_distance
 
 
 def check_own(ready: Any, original: Any, n_features: int, dtype: Any) -> None:

@@ -1,7 +1,5 @@
 """Metrics that are made of other metrics."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
@@ -12,13 +10,10 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, broadcasting
-from ihc_jax.common.checks import as_array
-from ihc_jax.metrics.base import Metric, Weighted
-from ihc_jax.metrics.names import resolve
-from ihc_jax.metrics.others import (
-    zero_if_equal,
-)
+from ..common import AnyArray, as_array, broadcasting
+from .base import Metric, Weighted
+from .names import resolve
+from .others import zero_if_equal
 
 
 class WeightedSum(Weighted):

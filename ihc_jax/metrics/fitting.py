@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ihc_jax.common.arrays import AnyArray
-from ihc_jax.common.pytrees import parts_of
-from ihc_jax.metrics.base import Metric, is_builtin
-from ihc_jax.metrics.combined import WeightedSum
-from ihc_jax.metrics.mixed import Heterogeneous
-from ihc_jax.metrics.scaled import Scaled
-from ihc_jax.metrics.value_difference import ClassConditional
+from ..common import AnyArray, parts_of
+from .base import Metric, is_builtin
+from .combined import WeightedSum
+from .mixed import Heterogeneous
+from .scaled import Scaled
+from .value_difference import ClassConditional
 
 
 def learns_nothing(metric: Metric, rows: AnyArray, codes: AnyArray) -> bool:

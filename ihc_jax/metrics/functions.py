@@ -9,14 +9,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import DTypeLike
 
-from ihc_jax.common.arrays import AnyArray
-from ihc_jax.common.callables import (
-    Frozen,
-    UntraceableError,
-    call_plainly,
-    freeze,
-)
-from ihc_jax.metrics.base import Metric
+from ..common import AnyArray, Frozen, UntraceableError, call_plainly, freeze
+from .base import Metric
 
 
 class Function(Metric):

@@ -1,7 +1,5 @@
 """Metrics for tables of numbers, categories and missing values."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import numbers
@@ -14,19 +12,12 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray
-from ihc_jax.core.arrays import fold, ratio
-from ihc_jax.core.metrics import total
-from ihc_jax.metrics.base import Weighted, given
-from ihc_jax.metrics.others import norm_of_gaps
-from ihc_jax.metrics.scaled import (
-    Scaled,
-    extent,
-    inverse_spreads,
-    prescales,
-    statistic,
-    training_matrix,
-)
+from ..common import AnyArray
+from ..core.arrays import fold, ratio
+from ..core.metrics import total
+from .base import Weighted, given
+from .others import norm_of_gaps
+from .scaled import Scaled, extent, inverse_spreads, prescales, statistic, training_matrix
 
 
 class Tabular(Scaled, Weighted):

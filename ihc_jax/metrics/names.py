@@ -1,7 +1,5 @@
 """The one place where a name, an object or a function becomes a metric."""
 
-from __future__ import annotations
-
 import dataclasses
 import difflib
 import functools
@@ -11,26 +9,16 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from ihc_jax.common.arrays import needs_jax
-from ihc_jax.common.checks import as_array
-from ihc_jax.common.messages import warn_ignored
-from ihc_jax.metrics.angles import Correlation, Cosine, Spearman
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.functions import Function
-from ihc_jax.metrics.mixed import HEOM, Gower
-from ihc_jax.metrics.others import (
-    BrayCurtis,
-    Hamming,
-    Hassanat,
-    Haversine,
-    Jaccard,
-    NanEuclidean,
-    SqEuclidean,
-)
-from ihc_jax.metrics.paper import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
-from ihc_jax.metrics.scaled import Mahalanobis, SEuclidean
-from ihc_jax.metrics.special import Precomputed, check_alone
-from ihc_jax.metrics.value_difference import HVDM, VDM
+from ..common import as_array, needs_jax, warn_ignored
+from .angles import Correlation, Cosine, Spearman
+from .base import Metric
+from .functions import Function
+from .mixed import HEOM, Gower
+from .others import BrayCurtis, Hamming, Hassanat, Haversine, Jaccard, NanEuclidean, SqEuclidean
+from .paper import Canberra, Chebyshev, Euclidean, Manhattan, Minkowski
+from .scaled import Mahalanobis, SEuclidean
+from .special import Precomputed, check_alone
+from .value_difference import HVDM, VDM
 
 MetricLike = str | Metric | Callable[[Array, Array], Array]
 

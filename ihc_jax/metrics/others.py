@@ -7,21 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ihc_jax.common.arrays import AnyArray
-from ihc_jax.core.arrays import (
-    constant,
-    divide,
-    fold,
-    namespace,
-    power,
-    ratio,
-    unit_scale,
-    with_slope,
-)
-from ihc_jax.core.metrics import total
-from ihc_jax.core.search import Embedding
-from ihc_jax.metrics.base import Metric, Weighted
-from ihc_jax.metrics.own import each_pair
+from ..common import AnyArray
+from ..core.arrays import constant, divide, fold, namespace, power, ratio, unit_scale, with_slope
+from ..core.metrics import total
+from ..core.search import Embedding
+from .base import Metric, Weighted
+from .own import each_pair
 
 
 def norm_of_gaps(gap: Callable[..., Array], operands: Any, weights: Array | None = None) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from ihc_jax.core import metrics as formulas
+from ..core import metrics as formulas
 
 
 def each_pair(function: Callable[[Array, Array], Array], x: Array, y: Array) -> Array:

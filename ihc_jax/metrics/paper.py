@@ -12,12 +12,12 @@ import numpy as np
 from jax import Array
 from numpy.typing import DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, needs_jax
-from ihc_jax.core import metrics as formulas
-from ihc_jax.core.arrays import capped, constant, power, ratio, where
-from ihc_jax.core.search import Embedding
-from ihc_jax.metrics.base import Metric, Weighted, given, weigh
-from ihc_jax.metrics.own import edited
+from ..common import AnyArray, needs_jax
+from ..core import metrics as formulas
+from ..core.arrays import capped, constant, power, ratio, where
+from ..core.search import Embedding
+from .base import Metric, Weighted, given, weigh
+from .own import edited
 
 
 class Norm(Weighted):

@@ -1,7 +1,5 @@
 """Metrics for numbers, in units that are taken from the training rows."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 from typing import Any, Self
@@ -13,15 +11,13 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray, needs_jax
-from ihc_jax.common.checks import as_array, as_finite
-from ihc_jax.common.memory import check_memory
-from ihc_jax.core import metrics as formulas
-from ihc_jax.core.arrays import constant, namespace, power, where
-from ihc_jax.core.search import Embedding, in_blocks
-from ihc_jax.metrics.base import Metric, Weighted, weigh
-from ihc_jax.metrics.others import are_equal
-from ihc_jax.metrics.own import each_pair
+from ..common import AnyArray, as_array, as_finite, check_memory, needs_jax
+from ..core import metrics as formulas
+from ..core.arrays import constant, namespace, power, where
+from ..core.search import Embedding, in_blocks
+from .base import Metric, Weighted, weigh
+from .others import are_equal
+from .own import each_pair
 
 
 def statistic() -> Any:

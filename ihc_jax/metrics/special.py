@@ -7,8 +7,8 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, needs_jax
-from ihc_jax.metrics.base import Metric
+from ..common import AnyArray, needs_jax
+from .base import Metric
 
 
 class Precomputed(Metric):

@@ -13,13 +13,11 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray
-from ihc_jax.common.labels import as_labels, encode_labels
-from ihc_jax.common.memory import check_memory
-from ihc_jax.core.metrics import total
-from ihc_jax.metrics.mixed import Heterogeneous, Tabular, mixed_gap
-from ihc_jax.metrics.others import norm_of_gaps
-from ihc_jax.metrics.scaled import deviation, prescales, statistic, training_matrix
+from ..common import AnyArray, as_labels, check_memory, encode_labels
+from ..core.metrics import total
+from .mixed import Heterogeneous, Tabular, mixed_gap
+from .others import norm_of_gaps
+from .scaled import deviation, prescales, statistic, training_matrix
 
 
 class Profiles(NamedTuple):

@@ -10,11 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray
-from ihc_jax.functions.spheres import (
-    Spheres,
-)
-from ihc_jax.stream.slots import relative_shares
+from ..common import AnyArray
+from ..functions.spheres import Spheres
+from ..stream.slots import relative_shares
 
 #: The coefficients before any evidence, and how firmly each is held: the intercept, the slopes of
 #: the margin and of the class's share, and the log odds of a winner that a tie rule chose.

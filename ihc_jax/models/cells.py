@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import scramble
-from ihc_jax.models.kernels import BLOCK, CELL_ROWS, blocks
-from ihc_jax.models.projections import spread_over
+from ..common import scramble
+from .kernels import BLOCK, CELL_ROWS, blocks
+from .projections import spread_over
 
 #: The steps towards the principal axis. They stop short of it, as the rows of a grid tie along it.
 _POWERS = 4

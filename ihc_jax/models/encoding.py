@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import scramble
-from ihc_jax.models.preparation import Scaling
-from ihc_jax.models.projections import column_ranks, shuffled_order
+from ..common import scramble
+from .preparation import Scaling
+from .projections import column_ranks, shuffled_order
 
 #: The most categories of a column that get an indicator, and the most values that map its ranks.
 MOST_CATEGORIES = 64

@@ -17,24 +17,33 @@ from jax import Array, lax
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, for_each, pad, round_up, split
-from ihc_jax.common.checks import as_list, as_scalar, check_defined
-from ihc_jax.common.devices import on_cpu
-from ihc_jax.common.mesh import count_classes
-from ihc_jax.common.progress import Progress
-from ihc_jax.common.pytrees import parts_of
-from ihc_jax.core import spheres as paper
-from ihc_jax.core.arrays import by_class
-from ihc_jax.core.search import EMPTY, Rows, hidden, visible
-from ihc_jax.cpu.bounds import UNROLLED, one_pass
-from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.job import NO_GROUP, masked
-from ihc_jax.functions.dispatch import dispatch
-from ihc_jax.functions.search import band_of
-from ihc_jax.functions.spheres import build_spheres, find_winners
-from ihc_jax.metrics.base import Metric, fitted, is_builtin, to_lanes
-from ihc_jax.metrics.special import Precomputed, check_precomputed, one_of
-from ihc_jax.metrics.value_difference import ClassConditional
+from ..common import (
+    AnyArray,
+    Progress,
+    as_list,
+    as_scalar,
+    check_defined,
+    count_classes,
+    for_each,
+    on_cpu,
+    pad,
+    parts_of,
+    round_up,
+    split,
+)
+from ..core import spheres as paper
+from ..core.arrays import by_class
+from ..core.search import EMPTY, Rows, hidden, visible
+from ..cpu.bounds import UNROLLED, one_pass
+from ..cpu.index import Index
+from ..cpu.job import NO_GROUP, masked
+from ..functions.dispatch import dispatch
+from ..functions.search import band_of
+from ..functions.spheres import build_spheres, find_winners
+from ..metrics import Metric, Precomputed
+from ..metrics.base import fitted, is_builtin, to_lanes
+from ..metrics.special import check_precomputed, one_of
+from ..metrics.value_difference import ClassConditional
 
 #: The most rows of a fold whose distances are all held at once.
 FOLD_ROWS = 2048

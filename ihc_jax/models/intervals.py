@@ -10,10 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.models.kernel_model import KernelModel
-from ihc_jax.models.kernel_training import Training, TrainingRows, fit_kernel_model, regression
-from ihc_jax.models.kernels import BLOCK
-from ihc_jax.models.projections import column_ranks, spread_over
+from .kernel_model import KernelModel
+from .kernel_training import Training, TrainingRows, fit_kernel_model, regression
+from .kernels import BLOCK
+from .projections import column_ranks, spread_over
 
 #: The most residuals that are used. Their quantiles then fix a coverage to about half a point.
 _RESIDUALS = 4096

@@ -7,7 +7,7 @@ from numpy import ndarray
 from scipy.optimize import minimize, nnls
 from scipy.special import log_softmax
 
-from ihc_jax.models.preparation import Scaling
+from .preparation import Scaling
 
 #: The score below which the logarithm is rounded off, since a score may be negative.
 _SOFTNESS = 0.03

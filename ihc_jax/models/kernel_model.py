@@ -14,25 +14,15 @@ import numpy as np
 from numpy import ndarray
 from scipy.special import softmax
 
-from ihc_jax.common.devices import on_cpu
-from ihc_jax.cpu.index import Index
-from ihc_jax.functions.spheres import Enemies, nearest_enemies
-from ihc_jax.metrics.special import Precomputed
-from ihc_jax.models.cells import Cells
-from ihc_jax.models.encoding import Cases, Encoding
-from ihc_jax.models.kernel_links import Blend, Link
-from ihc_jax.models.kernels import (
-    BLOCK,
-    JITTER,
-    LAPLACE,
-    MATERN,
-    Kernel,
-    blocks,
-    smoother,
-    solve,
-    values,
-)
-from ihc_jax.models.projections import spread_over
+from ..common import on_cpu
+from ..cpu.index import Index
+from ..functions.spheres import Enemies, nearest_enemies
+from ..metrics import Precomputed
+from .cells import Cells
+from .encoding import Cases, Encoding
+from .kernel_links import Blend, Link
+from .kernels import BLOCK, JITTER, LAPLACE, MATERN, Kernel, blocks, smoother, solve, values
+from .projections import spread_over
 
 
 class Projection(NamedTuple):

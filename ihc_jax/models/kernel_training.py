@@ -14,22 +14,13 @@ import numpy as np
 from numpy import ndarray
 from threadpoolctl import ThreadpoolController
 
-from ihc_jax.common.memory import check_memory
-from ihc_jax.common.threads import in_threads, usable_threads
-from ihc_jax.models.encoding import Distinct, Encoding, class_targets, merge_copies
-from ihc_jax.models.kernel_links import Blend, Link, Scales
-from ihc_jax.models.kernel_model import (
-    KINDS,
-    KernelModel,
-    Problem,
-    Projection,
-    RidgeVote,
-    SphereVote,
-    Vote,
-)
-from ihc_jax.models.kernel_tuning import TuningRows, learn_projection
-from ihc_jax.models.kernels import BLOCK
-from ihc_jax.models.projections import spread_over
+from ..common import check_memory, in_threads, usable_threads
+from .encoding import Distinct, Encoding, class_targets, merge_copies
+from .kernel_links import Blend, Link, Scales
+from .kernel_model import KINDS, KernelModel, Problem, Projection, RidgeVote, SphereVote, Vote
+from .kernel_tuning import TuningRows, learn_projection
+from .kernels import BLOCK
+from .projections import spread_over
 
 #: The most rows that a metric is learned from, and the most inputs that are turned.
 _LEARNERS = 6144

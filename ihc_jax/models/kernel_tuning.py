@@ -17,10 +17,10 @@ from numpy import ndarray
 from scipy.linalg import eigh
 from scipy.special import exprel
 
-from ihc_jax.models.cells import Cells
-from ihc_jax.models.kernel_model import Kind, Projection
-from ihc_jax.models.kernels import BLOCK, evidence, values
-from ihc_jax.models.projections import spread_over
+from .cells import Cells
+from .kernel_model import Kind, Projection
+from .kernels import BLOCK, evidence, values
+from .projections import spread_over
 
 #: The first ridge and the largest, and the power of its ratio that a step takes.
 _RIDGE = 0.1

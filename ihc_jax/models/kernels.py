@@ -16,11 +16,9 @@ import numpy as np
 from jax import Array, lax
 from numpy import ndarray
 
-from ihc_jax.common.arrays import aligned, round_up
-from ihc_jax.common.devices import check_not_forked
-from ihc_jax.common.threads import in_threads, usable_threads
-from ihc_jax.core.arrays import platform
-from ihc_jax.cpu.options import tile_options
+from ..common import aligned, check_not_forked, in_threads, round_up, usable_threads
+from ..core.arrays import platform
+from ..cpu.options import tile_options
 
 #: The rows in a block, whose square matrices stay in a core's cache, and the most in a cell.
 BLOCK = 256

@@ -7,20 +7,24 @@ import jax
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray, on_host
-from ihc_jax.common.checks import check_defined
-from ihc_jax.common.devices import on_cpu
-from ihc_jax.common.mesh import count_classes
-from ihc_jax.common.threads import in_threads, usable_threads
-from ihc_jax.core import spheres as paper
-from ihc_jax.core.arrays import namespace
-from ihc_jax.core.search import EMPTY, hidden
-from ihc_jax.cpu.filters import refine
-from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.job import slack, widened
-from ihc_jax.cpu.slabs import distance_matrix
-from ihc_jax.functions.search import band_of, search
-from ihc_jax.functions.spheres import (
+from ..common import (
+    AnyArray,
+    check_defined,
+    count_classes,
+    in_threads,
+    on_cpu,
+    on_host,
+    usable_threads,
+)
+from ..core import spheres as paper
+from ..core.arrays import namespace
+from ..core.search import EMPTY, hidden
+from ..cpu.filters import refine
+from ..cpu.index import Index
+from ..cpu.job import slack, widened
+from ..cpu.slabs import distance_matrix
+from ..functions.search import band_of, search
+from ..functions.spheres import (
     Enemies,
     find_enemies,
     find_gaps,
@@ -28,10 +32,11 @@ from ihc_jax.functions.spheres import (
     nearest_enemies,
     pruning_bound,
 )
-from ihc_jax.metrics.base import Metric, fitted, is_builtin
-from ihc_jax.metrics.fitting import learns_nothing
-from ihc_jax.metrics.special import each_of
-from ihc_jax.models.folds import labels_by_gravity
+from ..metrics import Metric
+from ..metrics.base import fitted, is_builtin
+from ..metrics.fitting import learns_nothing
+from ..metrics.special import each_of
+from .folds import labels_by_gravity
 
 #: Up to so many rows, queries go in blocks that NumPy reduces sooner than a compilation would end.
 _FEW_ROWS = 4096

@@ -8,13 +8,13 @@ from numpy import ndarray
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax
 
-from ihc_jax.common.arrays import AnyArray, for_each
-from ihc_jax.core import spheres as paper
-from ihc_jax.core.arrays import by_class, capped, exp, namespace, ratio
-from ihc_jax.core.knn import over
-from ihc_jax.cpu.index import Index
-from ihc_jax.functions.search import search
-from ihc_jax.functions.spheres import (
+from ..common import AnyArray, for_each
+from ..core import spheres as paper
+from ..core.arrays import by_class, capped, exp, namespace, ratio
+from ..core.knn import over
+from ..cpu.index import Index
+from ..functions.search import search
+from ..functions.spheres import (
     Enemies,
     Spheres,
     build_spheres,
@@ -22,7 +22,7 @@ from ihc_jax.functions.spheres import (
     leaving_out,
     nearest_enemies,
 )
-from ihc_jax.metrics.base import Metric
+from ..metrics import Metric
 
 #: Temperatures tried. The first is the spheres' median diameter, and each is half of the last.
 _TEMPERATURES = 6

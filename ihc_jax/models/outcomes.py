@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray, is_sparse
-from ihc_jax.common.precision import precision
-from ihc_jax.core.arrays import namespace
-from ihc_jax.core.search import EMPTY
-from ihc_jax.cpu.index import Index
-from ihc_jax.functions.search import band_of, search
-from ihc_jax.functions.spheres import (
+from ..common import AnyArray, is_sparse, precision
+from ..core.arrays import namespace
+from ..core.search import EMPTY
+from ..cpu.index import Index
+from ..functions.search import band_of, search
+from ..functions.spheres import (
     Enemies,
     Spheres,
     decide_and_score,
@@ -20,11 +19,11 @@ from ihc_jax.functions.spheres import (
     nearest_enemies,
     pruning_bound,
 )
-from ihc_jax.metrics.special import Precomputed
-from ihc_jax.models.calibration import Outcomes
-from ihc_jax.models.projections import spread_over
-from ihc_jax.stream.host import Record
-from ihc_jax.stream.slots import relative_shares
+from ..metrics import Precomputed
+from ..stream.host import Record
+from ..stream.slots import relative_shares
+from .calibration import Outcomes
+from .projections import spread_over
 
 
 def _decide_left_out(

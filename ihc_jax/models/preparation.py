@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.memory import check_memory
+from ..common import check_memory
 
 SCALINGS = ("range", "unit", "standard", "none", None)
 

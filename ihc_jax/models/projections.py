@@ -9,14 +9,12 @@ from jax import Array, lax
 from numpy import ndarray
 from scipy.optimize import minimize
 
-from ihc_jax.common.arrays import AnyArray, bucket, pad, scramble, split
-from ihc_jax.core.arrays import exp, log
-from ihc_jax.core.search import EMPTY, Rows, hidden
-from ihc_jax.functions.dispatch import dispatch
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.combined import Projected
-from ihc_jax.metrics.paper import Euclidean, Manhattan
-from ihc_jax.models.preparation import Scaling
+from ..common import AnyArray, bucket, pad, scramble, split
+from ..core.arrays import exp, log
+from ..core.search import EMPTY, Rows, hidden
+from ..functions.dispatch import dispatch
+from ..metrics import Euclidean, Manhattan, Metric, Projected
+from .preparation import Scaling
 
 #: Added to a row's chance of a right answer, so that no hopeless row can dominate the loss.
 FLOOR = 0.3

@@ -8,20 +8,16 @@ import jax
 import numpy as np
 from numpy import ndarray
 
-from ihc_jax.common.arrays import bucket, pad, round_up
-from ihc_jax.common.devices import on_cpu
-from ihc_jax.common.precision import precision
-from ihc_jax.common.threads import in_threads, usable_threads
-from ihc_jax.core.arrays import platform
-from ihc_jax.cpu.filters import concatenated
-from ihc_jax.cpu.options import tile_options
-from ihc_jax.functions.spheres import Spheres, find_scores
-from ihc_jax.metrics.combined import Projected
-from ihc_jax.metrics.paper import Euclidean
-from ihc_jax.models.calibration import Calibration, Outcomes
-from ihc_jax.models.encoding import Cases
-from ihc_jax.models.prototypes import as_spheres, descend, usual_steps
-from ihc_jax.stream.slots import relative_shares
+from ..common import bucket, in_threads, on_cpu, pad, precision, round_up, usable_threads
+from ..core.arrays import platform
+from ..cpu.filters import concatenated
+from ..cpu.options import tile_options
+from ..functions.spheres import Spheres, find_scores
+from ..metrics import Euclidean, Projected
+from ..stream.slots import relative_shares
+from .calibration import Calibration, Outcomes
+from .encoding import Cases
+from .prototypes import as_spheres, descend, usual_steps
 
 #: One row in so many is held out.
 _FOLDS = 5

@@ -5,8 +5,6 @@ class with the others, as in Sato and Yamada (1995), and a linear map is learned
 as in Gupta and others (2017).
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax
@@ -16,23 +14,27 @@ import optax
 from jax import Array, lax
 from numpy.typing import ArrayLike
 
-from ihc_jax.common.arrays import AnyArray, abstract, needs_jax
-from ihc_jax.common.callables import jit
-from ihc_jax.common.checks import as_codes, as_weights, check_integer
-from ihc_jax.common.mesh import count_classes
-from ihc_jax.common.precision import as_result
-from ihc_jax.common.pytrees import parts_of
-from ihc_jax.core import spheres as paper
-from ihc_jax.core.arrays import namespace
-from ihc_jax.core.search import EMPTY
-from ihc_jax.functions.inputs import prepare
-from ihc_jax.functions.spheres import Spheres
-from ihc_jax.metrics.base import Metric
-from ihc_jax.metrics.combined import Projected
-from ihc_jax.metrics.mixed import Tabular
-from ihc_jax.metrics.names import MetricLike
-from ihc_jax.metrics.paper import Euclidean, Norm
-from ihc_jax.metrics.special import Precomputed, refusal
+from ..common import (
+    AnyArray,
+    abstract,
+    as_codes,
+    as_result,
+    as_weights,
+    check_integer,
+    count_classes,
+    jit,
+    needs_jax,
+    parts_of,
+)
+from ..core import spheres as paper
+from ..core.arrays import namespace
+from ..core.search import EMPTY
+from ..functions.inputs import prepare
+from ..functions.spheres import Spheres
+from ..metrics import Euclidean, Metric, MetricLike, Precomputed, Projected
+from ..metrics.mixed import Tabular
+from ..metrics.paper import Norm
+from ..metrics.special import refusal
 
 #: The rows in one step.
 BATCH = 128

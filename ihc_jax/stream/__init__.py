@@ -33,6 +33,6 @@ shuffled file does.
 :class:`ihc_jax.IHCClassifier` with a ``capacity`` wraps these functions.
 """
 
-from ihc_jax.stream.state import Info, State, indices, init, spheres, update
+from .state import Info, State, indices, init, spheres, update
 
 __all__ = ["Info", "State", "indices", "init", "spheres", "update"]

@@ -9,23 +9,31 @@ import numpy as np
 from jax import Array
 from numpy import ndarray
 
-from ihc_jax.common.arrays import is_sparse, on_host, pad, split
-from ihc_jax.common.callables import jit
-from ihc_jax.common.checks import as_codes, check_defined
-from ihc_jax.common.devices import on_cpu
-from ihc_jax.common.progress import Progress
-from ihc_jax.common.threads import in_threads, threads_for
-from ihc_jax.core import spheres as paper
-from ihc_jax.core.search import EMPTY, Rows, visible
-from ihc_jax.cpu.bounds import one_pass
-from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.job import masked
-from ihc_jax.cpu.options import jit_kernel
-from ihc_jax.functions.spheres import Spheres, build_spheres, find_gaps, may_limit
-from ihc_jax.metrics.base import Metric, is_builtin, to_lanes
-from ihc_jax.stream.host import by_arrival, recoded_counts, recoded_labels, room_for
-from ihc_jax.stream.slots import Memory, drop
-from ihc_jax.stream.state import State, indices, init
+from ..common import (
+    Progress,
+    as_codes,
+    check_defined,
+    in_threads,
+    is_sparse,
+    jit,
+    on_cpu,
+    on_host,
+    pad,
+    split,
+    threads_for,
+)
+from ..core import spheres as paper
+from ..core.search import EMPTY, Rows, visible
+from ..cpu.bounds import one_pass
+from ..cpu.index import Index
+from ..cpu.job import masked
+from ..cpu.options import jit_kernel
+from ..functions.spheres import Spheres, build_spheres, find_gaps, may_limit
+from ..metrics import Metric
+from ..metrics.base import is_builtin, to_lanes
+from .host import by_arrival, recoded_counts, recoded_labels, room_for
+from .slots import Memory, drop
+from .state import State, indices, init
 
 #: Up to this many new rows, one pass of distances gives both their radii and the old rows'.
 _FEW_ROWS = 96

@@ -16,17 +16,13 @@ import numpy as np
 from jax import Array, lax
 from numpy import ndarray
 
-from ihc_jax.common.arrays import AnyArray, PyTree
-from ihc_jax.common.callables import compiled_for, jit
-from ihc_jax.common.checks import check_defined
-from ihc_jax.common.devices import on_cpu
-from ihc_jax.common.progress import Progress, ignore
-from ihc_jax.core.arrays import platform
-from ihc_jax.core.search import EMPTY
-from ihc_jax.cpu.options import cpu_options
-from ihc_jax.functions.spheres import Spheres
-from ihc_jax.stream.slots import Memory, Rule, consult
-from ihc_jax.stream.state import POLICIES, State, indices, spheres, step
+from ..common import AnyArray, Progress, PyTree, check_defined, compiled_for, ignore, jit, on_cpu
+from ..core.arrays import platform
+from ..core.search import EMPTY
+from ..cpu.options import cpu_options
+from ..functions.spheres import Spheres
+from .slots import Memory, Rule, consult
+from .state import POLICIES, State, indices, spheres, step
 
 #: The shape and dtype of each leaf of a pytree.
 Shapes = tuple[tuple[tuple[int, ...], np.dtype], ...]

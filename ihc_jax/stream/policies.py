@@ -8,12 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, needs_jax
-from ihc_jax.common.checks import as_scalar
-from ihc_jax.common.pytrees import pytree
-from ihc_jax.core.search import EMPTY
-from ihc_jax.stream import slots
-from ihc_jax.stream.slots import NOWHERE, Arrival, Match, Memory, Rule, find
+from ..common import AnyArray, as_scalar, needs_jax, pytree
+from ..core.search import EMPTY
+from . import slots
+from .slots import NOWHERE, Arrival, Match, Memory, Rule, find
 
 
 class Change(NamedTuple):

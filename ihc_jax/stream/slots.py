@@ -11,11 +11,12 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, broadcasting
-from ihc_jax.core import spheres as paper
-from ihc_jax.core.search import EMPTY, hidden, visible
-from ihc_jax.cpu.job import masked
-from ihc_jax.metrics.base import Metric, is_builtin, to_columns, to_lanes
+from ..common import AnyArray, broadcasting
+from ..core import spheres as paper
+from ..core.search import EMPTY, hidden, visible
+from ..cpu.job import masked
+from ..metrics import Metric
+from ..metrics.base import is_builtin, to_columns, to_lanes
 
 #: In place of a slot, where there is none.
 NOWHERE = -1

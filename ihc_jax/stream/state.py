@@ -1,7 +1,5 @@
 """A stream's state, and the pure functions over it."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import NamedTuple
 
@@ -11,31 +9,36 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, abstract, transformed
-from ihc_jax.common.callables import jit
-from ihc_jax.common.checks import (
+from ..common import (
+    AnyArray,
+    abstract,
     as_array,
     as_codes,
     as_finite,
+    as_result,
     as_scalar,
     check_choice,
     check_classes,
     check_defined,
     check_integer,
+    check_memory,
+    check_not_forked,
+    jit,
+    needs_float64,
+    precision_of,
+    pytree,
+    transformed,
 )
-from ihc_jax.common.devices import check_not_forked
-from ihc_jax.common.memory import check_memory
-from ihc_jax.common.precision import as_result, needs_float64, precision_of
-from ihc_jax.common.pytrees import pytree
-from ihc_jax.core.arrays import where
-from ihc_jax.core.search import EMPTY
-from ihc_jax.functions.spheres import TIE_RULES, Spheres
-from ihc_jax.metrics.base import Metric, is_builtin
-from ihc_jax.metrics.names import MetricLike, resolve_one
-from ihc_jax.stream import slots
-from ihc_jax.stream.policies import Policy, Radius, Window
-from ihc_jax.stream.slots import NOWHERE, Arrival, Memory, Rule
-from ihc_jax.stream.utility import Utility
+from ..core.arrays import where
+from ..core.search import EMPTY
+from ..functions.spheres import TIE_RULES, Spheres
+from ..metrics import Metric, MetricLike
+from ..metrics.base import is_builtin
+from ..metrics.names import resolve_one
+from . import slots
+from .policies import Policy, Radius, Window
+from .slots import NOWHERE, Arrival, Memory, Rule
+from .utility import Utility
 
 POLICIES: dict[str, type[Policy]] = {"utility": Utility, "radius": Radius, "window": Window}
 

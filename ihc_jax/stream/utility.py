@@ -10,13 +10,12 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax.common.arrays import AnyArray
-from ihc_jax.common.pytrees import pytree
-from ihc_jax.core.search import EMPTY
-from ihc_jax.metrics.base import Metric
-from ihc_jax.stream import slots
-from ihc_jax.stream.policies import Change, Policy
-from ihc_jax.stream.slots import Arrival, Match, Memory, Rule, relative_shares
+from ..common import AnyArray, pytree
+from ..core.search import EMPTY
+from ..metrics import Metric
+from . import slots
+from .policies import Change, Policy
+from .slots import Arrival, Match, Memory, Rule, relative_shares
 
 #: The evidence that convinces, as a log of odds.
 _CONVINCING = 12.0

@@ -6,15 +6,15 @@
 :mod:`~ihc_jax.study.confirmation` tests their conclusions on other data.
 """
 
-from ihc_jax.estimators.prepared import Preparer
-from ihc_jax.study import confirmation, paper
-from ihc_jax.study._friedman import friedman, plot_critical_difference
-from ihc_jax.study._run import cached_run, run
-from ihc_jax.study.engine import GRAVITIES, METRICS, compare, folds
-from ihc_jax.study.figures import plot_averages, plot_ranking, plot_scores, to_latex
-from ihc_jax.study.recommendation import Recommendation
-from ihc_jax.study.selection import recommend
-from ihc_jax.study.statistics import corrected_t, hodges_lehmann, means, rank, signed_rank
+from ..estimators.prepared import Preparer
+from . import confirmation, paper
+from ._friedman import friedman, plot_critical_difference
+from ._run import cached_run, run
+from .engine import GRAVITIES, METRICS, compare, folds
+from .figures import plot_averages, plot_ranking, plot_scores, to_latex
+from .recommendation import Recommendation
+from .selection import recommend
+from .statistics import corrected_t, hodges_lehmann, means, rank, signed_rank
 
 __all__ = [
     "GRAVITIES",

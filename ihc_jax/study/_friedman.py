@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
-from ihc_jax import plots
-from ihc_jax.common.checks import as_scalar
-from ihc_jax.study.statistics import by_dataset, holm, signed_rank
+from .. import plots
+from ..common import as_scalar
+from .statistics import by_dataset, holm, signed_rank
 
 
 class Friedman(NamedTuple):

@@ -1,7 +1,5 @@
 """The paper's study, and its results on disk for exactly as long as they stay true."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import inspect
@@ -24,12 +22,9 @@ import pandas as pd
 from filelock import FileLock
 from numpy.typing import ArrayLike, DTypeLike
 
-from ihc_jax import _IMPORTED_AT, datasets as bundled
-from ihc_jax.common.checks import check_integer
-from ihc_jax.common.files import write_files
-from ihc_jax.common.progress import Progress, progress_bar
-from ihc_jax.common.threads import in_threads, usable_threads
-from ihc_jax.study.engine import (
+from .. import _IMPORTED_AT, datasets as bundled
+from ..common import Progress, check_integer, in_threads, progress_bar, usable_threads, write_files
+from .engine import (
     GRAVITIES,
     METRICS,
     Metrics,

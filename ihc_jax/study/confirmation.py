@@ -5,8 +5,6 @@
 change it: a question that is asked after seeing the scores is exploration, and belongs elsewhere.
 """
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,21 +16,20 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from ihc_jax import datasets as bundled
-from ihc_jax.common.checks import as_list
-from ihc_jax.common.precision import precision
-from ihc_jax.cpu.index import Index
-from ihc_jax.cpu.job import slack
-from ihc_jax.estimators.ihc_cv import IHCClassifierCV
-from ihc_jax.functions.inputs import prepare
-from ihc_jax.functions.knn import knn_vote
-from ihc_jax.functions.neighbours import pairwise
-from ihc_jax.functions.spheres import classify, find_gaps, fit_spheres
-from ihc_jax.metrics.names import MetricLike
-from ihc_jax.study._run import cached, run as run_study
-from ihc_jax.study.engine import GRAVITIES, METRICS, score
-from ihc_jax.study.recommendation import TunedKNN
-from ihc_jax.study.statistics import by_fold, hodges_lehmann, holm, signed_rank
+from .. import datasets as bundled
+from ..common import as_list, precision
+from ..cpu.index import Index
+from ..cpu.job import slack
+from ..estimators.ihc_cv import IHCClassifierCV
+from ..functions.inputs import prepare
+from ..functions.knn import knn_vote
+from ..functions.neighbours import pairwise
+from ..functions.spheres import classify, find_gaps, fit_spheres
+from ..metrics import MetricLike
+from ._run import cached, run as run_study
+from .engine import GRAVITIES, METRICS, score
+from .recommendation import TunedKNN
+from .statistics import by_fold, hodges_lehmann, holm, signed_rank
 
 __all__ = ["QUESTIONS", "adaptive", "cached_run", "edited", "run", "tests", "verdicts"]
 

@@ -1,7 +1,5 @@
 """From a table, some metrics and some folds to scores. Every comparison runs through this."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -12,24 +10,30 @@ from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import clone, is_regressor
 
-from ihc_jax.common.arrays import scramble
-from ihc_jax.common.checks import as_finite, check_choice, check_integer
-from ihc_jax.common.labels import as_labels
-from ihc_jax.common.memory import check_memory
-from ihc_jax.common.messages import warn_ignored
-from ihc_jax.common.precision import precision
-from ihc_jax.common.progress import Progress, progress_bar
-from ihc_jax.core.arrays import ratio
-from ihc_jax.dates import Dates
-from ihc_jax.estimators.columns import as_table
-from ihc_jax.estimators.schema import Schema, schema_for
-from ihc_jax.estimators.splits import as_splits
-from ihc_jax.functions.spheres import TIE_RULES
-from ihc_jax.metrics.base import Metric, is_builtin
-from ihc_jax.metrics.names import PAPER_METRICS, MetricLike, resolve_all
-from ihc_jax.metrics.special import Precomputed, refusal
-from ihc_jax.models.folds import Split, as_gravities, predict_folds
-from ihc_jax.models.preparation import SCALINGS, Preparation, check_encodable
+from ..common import (
+    Progress,
+    as_finite,
+    as_labels,
+    check_choice,
+    check_integer,
+    check_memory,
+    precision,
+    progress_bar,
+    scramble,
+    warn_ignored,
+)
+from ..core.arrays import ratio
+from ..dates import Dates
+from ..estimators.columns import as_table
+from ..estimators.schema import Schema, schema_for
+from ..estimators.splits import as_splits
+from ..functions.spheres import TIE_RULES
+from ..metrics import Metric, MetricLike, Precomputed
+from ..metrics.base import is_builtin
+from ..metrics.names import PAPER_METRICS, resolve_all
+from ..metrics.special import refusal
+from ..models.folds import Split, as_gravities, predict_folds
+from ..models.preparation import SCALINGS, Preparation, check_encodable
 
 SCORES = ("f_score", "macro_f1", "accuracy")
 SCORE_NAMES = {"f_score": "F-score", "macro_f1": "macro F1", "accuracy": "accuracy"}

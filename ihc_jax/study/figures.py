@@ -8,18 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ihc_jax import plots
-from ihc_jax.common.checks import as_scalar
-from ihc_jax.study._friedman import mean_ranks
-from ihc_jax.study.engine import SCORE_NAMES
-from ihc_jax.study.statistics import (
-    DECIMALS,
-    by_dataset,
-    by_fold,
-    dataset_name,
-    means,
-    setting_name,
-)
+from .. import plots
+from ..common import as_scalar
+from ._friedman import mean_ranks
+from .engine import SCORE_NAMES
+from .statistics import DECIMALS, by_dataset, by_fold, dataset_name, means, setting_name
 
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ihc_jax.datasets import info
-from ihc_jax.plots import algorithm_name, metric_name
-from ihc_jax.study.engine import GRAVITIES, METRICS
-from ihc_jax.study.statistics import DECIMALS, SETTING_KEYS, by_fold, corrected_t, holm, signed_rank
+from ..datasets import info
+from ..plots import algorithm_name, metric_name
+from .engine import GRAVITIES, METRICS
+from .statistics import DECIMALS, SETTING_KEYS, by_fold, corrected_t, holm, signed_rank
 
 __all__ = ["best_metrics", "checks", "claims", "stated_tests", "table", "verdict"]
 

@@ -11,12 +11,12 @@ import pandas as pd
 from numpy import ndarray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from ihc_jax.estimators.ihc import IHCClassifier
-from ihc_jax.estimators.kernel import KernelClassifier
-from ihc_jax.estimators.knn import KNNClassifier
-from ihc_jax.estimators.prepared import PreparedClassifier, Preparer
-from ihc_jax.metrics.names import resolve
-from ihc_jax.study.engine import SCORE_NAMES, SCORES, score
+from ..estimators.ihc import IHCClassifier
+from ..estimators.kernel import KernelClassifier
+from ..estimators.knn import KNNClassifier
+from ..estimators.prepared import PreparedClassifier, Preparer
+from ..metrics import resolve
+from .engine import SCORE_NAMES, SCORES, score
 
 KNN = "tuned k-NN"
 KERNEL = "KernelClassifier"

@@ -1,7 +1,5 @@
 """Which metric and gravity suit a table, and how well the choice will do on new rows."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,14 +9,12 @@ import pandas as pd
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from ihc_jax.common.checks import check_choice, check_integer
-from ihc_jax.common.messages import counted
-from ihc_jax.common.progress import progress_bar
-from ihc_jax.estimators.columns import as_table
-from ihc_jax.functions.spheres import TIE_RULES
-from ihc_jax.models.folds import Split
-from ihc_jax.models.preparation import SCALINGS, Preparation, check_encodable, count_inputs
-from ihc_jax.study.engine import (
+from ..common import check_choice, check_integer, counted, progress_bar
+from ..estimators.columns import as_table
+from ..functions.spheres import TIE_RULES
+from ..models.folds import Split
+from ..models.preparation import SCALINGS, Preparation, check_encodable, count_inputs
+from .engine import (
     GRAVITIES,
     SCORES,
     Data,
@@ -29,9 +25,9 @@ from ihc_jax.study.engine import (
     score_baselines,
     score_folds,
 )
-from ihc_jax.study.recommendation import FOREST, KERNEL, KNN, Recommendation, forest, own_baselines
-from ihc_jax.study.statistics import DECIMALS, corrected_t, rank
-from ihc_jax.study.units import Units
+from .recommendation import FOREST, KERNEL, KNN, Recommendation, forest, own_baselines
+from .statistics import DECIMALS, corrected_t, rank
+from .units import Units
 
 #: The largest table that is taken: its rows, and its inputs once categories are encoded.
 MAX_ROWS = 100_000

@@ -1,7 +1,5 @@
 """Means, intervals and tests of a study's scores."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +8,9 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from ihc_jax import datasets, plots
-from ihc_jax.common.checks import as_array, as_scalar, check_choice
-from ihc_jax.study.engine import SCORES
+from .. import datasets, plots
+from ..common import as_array, as_scalar, check_choice
+from .engine import SCORES
 
 _ALTERNATIVES = ("two-sided", "greater", "less")
 #: Differences between scores are compared at this many decimals, so that rounding ranks nothing.

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ihc_jax.common.arrays import scramble
-from ihc_jax.models.folds import Split
-from ihc_jax.study.engine import folds, forward_folds, number_values
+from ..common import scramble
+from ..models.folds import Split
+from .engine import folds, forward_folds, number_values
 
 #: Among few values, a row that makes up more than this share of a table is no accident:
 #: new data will have it too.

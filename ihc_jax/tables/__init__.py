@@ -1,5 +1,5 @@
 """Looking a table over before a study. :func:`ihc_jax.read_table` reads one from a file."""
 
-from ihc_jax.tables.findings import Account, account
+from .findings import Account, account
 
 __all__ = ["Account", "account"]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from ihc_jax.common.messages import listed, option, quoted
-from ihc_jax.tables._amounts import (
+from ..common import listed, option, quoted
+from ._amounts import (
     Amount,
     amount,
     as_text,
@@ -19,8 +19,8 @@ from ihc_jax.tables._amounts import (
     mostly_numbers,
     proven_mark,
 )
-from ihc_jax.tables._grid import Grid
-from ihc_jax.tables.source import UNCOMPUTED
+from ._grid import Grid
+from .source import UNCOMPUTED
 
 #: Words that may be a category, or may mark a gap.
 MAYBE_MISSING = re.compile(r"#?n/?a|<na>|nan|null", re.IGNORECASE)

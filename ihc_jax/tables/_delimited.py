@@ -11,19 +11,10 @@ from typing import Any
 
 import pandas as pd
 
-from ihc_jax.common.messages import option
-from ihc_jax.estimators.columns import folded
-from ihc_jax.tables._amounts import is_number
-from ihc_jax.tables.source import (
-    BLANKS,
-    MAX_CELLS,
-    PADDING,
-    SEP,
-    Lines,
-    Source,
-    cells_of,
-    check_size,
-)
+from ..common import option
+from ..estimators.columns import folded
+from ._amounts import is_number
+from .source import BLANKS, MAX_CELLS, PADDING, SEP, Lines, Source, cells_of, check_size
 
 #: In order of preference. A space stands for any run of white space, and two tabs for any run.
 _SEPARATORS = ("\t", ";", "|", ",", "\t\t", " ")

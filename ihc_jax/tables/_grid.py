@@ -12,23 +12,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 from bs4 import UnicodeDammit
 
-from ihc_jax.common.checks import check_integer
-from ihc_jax.common.messages import counted, option, quoted
-from ihc_jax.tables._amounts import as_text, has_fractions, is_measured
-from ihc_jax.tables._delimited import from_text, parse
-from ihc_jax.tables._layout import Expected, find_table
-from ihc_jax.tables._typed import from_arff, from_parquet, from_workbook
-from ihc_jax.tables.source import (
-    MAX_BYTES,
-    MAX_CELLS,
-    SEP,
-    Dialect,
-    Lines,
-    Reading,
-    Source,
-    check_size,
-    tidy,
-)
+from ..common import check_integer, counted, option, quoted
+from ._amounts import as_text, has_fractions, is_measured
+from ._delimited import from_text, parse
+from ._layout import Expected, find_table
+from ._typed import from_arff, from_parquet, from_workbook
+from .source import MAX_BYTES, MAX_CELLS, SEP, Dialect, Lines, Reading, Source, check_size, tidy
 
 #: The commonest words for a gap. If pandas knows them, it can read the numbers around them.
 _GAPS = ("NA", "NaN", "nan", "N/A", "NULL")

@@ -6,20 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ihc_jax.common.messages import counted, listed, option, quoted
-from ihc_jax.estimators.columns import folded
-from ihc_jax.tables._amounts import amount, either, is_gap, is_measured, is_number, mostly_numbers
-from ihc_jax.tables.source import (
-    BLANKS,
-    MAX_CELLS,
-    PADDING,
-    SEP,
-    Dialect,
-    Lines,
-    Source,
-    cells_of,
-    check_size,
-)
+from ..common import counted, listed, option, quoted
+from ..estimators.columns import folded
+from ._amounts import amount, either, is_gap, is_measured, is_number, mostly_numbers
+from .source import BLANKS, MAX_CELLS, PADDING, SEP, Dialect, Lines, Source, cells_of, check_size
 
 #: The columns at each side that are looked at.
 _SIDE = 30

@@ -15,18 +15,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ihc_jax.common.messages import listed, option, quoted
-from ihc_jax.tables._amounts import Percent, as_text
-from ihc_jax.tables.source import (
-    MAX_BYTES,
-    MAX_CELLS,
-    SEP,
-    UNCOMPUTED,
-    Source,
-    TooLargeError,
-    check_size,
-    tidy,
-)
+from ..common import listed, option, quoted
+from ._amounts import Percent, as_text
+from .source import MAX_BYTES, MAX_CELLS, SEP, UNCOMPUTED, Source, TooLargeError, check_size, tidy
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 #: Quoted text, a comment or an open quotation to the line's end, a word, or a sign. No match is

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from ihc_jax.common.messages import counted, listed, option, quoted
-from ihc_jax.dates import are_dates
-from ihc_jax.estimators.columns import folded
-from ihc_jax.estimators.schema import READING, dates_as_read
-from ihc_jax.tables._amounts import has_fractions
-from ihc_jax.tables.source import find_columns
+from ..common import counted, listed, option, quoted
+from ..dates import are_dates
+from ..estimators.columns import folded
+from ..estimators.schema import READING, dates_as_read
+from ._amounts import has_fractions
+from .source import find_columns
 
 #: The findings that get only a note. A column with any other is dropped.
 _DOUBTFUL = ("gives the class away", "gives the target away", "may be an ID", "has many categories")

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from ihc_jax.common.messages import counted, listed, quoted
-from ihc_jax.dates import as_seconds
-from ihc_jax.estimators.columns import UNSEEN, finder, folded, meaning
-from ihc_jax.estimators.prepared import Expectations
-from ihc_jax.tables._amounts import Percent, either
-from ihc_jax.tables._columns import MAYBE_MISSING, Column, read_columns
-from ihc_jax.tables._grid import Grid, read_grid
-from ihc_jax.tables.source import Dialect, Reading, find_column, find_columns
+from ..common import counted, listed, quoted
+from ..dates import as_seconds
+from ..estimators.columns import UNSEEN, finder, folded, meaning
+from ..estimators.prepared import Expectations
+from ._amounts import Percent, either
+from ._columns import MAYBE_MISSING, Column, read_columns
+from ._grid import Grid, read_grid
+from .source import Dialect, Reading, find_column, find_columns
 
 
 def _by_position(names: list[str], model: Expectations) -> list[str]:

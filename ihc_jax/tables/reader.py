@@ -11,16 +11,15 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from ihc_jax.common.checks import check_choice
-from ihc_jax.common.messages import counted, listed, option, quoted
-from ihc_jax.dates import are_dates, proven_order
-from ihc_jax.estimators.columns import folded, meaning
-from ihc_jax.estimators.schema import READING
-from ihc_jax.tables._amounts import either, is_gap, is_number, mostly_numbers
-from ihc_jax.tables._columns import as_category, as_cells, as_whole, read_columns
-from ihc_jax.tables._grid import Grid, read_grid
-from ihc_jax.tables.findings import MOST_CODES, cautions
-from ihc_jax.tables.source import Dialect, Reading, find_column, find_columns
+from ..common import check_choice, counted, listed, option, quoted
+from ..dates import are_dates, proven_order
+from ..estimators.columns import folded, meaning
+from ..estimators.schema import READING
+from ._amounts import either, is_gap, is_number, mostly_numbers
+from ._columns import as_category, as_cells, as_whole, read_columns
+from ._grid import Grid, read_grid
+from .findings import MOST_CODES, cautions
+from .source import Dialect, Reading, find_column, find_columns
 
 Columns = str | int | Iterable[str | int]
 

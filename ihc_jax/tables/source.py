@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ihc_jax.common.messages import listed, quoted
-from ihc_jax.estimators.columns import folded
+from ..common import listed, quoted
+from ..estimators.columns import folded
 
 #: The largest file that is read, in bytes after decompression, and the most cells.
 MAX_BYTES = 100 * 10**6

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ihc_jax.common.arrays import AnyArray, PyTree, transformed
-from ihc_jax.common.devices import on_cpu
-from ihc_jax.core.arrays import platform
+from ..core.arrays import platform
+from .arrays import AnyArray, PyTree, transformed
+from .devices import on_cpu
 
 
 def working_dtype(data: DTypeLike, override: DTypeLike | None) -> np.dtype:
