@@ -123,7 +123,7 @@ def test_leave_one_out_follows_a_pull_that_is_linear_only_when_small(monkeypatch
 def test_a_radius_that_could_not_be_followed_is_refused(radius, message, monkeypatch):
     monkeypatch.setattr(paper, "radius", radius)
     with pytest.raises(ValueError, match=message):
-        runpy.run_path(ihc.functions.spheres.__file__)
+        runpy.run_path(ihc.functions.spheres.__file__, run_name="ihc_jax.functions.again")
 
 
 def test_the_study_follows(changed):
