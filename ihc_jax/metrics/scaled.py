@@ -231,7 +231,8 @@ class Mahalanobis(Scaled):
 
     def _embedding(self, n_features: int) -> Embedding:
         def image(rows: AnyArray) -> tuple[AnyArray, AnyArray]:
-            slack = (2 * n_features + 8) * float(np.finfo(rows.dtype).eps)
+            # The image and the formula each round by half a step for a feature, and in centring.
+            slack = (n_features + 4) * float(np.finfo(rows.dtype).eps)
             gains = slack * power(constant(self._whitening**2).sum(1), 0.5)
             centred = self._prescaled(rows) - self._centre
             return namespace(rows).nan_to_num(self._whiten(centred)), (abs(centred) * gains).sum(1)

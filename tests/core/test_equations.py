@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 import ihc_jax as ihc
 from ihc_jax.core import metrics as formulas, spheres as paper
+from ihc_jax.functions import spheres as spheres_module
 
 RNG = np.random.default_rng(0)
 X, QUERIES = RNG.normal(size=(90, 2)), RNG.normal(size=(200, 2))
@@ -123,7 +124,7 @@ def test_leave_one_out_follows_a_pull_that_is_linear_only_when_small(monkeypatch
 def test_a_radius_that_could_not_be_followed_is_refused(radius, message, monkeypatch):
     monkeypatch.setattr(paper, "radius", radius)
     with pytest.raises(ValueError, match=message):
-        runpy.run_path(ihc.functions.spheres.__file__, run_name="ihc_jax.functions.again")
+        runpy.run_path(spheres_module.__file__, run_name="ihc_jax.functions.again")
 
 
 def test_the_study_follows(changed):
