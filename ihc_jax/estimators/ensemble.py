@@ -1,6 +1,7 @@
 """An ensemble of hypersphere classifiers that measure distance in different ways."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +33,7 @@ def _mapped(rows: ndarray, projection: Any) -> ndarray:
     return rows if projection is None else projection(rows)
 
 
+@dataclass(eq=False, repr=False)
 class MetricEnsembleClassifier(Classifier):
     r"""Pool the votes of hyperspheres under several metrics, some of them learned.
 
@@ -90,24 +92,14 @@ class MetricEnsembleClassifier(Classifier):
     ['a', 'b']
     """
 
-    def __init__(
-        self,
-        metrics: Sequence[MetricLike] = ("euclidean", "manhattan", "canberra"),
-        gravities: Sequence[float] = (0, 1, 2),
-        *,
-        learned: Sequence[str] = ("whitened", "ranked", "projected"),
-        balance: float = 0.5,
-        max_queries: int | None = 2048,
-        p: float = 2,
-        dtype: DTypeLike | None = None,
-    ) -> None:
-        self.metrics = metrics
-        self.gravities = gravities
-        self.learned = learned
-        self.balance = balance
-        self.max_queries = max_queries
-        self.p = p
-        self.dtype = dtype
+    metrics: Sequence[MetricLike] = ("euclidean", "manhattan", "canberra")
+    gravities: Sequence[float] = (0, 1, 2)
+    _: KW_ONLY
+    learned: Sequence[str] = ("whitened", "ranked", "projected")
+    balance: float = 0.5
+    max_queries: int | None = 2048
+    p: float = 2
+    dtype: DTypeLike | None = None
 
     @updates
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:

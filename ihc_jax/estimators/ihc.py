@@ -1,8 +1,8 @@
 """The Incremental Hypersphere Classifier as a scikit-learn estimator."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -52,6 +52,7 @@ from .soundness import check_sound
 from .spheres import SphereClassifier
 
 
+@dataclass(eq=False, repr=False)
 class IHCClassifier(SphereClassifier):
     r"""The Incremental Hypersphere Classifier of Lopes and Ribeiro.
 
@@ -113,38 +114,21 @@ class IHCClassifier(SphereClassifier):
 
     #: What the learned state rests on, besides the capacity and retention, and their values then.
     _LASTING = ("metric", "p", "metric_params", "dtype", "z")
-    _begun_with: dict[str, Any]
 
-    def __init__(
-        self,
-        metric: MetricLike = "minkowski",
-        gravity: float = 1.0,
-        *,
-        p: float = 2,
-        ties: str = "vote",
-        capacity: int | None = None,
-        retention: str = "utility",
-        z: float = 0.7,
-        dtype: DTypeLike | None = None,
-        progress: bool = False,
-        metric_params: Mapping[str, Any] | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.metric = metric
-        self.gravity = gravity
-        self.p = p
-        self.ties = ties
-        self.capacity = capacity
-        self.retention = retention
-        self.z = z
-        self.dtype = dtype
-        self.progress = progress
-        self.metric_params = metric_params
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.n_jobs = n_jobs
+    metric: MetricLike = "minkowski"
+    gravity: float = 1.0
+    _: KW_ONLY
+    p: float = 2
+    ties: str = "vote"
+    capacity: int | None = None
+    retention: str = "utility"
+    z: float = 0.7
+    dtype: DTypeLike | None = None
+    progress: bool = False
+    metric_params: Mapping[str, Any] | None = None
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -244,9 +228,7 @@ class IHCClassifier(SphereClassifier):
         staying = np.flatnonzero(~leaving)
         recoding = self._keep_classes_of(old.labels[staying], old.class_counts)
         codes = recoding[old.labels[staying]]
-        self._schema, rows = dataclasses.replace(self._schema, pinned=()).pruned(
-            old.centers[staying]
-        )
+        self._schema, rows = replace(self._schema, pinned=()).pruned(old.centers[staying])
         metric = self._refitted(old.metric, rows, codes)
         same = same_trees(metric, old.metric) and takes_any_codes(metric, self._schema.coded)
         with precision(rows.dtype):
@@ -484,7 +466,7 @@ class IHCClassifier(SphereClassifier):
         """Drop each class that had rows and is not among these. Return the classes' new codes."""
         n_classes = len(self.classes_)
         stays = (np.bincount(labels, minlength=n_classes) > 0) | (counts[:n_classes] == 0)
-        adopt(self, dataclasses.replace(self._schema, classes=narrowed(self.classes_[stays])))
+        adopt(self, replace(self._schema, classes=narrowed(self.classes_[stays])))
         return np.where(stays, stays.cumsum() - 1, EMPTY).astype(np.int32)
 
     def _empty(self, capacity: int, rows: ndarray, metric: Any) -> State:
@@ -520,7 +502,7 @@ class IHCClassifier(SphereClassifier):
             "takes_categories": metric._takes_categories,
             "allows_nan": metric._allows_nan,
         }
-        adopt(self, dataclasses.replace(self._schema, **takes))
+        adopt(self, replace(self._schema, **takes))
         self._begun_with = {name: getattr(self, name) for name in self._LASTING}
         self._memo = Memo()
         check_sound(self)

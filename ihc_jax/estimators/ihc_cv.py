@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -114,6 +115,7 @@ def summarise(params: list[dict[str, Any]], scores: ndarray) -> dict[str, Any]:
     }
 
 
+@dataclass(eq=False, repr=False)
 class IHCClassifierCV(Classifier):
     """:class:`IHCClassifier` with the metric and gravity that cross-validate best.
 
@@ -160,24 +162,14 @@ class IHCClassifierCV(Classifier):
     ({'gravity': 0.0, 'metric': 'manhattan'}, 1.0)
     """
 
-    def __init__(
-        self,
-        metrics: Sequence[MetricLike] = PAPER_METRICS,
-        gravities: Sequence[float] = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2),
-        *,
-        cv: Any = None,
-        scoring: str | Callable[..., float] | None = None,
-        p: float = 2,
-        ties: str = "vote",
-        dtype: DTypeLike | None = None,
-    ) -> None:
-        self.metrics = metrics
-        self.gravities = gravities
-        self.cv = cv
-        self.scoring = scoring
-        self.p = p
-        self.ties = ties
-        self.dtype = dtype
+    metrics: Sequence[MetricLike] = PAPER_METRICS
+    gravities: Sequence[float] = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2)
+    _: KW_ONLY
+    cv: Any = None
+    scoring: str | Callable[..., float] | None = None
+    p: float = 2
+    ties: str = "vote"
+    dtype: DTypeLike | None = None
 
     @updates
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import jax
@@ -40,35 +41,22 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@dataclass(eq=False, repr=False)
 class NeighborsBase(Searcher):
     """What the classifier and the regressor share."""
 
-    def __init__(
-        self,
-        n_neighbors: int | None = 5,
-        *,
-        metric: MetricLike = "minkowski",
-        p: float = 2,
-        weights: str | WeightFunction | None = "uniform",
-        bandwidth: float | None = None,
-        ties: str = "vote",
-        dtype: DTypeLike | None = None,
-        metric_params: Mapping[str, Any] | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.metric = metric
-        self.p = p
-        self.weights = weights
-        self.bandwidth = bandwidth
-        self.ties = ties
-        self.dtype = dtype
-        self.metric_params = metric_params
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.n_jobs = n_jobs
+    n_neighbors: int | None = 5
+    _: KW_ONLY
+    metric: MetricLike = "minkowski"
+    p: float = 2
+    weights: str | WeightFunction | None = "uniform"
+    bandwidth: float | None = None
+    ties: str = "vote"
+    dtype: DTypeLike | None = None
+    metric_params: Mapping[str, Any] | None = None
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    n_jobs: int | None = None
 
     def _store(
         self,
@@ -140,6 +128,7 @@ class NeighborsBase(Searcher):
         return found
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class KNNClassifier(NeighborsBase, Classifier):
     r"""A weighted vote of the ``n_neighbors`` nearest rows, or of all rows.
 
@@ -201,36 +190,7 @@ class KNNClassifier(NeighborsBase, Classifier):
     (['a'], [[0.71, 0.29]])
     """
 
-    def __init__(
-        self,
-        n_neighbors: int | None = 5,
-        *,
-        metric: MetricLike = "minkowski",
-        p: float = 2,
-        weights: str | WeightFunction | None = "uniform",
-        bandwidth: float | None = None,
-        ties: str = "vote",
-        class_weight: Mapping[Any, float] | str | None = None,
-        dtype: DTypeLike | None = None,
-        metric_params: Mapping[str, Any] | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            n_neighbors,
-            metric=metric,
-            p=p,
-            weights=weights,
-            bandwidth=bandwidth,
-            ties=ties,
-            dtype=dtype,
-            metric_params=metric_params,
-            algorithm=algorithm,
-            leaf_size=leaf_size,
-            n_jobs=n_jobs,
-        )
-        self.class_weight = class_weight
+    class_weight: Mapping[Any, float] | str | None = None
 
     @updates
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

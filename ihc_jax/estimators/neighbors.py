@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -91,6 +92,7 @@ class Searcher(HasMetric):
         return (sparse.csr_array if arrays else sparse.csr_matrix)((values, *found[1:]), shape)
 
 
+@dataclass(eq=False, repr=False)
 class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Searcher):
     """Find the nearest rows, or all rows within a radius. It needs no labels.
 
@@ -125,30 +127,17 @@ class NearestNeighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
     [[0, 1], []]
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        radius: float = 1.0,
-        metric: MetricLike = "minkowski",
-        p: float = 2,
-        mode: str = "distance",
-        dtype: DTypeLike | None = None,
-        metric_params: Mapping[str, Any] | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.metric = metric
-        self.p = p
-        self.mode = mode
-        self.dtype = dtype
-        self.metric_params = metric_params
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.n_jobs = n_jobs
+    n_neighbors: int = 5
+    _: KW_ONLY
+    radius: float = 1.0
+    metric: MetricLike = "minkowski"
+    p: float = 2
+    mode: str = "distance"
+    dtype: DTypeLike | None = None
+    metric_params: Mapping[str, Any] | None = None
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,7 @@
 """Instance selection: the rows that a bounded hypersphere classifier chooses to keep."""
 
 import numbers
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from .locks import updates
 _MOST_PASSES = 4
 
 
+@dataclass(eq=False, repr=False)
 class IHCSampler(Estimator):
     """Select the rows that :class:`IHCClassifier` keeps in a bounded memory.
 
@@ -51,22 +53,13 @@ class IHCSampler(Estimator):
 
     _estimator_type = "sampler"
 
-    def __init__(
-        self,
-        capacity: float = 0.1,
-        *,
-        metric: MetricLike = "minkowski",
-        gravity: float = 1.0,
-        p: float = 2,
-        retention: str = "utility",
-        random_state: Any = 0,
-    ) -> None:
-        self.capacity = capacity
-        self.metric = metric
-        self.gravity = gravity
-        self.p = p
-        self.retention = retention
-        self.random_state = random_state
+    capacity: float = 0.1
+    _: KW_ONLY
+    metric: MetricLike = "minkowski"
+    gravity: float = 1.0
+    p: float = 2
+    retention: str = "utility"
+    random_state: Any = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
