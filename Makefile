@@ -49,8 +49,11 @@ test-install: $(READY)  ## Install a wheel, and the git repository, in clean env
 
 test-versions:  ## Test the library on the newest dependencies, or with RESOLUTION=lowest-direct.
 	$(PYTHON) -m venv --clear .venv-versions
-	.venv-versions/bin/pip install -q uv pytest pytest-xdist imbalanced-learn openpyxl polars pyarrow river
+	.venv-versions/bin/pip install -q uv
 	.venv-versions/bin/uv pip install -q --python .venv-versions --resolution $(RESOLUTION) -e .
+	.venv-versions/bin/uv pip freeze -q --python .venv-versions --exclude-editable > .venv-versions/pins
+	.venv-versions/bin/uv pip install -q --python .venv-versions -c .venv-versions/pins \
+		pytest pytest-xdist imbalanced-learn openpyxl polars pyarrow river
 	$(SHARING) .venv-versions/bin/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(READY)  ## Check style and types.

@@ -27,7 +27,7 @@ def _add_common(command: argparse.ArgumentParser, repeats: str, ties: str) -> No
     add("--overwrite", action="store_true", help="replace earlier results")
     add("--seed", type=int, default=0, metavar="N", help="seed of the folds (default: 0)")
     rules = "vote", "first", "last"  # Spelled out, as the module that has them imports JAX.
-    add("--ties", choices=rules, default=ties, help=f"rule for equal scores (default: {ties})")
+    add("--ties", choices=rules, help=f"rule for equal scores (default: {ties})")
     add("--no-progress", dest="progress", action="store_false", help="show no progress bar")
 
 
@@ -54,6 +54,7 @@ def _add_compare(command: argparse.ArgumentParser) -> None:
     add("--baselines", action="store_true", help="try k-NN, KernelClassifier and a forest too")
     add("--save", type=Path, metavar="MODEL", help="refit the winner on all rows, and save it here")
     _add_common(command, "10, fewer for a large table", "vote")
+    command.set_defaults(ties="vote")
 
     _add_columns(command)
 
@@ -136,7 +137,7 @@ def parser() -> argparse.ArgumentParser:
     _add_predict(commands.add_parser("predict", help=text, description=text, epilog=limits))
     text = "Rerun the study of Lopes and Ribeiro (2015)."
     study = commands.add_parser("study", help=text, description=text)
-    _add_common(study, "30", "last")
+    _add_common(study, "30", "last on the paper's sets, else vote")
     _several(study, "--datasets", "NAME", "only these bundled sets (default: the paper's fifteen)")
     return top
 

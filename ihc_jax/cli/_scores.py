@@ -11,7 +11,7 @@ def class_scores(truth: ArrayLike, predicted: ArrayLike) -> str:
     both = [np.asarray(labels, object) for labels in (truth, predicted)]
     codes, classes = pd.factorize(np.concatenate(both))
     true, found = np.split(codes, 2)
-    f_score, macro_f1, accuracy = 100 * score(true, found, len(classes))
+    f_score, macro_f1, accuracy = 100 * score(true, found, len(classes), all_count=True)
     return f"accuracy {accuracy:.1f}%, F-score {f_score:.1f}%, macro F1 {macro_f1:.1f}%"
 
 

@@ -6,6 +6,7 @@ import textwrap
 import pandas as pd
 
 from .. import datasets, plots, study
+from ..study.engine import usual_ties
 from ..study.figures import as_latex
 from ..study.statistics import DECIMALS
 from ._options import names
@@ -39,11 +40,12 @@ def _averages(means: pd.DataFrame) -> pd.DataFrame:
 def run(options: argparse.Namespace) -> None:
     if options.out:
         check_folder(options.out, FILES, options.overwrite)
+    chosen = names(options.datasets) if options.datasets else list(datasets.STUDY)
     settings = {
-        "datasets": names(options.datasets) if options.datasets else list(datasets.STUDY),
+        "datasets": chosen,
         "repeats": 30 if options.repeats is None else options.repeats,
         "scale": "range",
-        "ties": options.ties,
+        "ties": options.ties or usual_ties(chosen),
         "seed": options.seed,
     }
     results = study.run(**settings, progress=options.progress)

@@ -44,6 +44,7 @@ from .checks import (
     check_defined,
     check_integer,
     check_integers_fit,
+    check_mixed_integers,
     check_result,
 )
 from .devices import check_not_forked, free_axes, on_cpu

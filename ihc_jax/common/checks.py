@@ -57,7 +57,19 @@ def as_array(values: Any, name: str, in_place: bool = False) -> AnyArray:
             f"{name} must hold real numbers, but its dtype is {array.dtype}. Encode it first. "
             + _FOR_TABLES
         )
+    if not hasattr(values, "dtype") or values.dtype == object:
+        check_mixed_integers(values, array, name)
     return array
+
+
+def check_mixed_integers(given: Any, array: AnyArray, name: str) -> None:
+    """Do as ``check_integers_fit`` does, for integers that floats or gaps made an ``array`` of."""
+    if type(array) is np.ndarray and array.dtype == np.float64 and (abs(array) >= 2**53).any():
+        rows = getattr(given, "iter_rows", None)  # Those of polars
+        given = [*rows()] if rows else given.astype(object) if hasattr(given, "iloc") else given
+        for cells in np.array(given, object).reshape(len(array) if array.ndim else 1, -1).T:
+            whole = [cell for cell in cells if isinstance(cell, numbers.Integral)]
+            check_integers_fit(np.array(whole), np.float64, name)
 
 
 def as_matrices(arrays: Mapping[str, AnyArray], *, allow_nan: bool) -> list[AnyArray]:

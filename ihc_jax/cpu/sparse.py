@@ -11,6 +11,7 @@ from numpy import ndarray
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
+from ..common import check_integers_fit
 from ..metrics import Cosine, Metric, Precomputed
 from ..metrics.paper import Norm
 
@@ -21,6 +22,13 @@ class SparseRows(csr_array):
     @classmethod
     def of(cls, matrix: Any, dtype: DTypeLike) -> Self:
         """Return a checked copy, with each row's entries in order and none repeated."""
+        if hasattr(matrix, "tocsr") and matrix.dtype.kind in "iu":
+            columns = matrix.tocsc()
+            large = np.flatnonzero(abs(columns.data) > 2**24)  # float32 holds the others.
+            for column in np.unique(np.searchsorted(columns.indptr, large, "right")):
+                check_integers_fit(
+                    columns.data[slice(*columns.indptr[column - 1 :][:2])], dtype, "X"
+                )
         with np.errstate(over="ignore"):
             rows = cls(matrix.astype(dtype) if hasattr(matrix, "tocsr") else matrix, copy=True)
         rows.sum_duplicates()

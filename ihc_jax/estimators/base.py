@@ -28,7 +28,7 @@ from ..common import (
 from ..cpu.sparse import power_of
 from ..metrics import Metric, MetricLike, Precomputed, resolve
 from ..metrics.names import resolve_with, uses_p
-from ._weights import row_weights
+from ._weights import row_weights, with_weight
 from .classes import check_targets
 from .columns import UNSEEN, finder
 from .locks import lock_attributes, reads
@@ -185,6 +185,8 @@ class HasMetric(Estimator):
     algorithm: str
     leaf_size: int
     n_jobs: int | None
+    #: The parameters on which what was learned rests.
+    _LASTING = tuple[str, ...](["metric", "p", "metric_params", "dtype"])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -196,17 +198,30 @@ class HasMetric(Estimator):
         """Check the parameters, and return the metric."""
         check_choice(self.algorithm, "algorithm", _ALGORITHMS)
         check_integer(self.leaf_size, "leaf_size")
+        self._note_settings()
         return resolve_with(self.metric, self.p, self.metric_params)
 
+    def _note_settings(self) -> None:
+        self._begun_with = {name: getattr(self, name) for name in self._LASTING}
+
+    def _to_save(self) -> dict[str, Any]:
+        """Write the settings that were fitted. A later ``set_params`` has had no effect yet."""
+        return super()._to_save() | vars(self).get("_begun_with", {})
+
+    def _restored(self) -> None:
+        super()._restored()
+        self._note_settings()
+
     def _effective(self) -> tuple[Any, dict[str, Any]]:
-        parameters = dict(self.metric_params or {})
-        if not uses_p(self.metric):
-            return self.metric, parameters
-        p = parameters.pop("p", self.p)
+        metric, p, given, *_ = self._begun_with.values()
+        parameters = dict(given or {})
+        if not uses_p(metric):
+            return metric, parameters
+        p = parameters.pop("p", p)
         weights = parameters.pop("w", None)
         if weights is None and p in _NAMES_OF_P:
             return _NAMES_OF_P[p], parameters
-        return self.metric, parameters | {"p": p, "w": weights}
+        return metric, parameters | {"p": p, "w": weights}
 
     @property
     @reads
@@ -236,9 +251,10 @@ class TakesTables(Estimator):
     ) -> tuple[ndarray, ndarray, ndarray]:
         """Adopt the schema. Return the rows, their labels' codes, and their checked weights."""
         schema, rows = Schema.fit(type(self).__name__, X, self.dtype, sort=True)
-        schema, codes = schema.label(y, len(rows))
+        weights = row_weights(sample_weight, len(rows))
+        schema, codes = schema.label(y, len(rows), present=with_weight(weights))
         adopt(self, schema)
-        return rows, codes, row_weights(sample_weight, len(rows))
+        return rows, codes, weights
 
 
 def read_values(owner: str, y: ArrayLike | None, rows: ndarray) -> tuple[ndarray, tuple[int, ...]]:
@@ -252,11 +268,6 @@ def read_values(owner: str, y: ArrayLike | None, rows: ndarray) -> tuple[ndarray
         raise ValueError(f"y has shape {given.shape}. Give a vector, or a column for each output.")
     dtype = np.result_type(rows.dtype, working_dtype(given.dtype, None))
     return as_finite(given.reshape(len(rows), -1), dtype, "y").copy(), given.shape[1:]
-
-
-def narrowed(labels: ndarray) -> ndarray:
-    """Return labels in a type that does not show how long one was that is no longer among them."""
-    return np.array(labels.tolist()) if labels.dtype.kind in "US" else labels
 
 
 def as_positions(indices: ArrayLike, seen: int) -> ndarray:

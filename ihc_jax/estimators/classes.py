@@ -73,3 +73,8 @@ def merge_classes(
         merged = np.concatenate(groups)
     classes = np.unique(merged)
     return classes, np.searchsorted(classes, own.astype(classes.dtype)).astype(np.int32)[codes]
+
+
+def narrowed(labels: ndarray) -> ndarray:
+    """Return labels in a type that does not show how long one was that is no longer among them."""
+    return np.array(labels.tolist()) if labels.dtype.kind in "US" else labels

@@ -16,7 +16,7 @@ from numpy import ndarray
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
-from ..common import is_missing
+from ..common import check_mixed_integers, is_missing
 from ..dates import TYPES
 
 
@@ -71,7 +71,7 @@ def _column(name: Any, values: ndarray) -> Column:
 
 def _from_arrow(series: Any) -> Column:
     """Take a column of polars, PyArrow or their kin, whose gaps would change its NumPy type."""
-    if series.dtype.is_integer() or series.dtype.is_float():
+    if series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count()):
         return _column(series.name, series.to_numpy())
     column = _column(series.name, np.fromiter(series.to_list(), object, len(series)))
     if series.dtype in (nw.Categorical, nw.Enum):
@@ -121,6 +121,7 @@ def as_table(X: Any) -> Table:
     if isinstance(X, np.ma.MaskedArray) and X.mask.any():
         array = np.where(X.mask, np.nan, array)
     if array.dtype.kind in "biuf":
+        check_mixed_integers(X, array, "X")
         return Table(None, array)
     return Table(None, listed=[_column(*pair) for pair in enumerate(array.T)])
 
@@ -248,6 +249,8 @@ def as_numbers(column: Column) -> ndarray:
         cells = [np.nan if is_missing(value) else value for value in values.tolist()]
     try:
         whole = set(map(type, cells)) == {int} and max(map(abs, cells)) < 2**63
-        return np.fromiter(cells if whole else map(float, cells), int if whole else float)
+        numbers = np.fromiter(cells if whole else map(float, cells), int if whole else float)
     except (TypeError, OverflowError) as error:
         raise NotNumbersError(f"X has other objects {where}: {error}.") from error
+    check_mixed_integers(cells, numbers, f"Column {column.name!r}")
+    return numbers

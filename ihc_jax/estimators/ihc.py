@@ -1,7 +1,8 @@
 """The Incremental Hypersphere Classifier as a scikit-learn estimator."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import copy
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -45,7 +46,8 @@ from ..stream.editing import (
 )
 from ..stream.host import Record, by_arrival, layout, recode_stream, room_for, run_stream
 from ..stream.state import POLICIES, State, in_float64, indices as slot_positions, init, with_metric
-from .base import as_positions, is_precomputed, narrowed
+from .base import as_positions, is_precomputed
+from .classes import narrowed
 from .locks import Memo, lock_attributes, updates
 from .schema import adopt, schema_for
 from .soundness import check_sound
@@ -112,8 +114,8 @@ class IHCClassifier(SphereClassifier):
     ([5.0, 0.5, 0.5], ['a'])
     """
 
-    #: What the learned state rests on, besides the capacity and retention, and their values then.
-    _LASTING = ("metric", "p", "metric_params", "dtype", "z")
+    #: What was learned also rests on the capacity and the retention, which its state shows.
+    _LASTING = (*SphereClassifier._LASTING, "z")
 
     metric: MetricLike = "minkowski"
     gravity: float = 1.0
@@ -311,9 +313,8 @@ class IHCClassifier(SphereClassifier):
         schema, rows = schema_for(type(self).__name__, X, self.dtype, [metric], sparse=sparse)
         schema, codes = schema.label(y, len(rows), classes)
         adopt(self, schema)
-        self._begun_with = {name: getattr(self, name) for name in self._LASTING}
         self.n_samples_seen_ = 0
-        for name in "_row_names", "_forgotten", "_record", "_given":
+        for name in "_row_names", "_forgotten", "_record", "_given", "_declared":
             self.__dict__.pop(name, None)
         return rows, codes, metric
 
@@ -347,6 +348,9 @@ class IHCClassifier(SphereClassifier):
         n_classes = len(self.classes_)
         with self._learning(X, rows) as bar:
             if self.capacity is not None:
+                if classes is not None:
+                    known = {*self._declared.tolist(), *np.ravel(list(classes)).tolist()}  # type: ignore[arg-type]
+                    self._declared = self._among(known)
                 return self._stream(
                     old or self._empty(self.capacity, rows, metric), rows, codes, bar
                 )
@@ -467,7 +471,24 @@ class IHCClassifier(SphereClassifier):
         n_classes = len(self.classes_)
         stays = (np.bincount(labels, minlength=n_classes) > 0) | (counts[:n_classes] == 0)
         adopt(self, replace(self._schema, classes=narrowed(self.classes_[stays])))
+        self._declared = self._among(self._declared.tolist())
         return np.where(stays, stays.cumsum() - 1, EMPTY).astype(np.int32)
+
+    def _among(self, labels: Container[Any]) -> ndarray:
+        return narrowed(self.classes_[[label in labels for label in self.classes_.tolist()]])
+
+    def _without_evicted_classes(self) -> Self:
+        """Return a copy without each class whose rows have all left, unless it was declared."""
+        if not (state := self._state):
+            return self
+        lesser = copy.copy(self)
+        stored = state.memory.labels[state.memory.labels != EMPTY]
+        declared = np.searchsorted(self.classes_, self._declared.astype(self.classes_.dtype))
+        recoding = lesser._keep_classes_of(np.append(stored, declared), state.class_counts)
+        lesser._learned = recode_stream(state, recoding, len(lesser.classes_))
+        lesser._record = self._record.recoded(recoding)
+        lesser._memo = Memo()
+        return lesser
 
     def _empty(self, capacity: int, rows: ndarray, metric: Any) -> State:
         settings = {"metric": metric, "retention": self.retention, "z": self.z, "dtype": rows.dtype}
@@ -492,9 +513,10 @@ class IHCClassifier(SphereClassifier):
     # Its file
 
     def _to_save(self) -> dict[str, Any]:
-        if "_learned" in vars(self):
-            self._check_unchanged()
-        return {name: value for name, value in vars(self).items() if name != "_index"}
+        if "_learned" not in vars(self):
+            return dict(vars(self))
+        self._check_unchanged()
+        return {k: v for k, v in vars(self._without_evicted_classes()).items() if k != "_index"}
 
     def _restored(self) -> None:
         metric = self._learned.metric
@@ -503,7 +525,7 @@ class IHCClassifier(SphereClassifier):
             "allows_nan": metric._allows_nan,
         }
         adopt(self, replace(self._schema, **takes))
-        self._begun_with = {name: getattr(self, name) for name in self._LASTING}
+        self._note_settings()
         self._memo = Memo()
         check_sound(self)
         if isinstance(self._learned, State):

@@ -93,7 +93,7 @@ class KernelClassifier(Classifier, KernelEstimator):
     loo_proba_ : ndarray of shape (n, classes)
         Each training row's probabilities when it is left out, before any ``class_weight``. Its
         copies are left out with it, unless new rows are likely to repeat it too: they are over 1%
-        of the table, or the columns allow few other rows.
+        of the table, or the columns allow few other rows. A row of weight 0 has NaN.
     loo_label_proba_ : ndarray of shape (n,)
         That probability for the row's own label. The lowest mark the likeliest wrong labels.
     center_indices_ : ndarray of shape (centres,)
@@ -135,24 +135,16 @@ class KernelClassifier(Classifier, KernelEstimator):
         """
         rows, codes, weights = self._describe_table(X, y, sample_weight)
         schema = self._schema
-        relative = weights / weights.max()
         #: Each class's total weight.
-        self._class_totals = np.bincount(codes, relative)
+        self._class_totals = np.bincount(codes, weights / weights.max())
         factors = class_weights(self.class_weight, self.classes_, self._class_totals)
-        self._priors = as_weights(factors, "class_weight", len(factors)) * (self._class_totals > 0)
-        as_weights(self._priors, "sample_weight times class_weight", len(factors))
-
-        used = np.flatnonzero(relative)
-        present, labels = np.unique(codes[used], return_inverse=True)
+        self._priors = as_weights(factors, "class_weight", len(factors))
+        used = np.flatnonzero(weights)
         table = TrainingRows(rows[used], weights[used], schema.coded, schema.dates)
-        task = classification(labels)
-        left_out = np.zeros((len(rows), len(self.classes_)))
         with precision(np.float64):
-            training = self._train(X, table, task, used)
-            left_out[np.ix_(used, present)] = np.exp(training.left_out)
-            left_out[np.ix_(relative == 0, present)] = np.exp(self._model(rows[relative == 0]))
-        self._model = self._model._replace(labels=present[self._model.labels])
-        self.loo_proba_ = left_out.astype(rows.dtype)
+            training = self._train(X, table, classification(codes[used]), used)
+        self.loo_proba_ = np.full((len(rows), len(self.classes_)), np.nan, rows.dtype)
+        self.loo_proba_[used] = np.exp(training.left_out)
         self.loo_label_proba_ = self.loo_proba_[np.arange(len(rows)), codes]
         return self
 

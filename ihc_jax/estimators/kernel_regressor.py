@@ -53,7 +53,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
     center_indices_ : ndarray of shape (centres,)
         As in :class:`KernelClassifier`.
     loo_predictions_ : ndarray of the shape of ``y``
-        Each training row's prediction when it is left out, with its copies.
+        Each training row's prediction when it is left out with its copies, or NaN at weight 0.
 
     Examples
     --------
@@ -91,12 +91,11 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         used = np.flatnonzero(weights)
         values = given[used].astype(float)
         table = TrainingRows(rows[used], weights[used], schema.coded, schema.dates)
-        left_out = np.empty_like(given)
+        left_out = np.full_like(given, np.nan)
         with precision(np.float64):
             training = self._train(X, table, regression(values, table.weights), used)
             self._intervals = Intervals.fit(table, values, training)
             left_out[used] = training.left_out
-            left_out[weights == 0] = self._model(rows[weights == 0])
         self._model = self._model._replace(labels=given[self._model.indices])
         self.loo_predictions_ = self._shaped(left_out)
         return self

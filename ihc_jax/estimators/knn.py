@@ -201,10 +201,11 @@ class KNNClassifier(NeighborsBase, Classifier):
         given: Any = y.toarray() if issparse(y) else y  # type: ignore[union-attr]
         labels = None if y is None else as_labels(given)
         several = labels is not None and labels.ndim == 2 and labels.shape[1] > 1
-        each = [schema.label(one, len(rows)) for one in (labels.T if several else [labels])]
-        adopt(self, schema if several else each[0][0])
         weights = as_weights(sample_weight, "sample_weight", len(rows))
         present = with_weight(weights)
+        columns = labels.T if several else [labels]
+        each = [schema.label(one, len(rows), present=present) for one in columns]
+        adopt(self, schema if several else each[0][0])
         counts = [np.bincount(c, present, len(s.classes)).astype(np.int32) for s, c in each]
         self._class_counts: Any = tuple(counts) if several else counts[0]
         targets = codes = each[0][1]

@@ -43,8 +43,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Notes
     -----
-    A file is a NumPy ``.npz`` archive in format 3. Later releases will read it, as this one reads
-    formats 1 and 2. Its entry ``header`` is JSON, as bytes, and the other entries are arrays.
+    A file is a NumPy ``.npz`` archive in format 4. Later releases will read it, as this one reads
+    formats 1 to 3. Its entry ``header`` is JSON, as bytes, and the other entries are arrays.
 
     The header has the estimator's ``kind``, such as ``"ihc_jax.IHCClassifier"``, the ``format``,
     the version that it was ``written_by``, the constructor's ``parameters``, and what was

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin, clone
+from sklearn.base import (
+    BaseEstimator,
+    OneToOneFeatureMixin,
+    RegressorMixin,
+    TransformerMixin,
+    clone,
+)
 from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -17,7 +23,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..common import check_choice
 from ..dates import Dates
 from ..models.preparation import SCALINGS, Preparation, check_encodable
-from .base import Classifier, Estimator, as_positions, narrowed
+from .base import Classifier, Estimator, as_positions
+from .classes import narrowed
 from .columns import UNSEEN
 from .explanations import with_names
 from .ihc import IHCClassifier
@@ -71,8 +78,23 @@ class Preparer(TransformerMixin, Estimator):
         """Return the rows as scaled numbers. Nothing is clipped."""
         rows = self._schema.read(X)
         check_encodable(len(rows), self._schema.levels)
-        two_levels = [len(known or ()) == 2 for known in self._schema.categories]
-        return self._preparation(rows, halfway=(rows == UNSEEN) & np.array([two_levels]))
+        schema = self._schema
+        lone = [
+            len(c or ()) == n == 2 for c, n in zip(schema.categories, schema.levels, strict=True)
+        ]
+        return self._preparation(rows, halfway=(rows == UNSEEN) & np.array([lone]))
+
+    @reads
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> ndarray:
+        """Name the results. An indicator has its column and its category, as in ``soil_clay``."""
+        columns = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        names = []
+        for place, (column, code) in enumerate(zip(*self._preparation[1:3], strict=True)):
+            known = self._schema.categories[column]
+            # A category that was only declared is not kept, and its indicator is never set.
+            mark = "" if known is None else f"_{known[int(code)] if code >= 0 else place}"
+            names.append(columns[column] + mark)
+        return np.array(names, object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -242,6 +264,10 @@ class PreparedClassifier(Classifier, Prepared):
         schema, codes = schema.label(y, len(rows))
         adopt(self, schema)
         self.classifier_ = self._fit_parts(X, y)
+        if isinstance(self.classifier_, IHCClassifier):  # A memory may have kept no row of a class.
+            self.classifier_ = self.classifier_._without_evicted_classes()
+            codes = np.searchsorted(self.classifier_.classes_, schema.classes)[codes]
+            adopt(self, schema := dataclasses.replace(schema, classes=self.classifier_.classes_))
         held = getattr(self.classifier_, "indices_", np.arange(len(rows)))
         if len(held) < len(rows):
             self._schema, rows = schema.pruned(rows[held])

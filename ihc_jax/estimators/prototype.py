@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
+import jax
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
@@ -126,7 +127,12 @@ class PrototypeClassifier(Classifier, TakesTables):
         inputs = self._encoding(data.rows, _RANKED).astype(rows.dtype)
         weighted = data.cases.weight * factors[data.cases.label]
         cases = data.cases._replace(weight=weighted * (data.cases.weight.sum() / weighted.sum()))
-        self._learned, self.n_steps_, self._calibration = select(inputs, cases, budget, seed)
+        # Each input draws its noise by its place, so their values decide their order.
+        order = np.argsort(np.cos(np.arange(len(inputs))) @ inputs, stable=True)
+        learned, self.n_steps_, self._calibration = select(inputs[:, order], cases, budget, seed)
+        back = order.argsort()
+        metric = jax.tree.map(lambda by_input: by_input[back], learned.metric)
+        self._learned = learned._replace(centers=learned.centers[:, back], metric=metric)
         self.n_spheres_ = len(self._learned.radii)
         shown = self._encoding.nearest_values(self._learned.centers, data.rows, inputs)
         self._schema, self._rows = self._schema.pinning(rows[used]).pruned(shown)

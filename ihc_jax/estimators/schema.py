@@ -16,7 +16,7 @@ from ..cpu.sparse import SparseRows, power_of
 from ..dates import Dates, are_dates, as_seconds
 from ..metrics import Metric
 from ..metrics.base import fitted
-from .classes import merge_classes, read_labels
+from .classes import merge_classes, narrowed, read_labels
 from .columns import UNSEEN, Category, Column, Table, as_codes_of, as_numbers, as_table, factorize
 
 #: A category that fewer rows have may be one person's text, such as an address.
@@ -181,13 +181,18 @@ class Schema:
         return schema, rows
 
     def label(
-        self, y: ArrayLike, n: int, declared: ArrayLike | None = None
+        self, y: ArrayLike, n: int, declared: ArrayLike | None = None, present: Any = None
     ) -> tuple[Self, ndarray]:
-        """Return the schema with any new classes, and the codes of the labels of ``n`` rows."""
-        classes, codes = merge_classes(self.classes, read_labels(self.owner, y, n), declared)
-        return self if classes is self.classes else dataclasses.replace(
-            self, classes=classes
-        ), codes
+        """Return the schema with any new classes, and the codes of the labels of ``n`` rows.
+
+        A row that is not ``present`` takes the label of one that is, so that its own is not kept.
+        """
+        labels = read_labels(self.owner, y, n)
+        if present is not None:
+            labels = narrowed(np.where(present, labels, labels[present][:1]))
+        classes, codes = merge_classes(self.classes, labels, declared)
+        same = classes is self.classes
+        return self if same else dataclasses.replace(self, classes=classes), codes
 
     def pinning(self, rows: ndarray) -> Self:
         """Return the schema with its codes fixed, as statistics were fitted to these rows."""

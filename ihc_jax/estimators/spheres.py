@@ -49,6 +49,8 @@ class SphereClassifier(Classifier, HasMetric):
     _given = False
     #: The positions of the rows that an unbounded memory was told to forget, ascending.
     _forgotten: ndarray = np.zeros(0, np.int64)
+    #: The classes that ``partial_fit`` was told of.
+    _declared: ndarray = np.zeros(0, np.int64)
 
     @property
     def _state(self) -> State | None:

@@ -48,7 +48,7 @@ from .row_names import RowNames
 from .schema import Schema
 
 #: The newest format. Raise it when an older release could not read the files.
-FORMAT = 3
+FORMAT = 4
 _UNREADABLE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -184,6 +184,7 @@ ATTRIBUTES = {
     "class_counts": "_class_counts",
     "class_totals": "_class_totals",
     "codes": "_codes",
+    "declared": "_declared",
     "encoding": "_encoding",
     "forgotten": "_forgotten",
     "given": "_given",
@@ -387,7 +388,7 @@ def restore(path: str | os.PathLike[str], estimators: Iterable[type]) -> Any:
     try:
         with np.errstate(all="ignore"):
             return _restore(
-                header if header["format"] == FORMAT else upgraded(header, arrays), arrays, kinds
+                header if header["format"] >= 3 else upgraded(header, arrays), arrays, kinds
             )
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(

@@ -59,9 +59,9 @@ class Plain(Metric):
         """Return the ``(queries, rows)`` distances, with minus infinity where there is NaN."""
 
         def to_each(query: AnyArray) -> list[Any]:
-            return [self.function(query, row) for row in own]
+            # The function may write to what it is given, so each call gets copies.
+            return [*map(self.function, np.tile(query, (len(rows), 1)), np.array(rows))]
 
-        own = np.array(rows)  # The function may write to what it is given.
         name = f"The metric {self.function!r}"
-        found = [call_plainly(to_each, name, (len(rows),), query) for query in np.array(queries)]
+        found = [call_plainly(to_each, name, (len(rows),), query) for query in queries]
         return np.where(np.isnan(found), -np.inf, found).astype(rows.dtype)

@@ -34,6 +34,7 @@ from .engine import (
     distinct_gravities,
     folds,
     score_folds,
+    usual_ties,
 )
 
 
@@ -74,7 +75,7 @@ def tables(datasets: Any) -> dict[str, tuple[Any, Any]]:
 def run(
     *,
     repeats: int = 30,
-    ties: str = "last",
+    ties: str | None = None,
     seed: int = 0,
     datasets: Iterable[str] | Mapping[str, tuple[Any, Any]] = bundled.STUDY,
     scale: str | None = "range",
@@ -95,7 +96,10 @@ def run(
     datasets : list of str, or dict, default the paper's fifteen
         The bundled sets to use, or a dict from names of your own to ``(X, y)``.
     metrics, gravities : lists, default the paper's five and three
-    ties, seed, scale, dtype, progress, baselines
+    ties : {"vote", "first", "last"}, optional
+        By default ``"last"``, which reproduces the paper. With baselines, or with any other data
+        than the paper's, it is ``"vote"`` as in the estimators, so that all sides share one rule.
+    seed, scale, dtype, progress, baselines
         As in :func:`compare`.
 
     Returns
@@ -115,6 +119,8 @@ def run(
     data = {name: checked_data(X, y, named, dtype) for name, (X, y) in tables(datasets).items()}
     if not data:
         raise ValueError("datasets is empty. Name at least one of ihc_jax.datasets.NAMES.")
+    if ties is None:
+        ties = "vote" if others or isinstance(datasets, Mapping) else usual_ties(data)
     total = len(data) * (len(named) + len(others)) * 5 * check_integer(repeats, "repeats")
     with progress_bar(progress, total, "study", "fold") as bar, _shared(bar) as advance:
 

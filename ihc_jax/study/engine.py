@@ -23,6 +23,7 @@ from ..common import (
     warn_ignored,
 )
 from ..core.arrays import ratio
+from ..datasets import STUDY
 from ..dates import Dates
 from ..estimators.columns import as_table
 from ..estimators.schema import Schema, schema_for
@@ -39,15 +40,21 @@ SCORES = ("f_score", "macro_f1", "accuracy")
 SCORE_NAMES = {"f_score": "F-score", "macro_f1": "macro F1", "accuracy": "accuracy"}
 
 
-def score(truth: ndarray, predicted: ndarray, n_classes: int) -> ndarray:
+def usual_ties(names: Iterable[str]) -> str:
+    """Return the tie rule for some bundled sets. Only the paper's own take its rule."""
+    return "last" if {*names} <= {*STUDY} else "vote"
+
+
+def score(truth: ndarray, predicted: ndarray, n_classes: int, all_count: bool = False) -> ndarray:
     """Return the ``SCORES`` of each row of predicted codes, along a new last axis.
 
-    Classes count only if they are in ``truth``, and one that is never predicted has precision 0.
+    Unless ``all_count``, classes count only if they are in ``truth``, as a fold may lack one. A
+    class that is never predicted has precision 0, and one that never occurs has recall 0.
     """
     rows = predicted.reshape(-1, len(truth))
     cells = np.arange(len(rows))[:, None] * n_classes + rows
     actual = np.bincount(truth, minlength=n_classes)
-    present = actual > 0
+    present = (actual > 0) | all_count
 
     def count(chosen: ndarray) -> ndarray:
         counts = np.bincount(chosen, minlength=len(rows) * n_classes)
@@ -56,7 +63,7 @@ def score(truth: ndarray, predicted: ndarray, n_classes: int) -> ndarray:
     right = count(cells[rows == truth])
     claimed = count(cells.ravel())
     precision = ratio(right, claimed).mean(axis=1)
-    recall = (right / actual[present]).mean(axis=1)
+    recall = ratio(right, actual[present]).mean(axis=1)
     scores = (
         ratio(2 * precision * recall, precision + recall),
         (2 * right / (claimed + actual[present])).mean(axis=1),

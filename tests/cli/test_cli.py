@@ -176,8 +176,10 @@ import gc, os, pathlib, signal, sys
 from ihc_jax.cli import main
 assert "jax" not in sys.modules
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
-interrupt, replace = lambda: signal.raise_signal(signal.SIGINT), pathlib.Path.replace
-if sys.argv.pop() == "early":
+interrupt, replace = lambda: signal.raise_signal(number), pathlib.Path.replace
+when = sys.argv.pop()
+number = signal.SIGTERM if when == "killed" else signal.SIGINT
+if when == "early":
     gc.callbacks.append(lambda *_: "jax" in sys.modules and interrupt())
 else:
     def moving(draft, target):
@@ -189,7 +191,7 @@ sys.exit(main())
 """
 
 
-@pytest.mark.parametrize("when", ["early", "late"])
+@pytest.mark.parametrize("when", ["killed", "early", "late"])
 @pytest.mark.first_is_quick
 def test_an_interrupt_is_never_lost(when):
     Path("out").mkdir()

@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 from reference_tables import mixed_table
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import f1_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import ihc_jax as ihc
 from ihc_jax.cli import _predict, main
+from ihc_jax.cli._scores import class_scores
 from ihc_jax.study import Preparer
 
 X, Y = mixed_table()
@@ -269,3 +271,9 @@ def test_the_printed_python_uses_only_the_scored_columns():
     exec(answer.code, scope := {"ihc": ihc, "X": TABLE, "y": Y})
     assert scope["model"].feature_names_in_.tolist() == list(X)
     assert repr(scope["model"]) == repr(answer.model.set_params(columns=list(X)))
+
+
+def test_a_class_that_is_predicted_and_never_true_counts_in_the_macro_scores():
+    truth, predicted = ["fast", "fast", "medium"], ["fast", "slow", "medium"]
+    expected = f1_score(truth, predicted, average="macro")
+    assert f"macro F1 {expected:.1%}" in class_scores(truth, predicted)

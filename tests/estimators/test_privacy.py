@@ -216,3 +216,45 @@ def test_a_prepared_model_says_when_it_cannot_forget():
         foreign.forget([0])
     with pytest.raises(ValueError, match="every stored row"):
         ihc.PreparedClassifier(None, Preparer()).fit(X, y).forget(range(30))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ihc.KNNClassifier(metric="gower"),
+        ihc.KernelClassifier(),
+        ihc.PrototypeClassifier(4),
+        ihc.KernelRegressor(),
+    ],
+    ids=str,
+)
+def test_a_file_does_not_depend_on_what_a_row_of_no_weight_held(model, saved):
+    X, y = people(30)
+    y = np.linspace(1.1, 2.3, 30) if isinstance(model, ihc.KernelRegressor) else y.astype("U20")
+    weights = np.arange(30) % 3
+    other, labels = X.copy(), y.copy()
+    other.iloc[::3, 0] *= 1.5
+    labels[::3] = 99 if y.dtype == float else "a rare illness"
+    first, second = (clone(model).fit(*pair, weights) for pair in ((X, y), (other, labels)))
+    assert saved(first) == saved(second)
+
+
+@pytest.mark.parametrize("declared", [None, ["a rare illness"]])
+def test_a_file_lacks_the_label_of_an_evicted_row_unless_it_was_declared(declared, saved, tmp_path):
+    X, y = np.arange(40.0)[:, None], ["a rare illness", *["high", "low", "low"] * 13]
+    model = ihc.IHCClassifier(capacity=8, retention="window")
+    model.partial_fit(X[:5], y[:5], declared).partial_fit(X[5:], y[5:])
+    for _ in range(2):
+        assert bool(held(y[:1], saved(model))) == bool(declared)
+        before, model = model, ihc.load(tmp_path / "model")
+        assert (model.predict(X) == before.predict(X)).all()
+    assert model.partial_fit([[99]], y[:1]).predict([[99]]) == y[0]
+
+
+def test_so_does_that_of_a_prepared_memory(saved, tmp_path):
+    X, y = np.arange(40.0)[:, None], ["a rare illness", *["high", "low", "low"] * 13]
+    model = ihc.PreparedClassifier(ihc.IHCClassifier(capacity=8, retention="window")).fit(X, y)
+    assert not held(y[:1], saved(model))
+    loaded = ihc.load(tmp_path / "model")
+    assert (loaded.classes_[loaded.predict_proba(X).argmax(axis=1)] == model.predict(X)).all()
+    assert loaded.forget([39]).predict(X[-3:-1]).tolist() == y[-3:-1]

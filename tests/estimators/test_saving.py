@@ -101,7 +101,7 @@ def test_a_loaded_model_is_the_saved_one(name, dtype, tmp_path, monkeypatch):
         model.save(tmp_path / "model", row_names=True)
         loaded = ihc.load(tmp_path / "model")
     assert type(loaded) is type(model) and vars(loaded).keys() == vars(model).keys()
-    assert repr(loaded) == repr(model) and header(tmp_path / "model")["format"] == 3
+    assert repr(loaded) == repr(model) and header(tmp_path / "model")["format"] == 4
     expected = answers(model, X)
     for key, value in answers(loaded, X).items():
         np.testing.assert_array_equal(value, expected[key], strict=True, err_msg=key)
@@ -189,7 +189,7 @@ def test_code_is_never_saved(model, message, tmp_path):
         ('"record": "Schema"', '"record": "os.system"', "damaged"),
         ('"schema"', '"__class__"', "damaged"),
         ("ihc_jax.KNNClassifier", "subprocess.Popen", "not a model"),
-        ('KNNClassifier", "format": 2', 'Later", "format": 4', "Upgrade"),
+        ('KNNClassifier", "format": 2', 'Later", "format": 5', "Upgrade"),
     ],
 )
 def test_a_file_can_name_only_the_librarys_classes(old, new, message, tmp_path):
@@ -220,3 +220,14 @@ def test_a_prepared_model_of_format_2_says_why_it_cannot_forget():
 
 def test_a_prepared_model_is_a_scikit_learn_classifier():
     check_estimator(ihc.PreparedClassifier(preparer=Preparer()), on_skip=None)
+
+
+@pytest.mark.parametrize("kind", [ihc.KNNClassifier, ihc.KNNRegressor, ihc.NearestNeighbors])
+def test_a_metric_that_was_set_after_the_fit_is_not_taken_for_the_fitted_one(kind, rng, tmp_path):
+    X = rng.normal(size=(20, 3))
+    model = kind().fit(X, np.arange(20) % 2).set_params(metric="cosine")
+    model.save(tmp_path / "model")
+    loaded = ihc.load(tmp_path / "model")
+    assert model.effective_metric_ == loaded.effective_metric_ == "euclidean"
+    assert loaded.metric == "minkowski"
+    assert model.fit(X, np.arange(20) % 2).effective_metric_ == "cosine"

@@ -293,7 +293,7 @@ def test_the_study_runs_on_the_rows_that_it_is_given(tmp_path):
     options = {"repeats": 1, "progress": False}
     for labels in y, y.sample(frac=1, random_state=0):
         found = ihc.study.cached_run(folder=tmp_path, datasets={"iris": (X, labels)}, **options)
-        expected = ihc.study.compare(X, labels, ties="last", **options)
+        expected = ihc.study.compare(X, labels, **options)
         pd.testing.assert_frame_equal(found.drop(columns="dataset"), expected)
     with pytest.raises(ValueError, match=r"pair \(X, y\)"):
         ihc.study.run(datasets={"iris": X})

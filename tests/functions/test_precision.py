@@ -5,8 +5,10 @@ import pickle
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 import reference
+from scipy import sparse
 
 import ihc_jax as ihc
 
@@ -118,3 +120,28 @@ def test_integers_whose_gaps_float64_would_blur_are_refused():
     for call in lambda: ihc.nearest(X), lambda: ihc.KNNClassifier(1).fit(X, [0, 1]):
         with pytest.raises(ValueError, match="Subtract the column's least value"):
             call()
+
+
+IDS = [2**60, 2**60 + 1, 2**60 + 3]
+BLURRED = {
+    "beside floats": lambda: pd.DataFrame({"id": IDS, "size": [0.5] * 3}),
+    "in polars": lambda: pytest.importorskip("polars").DataFrame({"id": IDS, "size": [0.5] * 3}),
+    "in a list": lambda: [[value, 0.5] for value in IDS],
+    "with a gap": lambda: pd.DataFrame({"id": pd.array([*IDS, None], "Int64")}),
+    "with a gap in polars": lambda: pytest.importorskip("polars").DataFrame({"id": [*IDS, None]}),
+}
+
+
+@pytest.mark.parametrize("form", BLURRED)
+def test_integers_that_float64_would_blur_are_refused_in_any_form(form):
+    with pytest.raises(ValueError, match="integers such as"):
+        ihc.nearest(BLURRED[form](), metric="nan_euclidean")
+    with pytest.raises(ValueError, match="integers such as"):
+        ihc.NearestNeighbors(1, metric="gower").fit(BLURRED[form]())
+
+
+def test_and_in_sparse_rows():
+    with pytest.raises(ValueError, match="integers such as"):
+        ihc.NearestNeighbors(1).fit(sparse.csr_array(np.c_[IDS]))
+    apart = sparse.csr_array([[2**60, 0], [0, 2**60 + 1]])
+    assert ihc.NearestNeighbors(1).fit(apart).kneighbors()[1].tolist() == [[1], [0]]

@@ -217,3 +217,14 @@ def test_weights_and_rows_of_zeros(name, rng):
     metric = type(ihc.metrics.resolve(name))(weights=weights)
     assert_allclose(ihc.pairwise(X, metric=metric), cdist(X, X, name, w=weights), rtol=1e-5)
     assert metric(np.zeros(5), np.zeros(5)) == 0
+
+
+def test_a_function_in_numpy_may_change_its_arguments(rng):
+    def manhattan(x, y):
+        x -= y
+        y[:] = 0
+        return float(np.abs(x).sum())
+
+    X = rng.normal(size=(30, 3))
+    found = ihc.nearest(X[:20], X[20:], k=3, metric=manhattan)[1]
+    assert (found == ihc.nearest(X[:20], X[20:], k=3, metric="manhattan")[1]).all()

@@ -233,14 +233,15 @@ def test_weights_count_by_their_ratios_and_zero_is_absence(business):
     X, y, model, queries = business
     more, labels = pd.concat([queries, X]), np.r_[["maybe"] * len(queries), y]
     weighted = fit(more, labels, np.r_[np.zeros(len(queries)), np.full(len(y), 0.003)])
-    expected = np.pad(model.predict_proba(queries), ((0, 0), (1, 0)))
+    expected = model.predict_proba(queries)
     assert_allclose(weighted.predict_proba(queries), expected, atol=1e-6)
-    assert_allclose(weighted.loo_proba_[: len(queries)], expected, atol=1e-6)
+    assert np.isnan(weighted.loo_proba_[: len(queries)]).all()
+    assert_allclose(weighted.loo_proba_[len(queries) :], model.loo_proba_, atol=1e-6)
     assert_array_equal(weighted.center_indices_, model.center_indices_ + len(queries))
     doubled = fit(pd.concat([X, X]), np.r_[y, y])
-    assert_allclose(doubled.predict_proba(queries), expected[:, 1:], atol=1e-6)
+    assert_allclose(doubled.predict_proba(queries), expected, atol=1e-6)
     heavy = fit(X, y, np.where(y == "yes", 4.5, 1)).predict_proba(queries)
-    assert heavy[:, 1].mean() > expected[:, 2].mean() + 0.1
+    assert heavy[:, 1].mean() > expected[:, 1].mean() + 0.1
 
 
 def test_class_weights_multiply_the_odds(business):

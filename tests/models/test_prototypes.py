@@ -204,12 +204,15 @@ def test_a_prediction_is_equation_2_and_names_its_sphere(business):
 
 
 def test_the_centres_are_in_the_tables_own_columns_and_units(business):
-    X, _, model, *_ = business
+    X, y, model, *_ = business
     centers = model.centers_
     assert list(centers) == list(X) and len(centers) == model.n_spheres_
     assert all(centers[name].dropna().isin(X[name]).all() for name in X)
     assert (centers["constant"] == 7).all()
-    incomes = centers.groupby(model.labels_)["income"].median()
+    # A few centres are a noisy sample, so those of three seeds are pooled.
+    models = model, *(ihc.PrototypeClassifier(random_state=seed).fit(X, y) for seed in (1, 2))
+    pooled = pd.concat([one.centers_.assign(label=one.labels_) for one in models])
+    incomes = pooled.groupby("label")["income"].median()
     assert incomes["yes"] > incomes["no"]
 
 
@@ -257,3 +260,13 @@ def test_a_table_of_few_distinct_rows_is_learned_by_heart():
     y = X.sum(axis=1) % 2
     model = ihc.PrototypeClassifier().fit(X, y)
     assert model.score(X, y) == 1 and model.predict_proba(X).max(axis=1).min() > 0.9
+
+
+def test_the_order_of_the_columns_does_not_matter(rng):
+    X = rng.normal(size=(700, 5))
+    y = X[:, 0] * X[:, 1] + 0.3 * rng.normal(size=700) > 0
+    ahead, back = (
+        ihc.PrototypeClassifier(8).fit(rows[:200], y[:200]).predict_proba(rows[200:])
+        for rows in (X, X[:, ::-1])
+    )
+    np.testing.assert_allclose(ahead, back, atol=1e-6)

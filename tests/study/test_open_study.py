@@ -120,3 +120,22 @@ def test_the_latex_table(results):
         r"Mean rank & 1.75 & \textbf{1.25} \\",
     ]
     assert "\nManhattan, g = 0.5 & " in study.to_latex(results[results.dataset == "iris"])
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_a_model_does_not_beat_itself_by_another_tie_rule(own):
+    sets = {"mine": ihc.datasets.load("tic_tac_toe")} if own else ["tic_tac_toe"]
+    options = {"gravities": [0], "metrics": ["manhattan"], "repeats": 1, "progress": False}
+    same = {"same": ihc.IHCClassifier("manhattan", 0)}
+    both = ihc.study.run(datasets=sets, baselines=same, **options)["f_score"].to_numpy()
+    assert both[:5].tolist() == both[5:].tolist()
+    alone = ihc.study.run(datasets=sets, **options)["f_score"].to_numpy()
+    assert (alone == both[:5]).all() == own  # The paper's own study keeps its rule.
+
+
+def test_a_preparer_sets_no_indicator_for_a_category_that_was_only_declared():
+    X = pd.DataFrame({"soil": pd.Categorical(["clay", "sand", "peat"]), "size": [0, 1, 1]})
+    steps = make_pipeline(ihc.study.Preparer(None)).set_output(transform="pandas").fit(X[:2])
+    found = steps.transform(X)
+    assert found.columns.tolist() == ["soil_clay", "soil_sand", "soil_2", "size"]
+    assert found.to_numpy().tolist() == [[1, 0, 0, 0], [0, 1, 0, 1], [0, 0, 0, 1]]
