@@ -5,10 +5,10 @@ import reference
 
 
 def left_out(X, y, metric, gravity, ties):
-    """Predict each row from a model that is built again without it."""
+    """Predict each row from a model that is built again without it and its copies."""
     between, eps, answers = reference.distances(X, X, metric), np.finfo(X.dtype).eps, []
     for row in range(len(X)):
-        rest = np.delete(np.arange(len(X)), row)
+        rest = np.flatnonzero((X[row] != X).any(axis=1))
         radii = reference.radii(between[np.ix_(rest, rest)], y[rest])
         d = between[[row]][:, rest]
         answers.append(reference.classify(d, y[rest], radii, gravity, ties, eps)[0])

@@ -77,7 +77,9 @@ def run(options: argparse.Namespace) -> None:
         warnings.filterwarnings("ignore", "No value in column")  # A small fold's, by chance
         for train, test in splits:
             known = y.iloc[train]
-            answers = answers_of(clone(model).fit(X.iloc[train], known), X.iloc[test], COVERAGE)
+            groups = None if table.groups is None else table.groups.iloc[train]
+            fitted = clone(model).fit(X.iloc[train], known, groups)
+            answers = answers_of(fitted, X.iloc[test], COVERAGE)
             usual = known.mean() if numeric else known.mode().iloc[0]
             parts.append(answers.assign(truth=y.to_numpy()[test], usual=usual))
             bar(1)

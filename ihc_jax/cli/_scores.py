@@ -28,5 +28,7 @@ def covered(truth: ArrayLike, answers: pd.DataFrame, coverage: float) -> str:
     """Say how many targets lie within their intervals, if the answers have any."""
     if "lower" not in answers:
         return ""
+    if np.isinf(answers["upper"]).any():
+        return f" There are too few training rows or groups for {100 * coverage:g}% intervals."
     inside = (answers["lower"] <= np.asarray(truth)) & (answers["upper"] >= np.asarray(truth))
     return f" The {100 * coverage:g}% intervals hold {inside.mean():.1%} of them."

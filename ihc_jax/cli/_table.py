@@ -51,7 +51,7 @@ class Loaded(NamedTuple):
 
     def saved(self, model: Prepared) -> Content:
         """Fit a model to all rows, which are named by their lines in the file. Return its file."""
-        model.fit(self.found.X.reindex(columns=self.inputs), self.found.y)
+        model.fit(self.found.X.reindex(columns=self.inputs), self.found.y, self.groups)
         return content(model, row_names=True)
 
 

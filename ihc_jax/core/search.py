@@ -11,9 +11,9 @@ from functools import partial
 from math import inf, isqrt, nan
 from typing import Any, NamedTuple
 
-import numpy as np
 from jax import checkpoint, custom_batching, custom_jvp, lax, numpy as jnp, tree
 from jax.lax import stop_gradient
+from numpy import finfo
 
 from .arrays import GROUP, Array, Function, capped, platform, power, where, with_slope
 from .knn import k_nearest
@@ -145,13 +145,15 @@ def _factors(embedding: Embedding, rows: Rows, queries: Rows, steps: float, lowe
     each side takes its part of that off in advance. The error is NaN if a square may overflow.
     """
     (x, x_moved), (q, q_moved) = map(embedding.image, (rows.points, queries.points))
-    info = np.finfo(x.dtype)
+    info = finfo(x.dtype)
     share = steps * info.eps
     few = tree.map(lambda array: array[:: len(x) // 64 + 1], Rows(stop_gradient(x), rows.groups))
     centre = few.points.mean(0, where=visible(_columns(few).groups, None))
+    # Without the barrier a GPU computes it again for each use, and rounds each differently.
+    centre = lax.optimization_barrier(where(abs(centre) < inf, centre, 0))
 
     def side(points: Array, moved: Array) -> Any:
-        points -= where(abs(centre) < inf, centre, 0)  # This keeps |x| and |q| small.
+        points -= centre  # This keeps |x| and |q| small.
         squares = (points**2 * embedding.weights).sum(1)
         error = share * squares + 4 * moved**2 / share + 4 * steps**2 * info.tiny
         return points, squares - error if lower else squares, error
@@ -239,8 +241,8 @@ def _pick(scores: Array, count: int) -> Any:
     scores = jnp.pad(scores, ((0, -n % depth), (0, 0)), constant_values=top)
     runs, other_runs = _least(scores.reshape(-1, depth, m).min(1), count)
     rows = (runs[:, None] * depth + jnp.arange(depth, dtype="int32")[:, None]).reshape(-1, m)
-    best, other_rows = _least(scores[rows, np.arange(m)], count)
-    return rows[best, np.arange(m)], jnp.minimum(other_runs, other_rows)
+    best, other_rows = _least(scores[rows, jnp.arange(m)], count)
+    return rows[best, jnp.arange(m)], jnp.minimum(other_runs, other_rows)
 
 
 def search(
@@ -279,7 +281,7 @@ def search(
     if n <= 2 * count or not (k > 1 or embedding or bound):
         return exact(queries)
     # This covers four of the widest bands of ties, and a step of rounding for each feature.
-    slack = (256 + width) * np.finfo(rows.points.dtype).eps
+    slack = (256 + width) * finfo(rows.points.dtype).eps
     # The product's three sums each round once for a feature, by half a step. Centring adds a few.
     estimate = partial(_expanded, embedding) if embedding else partial(all_pairs, bound or metric)
     stored, asking, error = (
@@ -348,7 +350,7 @@ def soft_sweep(
             if embedding.squared
             else hidden(distances, _columns(rows).groups, asked.groups).min(0)
         )
-        return results, error < results[1] * (8 * np.finfo(error.dtype).eps) ** 0.5
+        return results, error < results[1] * (8 * finfo(error.dtype).eps) ** 0.5
 
     results, safe = in_blocks(block, (queries, *asking), _block_size(rows))
     return _redo(

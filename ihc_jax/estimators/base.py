@@ -28,6 +28,8 @@ from ..common import (
 from ..cpu.sparse import power_of
 from ..metrics import Metric, MetricLike, Precomputed, resolve
 from ..metrics.names import resolve_with, uses_p
+from ..models.encoding import TrainingRows
+from ..models.groups import as_groups
 from ._weights import row_weights, with_weight
 from .classes import check_targets
 from .columns import UNSEEN, finder
@@ -45,7 +47,7 @@ def break_ties(values: ndarray, winners: ndarray) -> ndarray:
 
 
 def pooled_proba(
-    logits: ndarray, class_sizes: ndarray, band: float, dtype: DTypeLike, sharpness: float = 1
+    logits: ndarray, class_sizes: ndarray, band: float, dtype: DTypeLike, sharpness: Any = 1
 ) -> ndarray:
     """Return the softmax. Classes within ``band`` of the best are tied, and the largest wins."""
     best = logits.max(axis=1, keepdims=True)
@@ -247,14 +249,17 @@ class TakesTables(Estimator):
         return tags
 
     def _describe_table(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> tuple[ndarray, ndarray, ndarray]:
-        """Adopt the schema. Return the rows, their labels' codes, and their checked weights."""
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
+    ) -> tuple[TrainingRows, Any]:
+        """Adopt the schema. Return all the rows, and a classifier's codes of their labels."""
         schema, rows = Schema.fit(type(self).__name__, X, self.dtype, sort=True)
         weights = row_weights(sample_weight, len(rows))
-        schema, codes = schema.label(y, len(rows), present=with_weight(weights))
+        codes = None
+        if isinstance(self, Classifier):
+            schema, codes = schema.label(y, len(rows), present=with_weight(weights))
         adopt(self, schema)
-        return rows, codes, weights
+        groups = as_groups(groups, y)
+        return TrainingRows(rows, weights, groups, schema.coded, schema.dates), codes
 
 
 def read_values(owner: str, y: ArrayLike | None, rows: ndarray) -> tuple[ndarray, tuple[int, ...]]:

@@ -8,20 +8,23 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..common import as_list, as_scalar, check_choice, check_integer, check_result, precision
+from ..common import (
+    as_list,
+    as_scalar,
+    check_choice,
+    check_integer,
+    check_result,
+    precision,
+    scramble,
+)
 from ..cpu.job import slack
 from ..metrics import Metric, MetricLike, Precomputed
 from ..metrics.names import resolve_all
 from ..metrics.special import each_of, refusal
 from ..models.folds import as_gravities
+from ..models.groups import as_groups, repeated, row_keys, units_of
 from ..models.members import fit_sharpness, tune_member, weigh_members
-from ..models.projections import (
-    LEARNERS,
-    canonical_order,
-    column_ranks,
-    shuffled_order,
-    spread_over,
-)
+from ..models.projections import LEARNERS, column_ranks, in_order, shuffled_order, spread_over
 from .base import Classifier, pooled_proba
 from .locks import reads, updates
 
@@ -41,16 +44,17 @@ class MetricEnsembleClassifier(Classifier):
 
     .. math:: s_m(c) \propto \sum_{i : y_i = c} e^{-(d_m(x_i, q) - g_m \rho_{mi}) / T_m} .
 
-    With :math:`n_c` training rows in the class, the ensemble's probability is
+    With :math:`n_c` training rows in the class, and :math:`\bar n` in the mean, its probability is
 
-    .. math:: p(c) \propto \Big(n_c^{-\beta} \prod_m (s_m(c) + 0.01)^{w_m}\Big)^\tau .
+    .. math:: p(c) \propto \Big(n_c^{-\beta} \prod_m (s_m(c) + 0.01 \, n_c / \bar n)^{w_m}\Big)^\tau .
 
     The gravities :math:`g_m`, temperatures :math:`T_m` and weights :math:`w_m` are chosen by
-    leaving training rows out one at a time. That flatters a learned metric, so
-    :math:`\tau \le 1` calibrates the result: it comes from a trial on half of the rows, which is
-    tested on the others. Equally distant rows get equal votes, and of tied classes the one with
-    more rows wins, as under ``ties="vote"``. Features are not rescaled for ``metrics``: put a
-    scaler before this in a ``Pipeline``.
+    leaving each training row out, with its copies and its group. That flatters a learned metric, so
+    :math:`\tau` calibrates the result: it comes from a trial on half of the rows, which is
+    tested on the others. A query that equals a stored row has a :math:`\tau` of its own. Equally
+    distant rows get equal votes, and of tied classes the one with more rows wins, as under
+    ``ties="vote"``. Features are not rescaled for ``metrics``: put a scaler before this in a
+    ``Pipeline``.
 
     Parameters
     ----------
@@ -102,8 +106,11 @@ class MetricEnsembleClassifier(Classifier):
     dtype: DTypeLike | None = None
 
     @updates
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn and tune the members, and then their weights."""
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Learn and tune the members, and then their weights.
+
+        A row is left out with its copies, and with the rows that have its value in ``groups``.
+        """
         named = as_list(self.metrics, "metrics")
         given = resolve_all(named, self.p)
         if isinstance(given[0], Precomputed):
@@ -118,21 +125,33 @@ class MetricEnsembleClassifier(Classifier):
             raise ValueError("Tuning needs at least 2 rows, but n_samples=1. Give more rows.")
         if self._schema.coded or all(metric._allows_nan for metric in given):
             learned = []
-        order = canonical_order(rows, codes)
-        rows = rows[order]
-        codes = codes[order]
+        rows, codes, units = in_order(rows, codes, as_groups(groups, codes))
 
-        # Every second row of each class is held out from a trial, which shows how sure to be.
+        # Every second unit is held out from a trial, which shows how sure to be. So is a copy of
+        # each other row that has several. The first unit of each class stays.
         order = shuffled_order(column_ranks(rows), codes)
-        is_second = (np.arange(len(rows)) - np.searchsorted(codes, codes)) % 2 == 1
-        taught = np.sort(order[~is_second])
-        tests = order[is_second]
-        self.sharpness_ = 1.0
-        if len(tests) >= _FEWEST_TESTS:
-            tests = tests[spread_over(len(tests), most)]
-            self._tune(rows[taught], codes[taught], given, learned, most and -(-most // 2))
-            self.sharpness_ = fit_sharpness(self._pooled(rows[tests]), codes[tests])
-        self._tune(rows, codes, given, learned, most)
+        firsts = units[order[np.unique(codes, return_index=True)[1]]]
+        is_new = (units_of(units[order], None) % 2 == 1)[order.argsort()] & ~np.isin(units, firsts)
+        keys = row_keys(rows)
+        again = np.zeros_like(is_new)
+        if groups is None:
+            lots = np.argsort(scramble(np.arange(len(rows))))  # Copies lie in the order of labels.
+            again[lots[np.unique(keys[lots], return_index=True)[1]]] = True
+            again &= repeated(keys, None) & ~is_new & ~np.isin(units, firsts)
+        taught = ~(is_new | again)
+        powers = {}  # What the members' weights should add up to, for each kind of query
+        if max(is_new.sum(), again.sum()) >= _FEWEST_TESTS:
+            trial = rows[taught], codes[taught], units[taught]
+            self._tune(*trial, given, learned, most and -(-most // 2))
+            for kind, marks in ("new", is_new), ("again", again):
+                if len(tests := order[marks[order]][spread_over(marks.sum(), most)]):
+                    found = fit_sharpness(self._pooled(rows[tests]), codes[tests])
+                    powers[kind] = found * self.weights_.sum()
+        self._tune(rows, codes, units, given, learned, most)
+        total = self.weights_.sum()
+        self.sharpness_ = float(powers.get("new", total) / total)
+        #: The sharpness for a query that equals a stored row
+        self._repeats = float(powers.get("again", total) / total) if again.any() else None
         self.members_ = named + learned
         return self
 
@@ -140,6 +159,7 @@ class MetricEnsembleClassifier(Classifier):
         self,
         rows: ndarray,
         codes: ndarray,
+        units: ndarray,
         given: list[Metric],
         learned: list[str],
         most: int | None,
@@ -147,13 +167,13 @@ class MetricEnsembleClassifier(Classifier):
         gravities = as_gravities(self.gravities, rows.dtype).astype(rows.dtype)
         asked = spread_over(len(rows), most)
         with precision(rows.dtype):
-            found = [LEARNERS[name](rows, codes, most) for name in learned]
+            found = [LEARNERS[name](rows, codes, most, units) for name in learned]
             self._projections: list[Any] = [None] * len(given)
             self._projections += [projection for projection, _ in found]
             metrics = [self._schema.fit_metric(metric, rows, codes) for metric in given]
             metrics = each_of(metrics + [metric for _, metric in found])
             tuned = [
-                tune_member(metric, _mapped(rows, projection), codes, gravities, asked)
+                tune_member(metric, _mapped(rows, projection), codes, gravities, asked, units)
                 for metric, projection in zip(metrics, self._projections, strict=True)
             ]
         self._members = [one for one, _ in tuned]
@@ -177,10 +197,14 @@ class MetricEnsembleClassifier(Classifier):
     def predict_proba(self, X: ArrayLike) -> ndarray:
         """Return :math:`p(c)`, of shape (n, classes). Its largest entry agrees with ``predict``."""
         dtype = self.temperatures_.dtype
-        pooled = self._pooled(self._schema.read(X))
+        pooled = self._pooled(queries := self._schema.read(X))
+        sharpness: Any = self.sharpness_
+        if again := vars(self).get("_repeats"):
+            stored = np.isin(row_keys(queries), row_keys(self._members[0].spheres.centers))
+            sharpness = np.where(stored[:, None], again, sharpness)
         # A low temperature magnifies the rounding of distances, so the band is wider than theirs.
         band = 16 * slack(dtype)
-        return pooled_proba(pooled, np.bincount(self._codes), band, dtype, self.sharpness_)
+        return pooled_proba(pooled, np.bincount(self._codes), band, dtype, sharpness)
 
     @reads
     def predict(self, X: ArrayLike) -> ndarray:

@@ -27,12 +27,15 @@ from ..common import (
     warn_ignored,
     working_dtype,
 )
-from ..core.search import EMPTY
+from ..core.search import EMPTY, Rows
 from ..cpu.index import Index
 from ..functions.spheres import TIE_RULES, Spheres, build_spheres
 from ..metrics import Metric, MetricLike, resolve
 from ..metrics.fitting import learns_nothing, may_hold_statistics, takes_any_codes
 from ..metrics.special import refusal
+from ..models.groups import as_groups, row_keys, units_of
+from ..models.outcomes import find_left_out
+from ..models.projections import spread_over
 from ..stream.editing import (
     as_window,
     extend,
@@ -49,6 +52,7 @@ from ..stream.state import POLICIES, State, in_float64, indices as slot_position
 from .base import as_positions, is_precomputed
 from .classes import narrowed
 from .locks import Memo, lock_attributes, updates
+from .row_names import RowNames
 from .schema import adopt, schema_for
 from .soundness import check_sound
 from .spheres import SphereClassifier
@@ -138,16 +142,22 @@ class IHCClassifier(SphereClassifier):
         return tags
 
     @updates
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Start afresh, and learn the rows in order. A call that fails changes nothing."""
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Start afresh, and learn the rows in order. A call that fails changes nothing.
+
+        Rows with one value in ``groups``, such as a patient's visits, are left out together, so
+        that ``predict_proba`` is calibrated for new groups.
+        """
         rows, codes, metric = self._begin(X, y, sparse=get_tags(self).input_tags.sparse)
+        grouped = as_groups(groups, y)
+        self._groups = RowNames.of_groups(grouped)
         metric = self._fit_metric(metric, rows, codes)
         with self._learning(X, rows) as bar:
             if self.capacity is None:
                 self._index = Index(metric, rows.copy(), codes, reused=True)
                 self._learned = build_spheres(self._index, len(self.classes_), bar)
             else:
-                self._stream(self._empty(self.capacity, rows, metric), rows, codes, bar)
+                self._stream(self._empty(self.capacity, rows, metric), rows, codes, bar, grouped)
         return self
 
     @updates
@@ -249,7 +259,7 @@ class IHCClassifier(SphereClassifier):
                 state = with_rows(state, rows)
                 self._record = self._record.recoded(recoding, asked)
                 self._learned = state if same else with_metric(state, metric)
-        self._row_names = self._row_names.only(stored[staying])
+        self._keep_names_of(stored[staying])
         self._memo = Memo()
         return self
 
@@ -314,6 +324,7 @@ class IHCClassifier(SphereClassifier):
         schema, codes = schema.label(y, len(rows), classes)
         adopt(self, schema)
         self.n_samples_seen_ = 0
+        self._groups = RowNames()
         for name in "_row_names", "_forgotten", "_record", "_given", "_declared":
             self.__dict__.pop(name, None)
         return rows, codes, metric
@@ -397,9 +408,20 @@ class IHCClassifier(SphereClassifier):
             self._record = self._record.recoded(recoding)
         return rows, codes, old
 
-    def _stream(self, state: State, rows: ndarray, codes: ndarray, bar: Progress) -> ndarray:
+    def _stream(
+        self, state: State, rows: ndarray, codes: ndarray, bar: Progress, groups: Any = None
+    ) -> ndarray:
         """Pass the latest rows through a bounded memory, and return their predicted codes."""
         state, answers, margins = self._run(state, rows, codes, bar)
+        if groups is not None:  # An arrival has met its own group, so some are asked again.
+            spheres, stored = by_arrival(state)
+            units = units_of(row_keys(rows), groups)
+            some = spread_over(len(rows), len(self._record.right))
+            asked = Rows(rows[some], units[some])
+            margins[:] = np.inf
+            answers[some], margins[some] = find_left_out(
+                spheres, asked, units[stored], self.gravity, self.ties
+            )
         start = self.n_samples_seen_ - len(rows)
         self._record = self._record.extended(start, margins, answers, codes)
         self._let_go(state)
@@ -500,10 +522,14 @@ class IHCClassifier(SphereClassifier):
         gravity = as_scalar(self.gravity, "gravity", rows.dtype)
         return run_stream(state, rows, codes, gravity, self.ties, bar)
 
+    def _keep_names_of(self, positions: ndarray) -> None:
+        self._row_names = self._row_names.only(positions)
+        self._groups = self._groups and self._groups.only(positions)
+
     def _let_go(self, state: State) -> None:
         """Adopt a bounded memory, and drop the names and the categories of rows that have left."""
-        if len(self._row_names.positions):
-            self._row_names = self._row_names.only(slot_positions(state))
+        if len(self._row_names.positions) or (self._groups and len(self._groups.positions)):
+            self._keep_names_of(slot_positions(state))
         if self._schema.coded:
             spheres, stored = by_arrival(state)
             self._schema, rows = self._schema.pruned(spheres.centers[: len(stored)])

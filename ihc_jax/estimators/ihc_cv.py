@@ -20,6 +20,7 @@ from ..functions.spheres import TIE_RULES
 from ..metrics import Metric, MetricLike
 from ..metrics.names import PAPER_METRICS, resolve_all, uses_p
 from ..models.folds import Split, as_gravities, predict_folds
+from ..models.groups import row_keys, units_of
 from ..models.left_out import predict_left_out
 from .base import Classifier
 from .ihc import IHCClassifier
@@ -127,10 +128,10 @@ class IHCClassifierCV(Classifier):
     metrics : sequence of str, Metric or callable, default the paper's five
     gravities : sequence of float, default 0 to 2 in steps of 0.25
     cv : int, splitter or list of (train, test), optional
-        As in ``GridSearchCV``. The default is exact leave-one-out, in which a row that is left out
-        also stops limiting the others' radii. Its predictions are scored together as one split,
-        so that a score such as ``"f1_macro"`` has a meaning. A metric that needs statistics is
-        fitted again for each row.
+        As in ``GridSearchCV``. The default is exact leave-one-out, in which a row leaves with its
+        copies, and stops limiting the others' radii. Its predictions are scored together as one
+        split, so that a score such as ``"f1_macro"`` has a meaning. A metric that needs statistics
+        is fitted again for each row.
     scoring : str or callable, optional
         A scikit-learn scorer, accuracy by default. One that needs more than ``predict``, such as
         ``"roc_auc"``, needs a ``cv`` too, and costs a fit for each candidate and fold.
@@ -215,7 +216,7 @@ class IHCClassifierCV(Classifier):
         self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
         self.best_params_ = params[self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-        self.best_estimator_ = models[self.best_index_].fit(X, labels)
+        self.best_estimator_ = models[self.best_index_].fit(X, labels, groups)
         return self
 
     def _cross_predict(
@@ -229,15 +230,17 @@ class IHCClassifierCV(Classifier):
         """Return each split with its predicted codes, as (metrics, gravities, test rows)."""
         if len(rows) < 2:
             raise ValueError("A search needs at least 2 rows, but n_samples=1. Give more rows.")
+        everything = np.arange(len(rows), dtype=np.int32)
         if self.cv is None and groups is None:
-            everything = np.arange(len(rows))
-            return [((everything, everything), predict_left_out(rows, codes, *grid))]
+            units = units_of(row_keys(rows), None)
+            found = predict_left_out(rows, codes, *grid, units if units.any() else everything)
+            return [((everything, everything), found)]
         if type(self.cv) is LeaveOneOut and groups is None:  # All its indices would not be linear.
-            left_out = predict_left_out(rows, codes, *grid)
+            left_out = predict_left_out(rows, codes, *grid, everything)
             return ((split, left_out[..., split[1]]) for split in self.cv.split(rows))
         splits = as_splits(self.cv, rows, labels, groups)
-        found = predict_folds(lambda s: (rows[s[0]], rows[s[1]]), codes, splits, *grid, ignore)
-        return list(zip(splits, found, strict=True))
+        by_fold = predict_folds(lambda s: (rows[s[0]], rows[s[1]]), codes, splits, *grid, ignore)
+        return list(zip(splits, by_fold, strict=True))
 
     @reads
     def _best(self) -> IHCClassifier:

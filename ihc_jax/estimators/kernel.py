@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..common import as_weights, check_integer, check_result, precision
 from ..cpu.job import slack
+from ..models.encoding import TrainingRows
 from ..models.kernel_model import KernelModel
-from ..models.kernel_training import Task, Training, TrainingRows, classification, fit_kernel_model
+from ..models.kernel_training import Task, Training, classification, fit_kernel_model
+from ..models.repeats import Repeats
 from ._weights import class_weights
 from .base import Classifier, TakesTables, pooled_proba
 from .explanations import explanation, other_class
@@ -28,18 +30,20 @@ class KernelEstimator(TakesTables):
 
     max_centers: int | None
     _model: KernelModel
+    _repeats: Repeats | None = None
 
-    def _train(self, X: ArrayLike, table: TrainingRows, task: Task, used: ndarray) -> Training:
-        """Fit to a ``table`` of the ``used`` rows of ``X``, and keep what any kernel model has."""
+    def _train(self, table: TrainingRows, task: Task) -> Training:
         most = None if self.max_centers is None else check_integer(self.max_centers, "max_centers")
-        training = fit_kernel_model(table, task, most)
+        return fit_kernel_model(table, task, most)
+
+    def _keep(self, X: ArrayLike, table: TrainingRows, training: Training, used: ndarray) -> None:
+        """Keep what any kernel model has, from a ``table`` of the ``used`` rows of ``X``."""
         centers = training.model.indices
         self._model = training.model._replace(indices=used[centers])
         self.feature_weights_ = training.column_weights.astype(table.rows.dtype)
         self.center_indices_ = np.sort(self._model.indices)
         self._schema, _ = self._schema.pinning(table.rows).pruned(table.rows[centers])
         self._row_names = RowNames().extend(X).only(self.center_indices_)
-        return training
 
 
 def heaviest(ranks: ndarray, k: int) -> ndarray:
@@ -61,7 +65,8 @@ class KernelClassifier(Classifier, KernelEstimator):
     Euclidean distance with a weight for each column, and Euclidean distance along Fisher's
     discriminant axes. A fourth score is a soft vote of the rows' hyperspheres, under the second
     metric. Leave-one-out decides how the four are pooled into probabilities, which need no further
-    calibration.
+    calibration. If the table has copies, a query that equals a stored row also hears the labels of
+    that row's copies, as far as they have been seen to agree.
 
     A number enters as a mix of its clipped z-score and its rank. A gap becomes the median, and sets
     an indicator. A date or a time enters as the time elapsed, and as its place in the day, the week
@@ -91,9 +96,8 @@ class KernelClassifier(Classifier, KernelEstimator):
     feature_weights_ : ndarray of shape (features,)
         Each column's share in the first two metrics, whatever its unit. A constant column has 0.
     loo_proba_ : ndarray of shape (n, classes)
-        Each training row's probabilities when it is left out, before any ``class_weight``. Its
-        copies are left out with it, unless new rows are likely to repeat it too: they are over 1%
-        of the table, or the columns allow few other rows. A row of weight 0 has NaN.
+        Each training row's probabilities when it is left out with its copies and its group, before
+        any ``class_weight``. A row of weight 0 has NaN.
     loo_label_proba_ : ndarray of shape (n,)
         That probability for the row's own label. The lowest mark the likeliest wrong labels.
     center_indices_ : ndarray of shape (centres,)
@@ -128,31 +132,44 @@ class KernelClassifier(Classifier, KernelEstimator):
         self.dtype = dtype
 
     @updates
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Learn the metrics, the votes and the probabilities.
 
-        A row whose ``sample_weight`` is 0 is absent. Whole numbers count as so many copies.
+        Only the ratios in ``sample_weight`` matter, and a row of weight 0 is absent. Rows with one
+        value in ``groups``, such as a patient's visits, are left out together, so that the model
+        is tuned and calibrated for new groups.
         """
-        rows, codes, weights = self._describe_table(X, y, sample_weight)
-        schema = self._schema
+        whole, codes = self._describe_table(X, y, sample_weight, groups)
         #: Each class's total weight.
-        self._class_totals = np.bincount(codes, weights / weights.max())
+        self._class_totals = np.bincount(codes, whole.weights / whole.weights.max())
         factors = class_weights(self.class_weight, self.classes_, self._class_totals)
         self._priors = as_weights(factors, "class_weight", len(factors))
-        used = np.flatnonzero(weights)
-        table = TrainingRows(rows[used], weights[used], schema.coded, schema.dates)
+        table = whole.only(used := np.flatnonzero(whole.weights))
         with precision(np.float64):
-            training = self._train(X, table, classification(codes[used]), used)
-        self.loo_proba_ = np.full((len(rows), len(self.classes_)), np.nan, rows.dtype)
-        self.loo_proba_[used] = np.exp(training.left_out)
-        self.loo_label_proba_ = self.loo_proba_[np.arange(len(rows)), codes]
+            training = self._train(table, task := classification(codes[used]))
+        self._keep(X, table, training, used)
+        left_out = np.exp(training.left_out)
+        self._repeats = Repeats.fit(table, training, task.targets + 1 / len(factors), left_out)
+        self.loo_proba_ = np.full((len(codes), len(factors)), np.nan, table.rows.dtype)
+        self.loo_proba_[used] = left_out
+        self.loo_label_proba_ = self.loo_proba_[np.arange(len(codes)), codes]
         return self
 
     def _proba(self, rows: ndarray) -> ndarray:
         check_result(rows, len(self.classes_), copies=8)
         with precision(np.float64), np.errstate(divide="ignore"):
+            logs = self._model(rows)
+            if self._repeats:
+                stored = self._repeats(rows, logs)
+                logs[stored] = np.log(logs[stored].clip(1e-300))
             pooled = np.tile(np.log(self._priors), (len(rows), 1))
-            pooled[:, self._class_totals > 0] += self._model(rows)
+            pooled[:, self._class_totals > 0] += logs
         # The votes are large and cancel, so the band is wider than that of the distances.
         band = max(16 * slack(rows.dtype), 1e-8)
         return pooled_proba(pooled, self._class_totals, band, rows.dtype)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import numbers
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy import ndarray
@@ -13,13 +14,13 @@ from sklearn.utils import Tags
 
 from ..common import check_integer, precision
 from ..models.intervals import Intervals
-from ..models.kernel_training import TrainingRows, regression
-from ._weights import row_weights
+from ..models.kernel_links import fences
+from ..models.kernel_training import regression
+from ..models.repeats import Repeats
 from .base import read_values
 from .explanations import explanation, numbered
 from .kernel import KernelEstimator, heaviest
 from .locks import reads, updates
-from .schema import Schema, adopt
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,6 +42,9 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
     more accurate. A number more than four standard deviations from its column's mean counts as
     four, so predictions level off far outside the training rows.
 
+    A few targets that lie ten times the others' range away are fitted as the most extreme of those,
+    unless the inputs foretell them. If no target was negative, no prediction is.
+
     Parameters
     ----------
     max_centers : int, optional
@@ -53,7 +57,8 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
     center_indices_ : ndarray of shape (centres,)
         As in :class:`KernelClassifier`.
     loo_predictions_ : ndarray of the shape of ``y``
-        Each training row's prediction when it is left out with its copies, or NaN at weight 0.
+        Each training row's prediction when it is left out with its copies and its group. One of
+        weight 0 has NaN.
 
     Examples
     --------
@@ -78,27 +83,50 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         return tags
 
     @updates
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Learn the metrics, the votes and the intervals. ``y`` may have several columns.
 
-        A row whose ``sample_weight`` is 0 is absent. Whole numbers count as so many copies.
+        Only the ratios in ``sample_weight`` matter, and a row of weight 0 is absent. Rows with one
+        value in ``groups``, such as a patient's visits, are left out together, so that the model
+        is tuned and calibrated for new groups.
         """
-        name = type(self).__name__
-        schema, rows = Schema.fit(name, X, self.dtype, sort=True)
-        adopt(self, schema)
-        given, self._output_shape = read_values(name, y, rows)
-        weights = row_weights(sample_weight, len(rows))
-        used = np.flatnonzero(weights)
+        whole, _ = self._describe_table(X, y, sample_weight, groups)
+        given, self._output_shape = read_values(type(self).__name__, y, whole.rows)
+        table = whole.only(used := np.flatnonzero(whole.weights))
         values = given[used].astype(float)
-        table = TrainingRows(rows[used], weights[used], schema.coded, schema.dates)
-        left_out = np.full_like(given, np.nan)
+        inner, outer = fences(values, table.weights)
         with precision(np.float64):
-            training = self._train(X, table, regression(values, table.weights), used)
-            self._intervals = Intervals.fit(table, values, training)
-            left_out[used] = training.left_out
+            tame = values.clip(*outer)
+            training = self._train(table, regression(tame, table.weights))
+            if (wild := tame != values).any():
+                # A value that the other rows foretell is no accident.
+                foretold = abs(training.left_out - tame) < abs(
+                    training.left_out - values.clip(*inner)
+                )
+                tame = np.where(wild & ~foretold, values.clip(*inner), values)
+                training = self._train(table, regression(tame, table.weights))
+            self._intervals = Intervals.fit(table, values, tame, training)
+        self._keep(X, table, training, used)
+        self._repeats = Repeats.fit(table, training, tame, training.left_out)
         self._model = self._model._replace(labels=given[self._model.indices])
+        left_out = np.full_like(given, np.nan)
+        left_out[used] = training.left_out.clip(self._intervals.floors)
         self.loo_predictions_ = self._shaped(left_out)
         return self
+
+    def _expected(self, rows: ndarray) -> tuple[ndarray, Any]:
+        """Return the predictions, and mark the rows for which stored copies are evidence."""
+        with precision(np.float64):
+            found = self._model(rows)
+        stored = self._repeats and self._repeats(rows, found)
+        # The models of earlier releases, which have no reach, had no floor either.
+        return found.clip(self._intervals.floors) if self._intervals.reach else found, stored
 
     def _shaped(self, values: ndarray) -> ndarray:
         return values.astype(self._model.labels.dtype).reshape(-1, *self._output_shape)
@@ -106,8 +134,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
     @reads
     def predict(self, X: ArrayLike) -> ndarray:
         """Return the expected target of each row of ``X``."""
-        with precision(np.float64):
-            return self._shaped(self._model(self._schema.read(X)))
+        return self._shaped(self._expected(self._schema.read(X))[0])
 
     @reads
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[ndarray, ndarray]:
@@ -117,16 +144,18 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         larger, and longer on the side to which they lean. It always holds the prediction, and it
         stops at 0 if no training target was negative.
 
-        This assumes that new rows are drawn as the training rows were. The coverage then holds on
-        average over the rows, and not for each kind of row. It does not hold for a forecast from
-        a time series, or for a new patient if each had several training rows.
+        If new rows are drawn as the training rows were, the coverage holds on average over the
+        rows, though not for each kind of row. For new patients, give ``fit`` their ``groups``.
+        Away from the training rows, as in a forecast, no error has been seen. There a range widens
+        as if the target changed twice as fast as it does across those rows.
 
         Parameters
         ----------
         X : array or DataFrame of shape (n, features)
         coverage : float, default 0.9
             The share of targets that are to lie within their ranges. It takes about
-            ``2 / (1 - coverage)`` training rows to show that. With fewer, the ends are infinite.
+            ``2 / (1 - coverage)`` training rows, or groups, to show that. With fewer, a range has
+            no end.
 
         Returns
         -------
@@ -136,8 +165,13 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         if not (isinstance(coverage, numbers.Real) and 0 < coverage < 1):
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, but is {coverage!r}.")
         rows = self._schema.read(X)
+        predictions, stored = self._expected(rows)
         with precision(np.float64):
-            lower, upper = self._intervals(rows, self._model(rows), coverage)
+            lower, upper = self._intervals(rows, predictions, coverage)
+        errors = self._repeats.errors if self._repeats else np.zeros(0)
+        if (place := math.ceil(coverage * (len(errors) + 1)) - 1) < len(errors):
+            lower[stored] = (predictions[stored] - errors[place]).clip(self._intervals.floors)
+            upper[stored] = predictions[stored] + errors[place]
         return self._shaped(lower), self._shaped(upper)
 
     @reads
@@ -165,8 +199,8 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         k = min(check_integer(k, "k"), len(model.indices))
         places = np.empty((len(rows), k), np.intp)
         weights = np.empty((len(rows), k), rows.dtype)
+        predictions = self._expected(rows)[0].astype(model.labels.dtype).repeat(k, axis=0)
         with precision(np.float64):
-            predictions = model(rows).astype(model.labels.dtype).repeat(k, axis=0)
             for block, influences in model.influences(rows):
                 places[block] = heaviest(influences, k)
                 weights[block] = np.take_along_axis(influences, places[block], 1)

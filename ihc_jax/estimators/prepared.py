@@ -18,10 +18,11 @@ from sklearn.base import (
 )
 from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ..common import check_choice
 from ..dates import Dates
+from ..models.groups import as_groups
 from ..models.preparation import SCALINGS, Preparation, check_encodable
 from .base import Classifier, Estimator, as_positions
 from .classes import narrowed
@@ -121,6 +122,7 @@ class Prepared(Estimator):
     columns: Sequence[str] | None
     #: The position of each row that the model was fitted to.
     _positions: ndarray | None = None
+    _groups = RowNames()
 
     def _unfitted(self) -> Any:
         raise NotImplementedError
@@ -135,11 +137,16 @@ class Prepared(Estimator):
 
     def _fit_parts(self, X: ArrayLike, y: ArrayLike) -> Any:
         """Fit the preparer, and return a fitted copy of the model."""
-        self.preparer_ = None if self.preparer is None else clone(self.preparer).fit(X, y)
+
+        def fitted(pattern: Any, X: ArrayLike) -> Any:
+            grouped = len(set(self._groups.names)) > 1 and has_fit_parameter(pattern, "groups")
+            return clone(pattern).fit(X, y, **{"groups": self._groups.names} if grouped else {})
+
+        self.preparer_ = None if self.preparer is None else fitted(self.preparer, X)
         inputs = self._inputs(X)
         if hasattr(inputs, "iloc"):  # The names are kept here, and once.
             inputs = inputs.reset_index(drop=True)
-        return clone(self._unfitted()).fit(inputs, y)
+        return fitted(self._unfitted(), inputs)
 
     def _measure_ranges(self, rows: ndarray) -> None:
         self.ranges_ = np.stack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
@@ -157,8 +164,11 @@ class Prepared(Estimator):
         return _safe_indexing(X, list(wanted), axis=1)
 
     @updates
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit copies of the preparer and the model to the chosen columns of ``X``."""
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit copies of the preparer and the model to the chosen columns of ``X``.
+
+        Any ``groups`` go to each of the two whose ``fit`` takes them.
+        """
         names = _column_names(X)
         if self.columns is not None and (names is None or isinstance(self.columns, str)):
             raise ValueError("columns must be a list of names, and X a DataFrame that has them.")
@@ -167,6 +177,7 @@ class Prepared(Estimator):
         self.dropped_columns_ = [name for name in names or () if name not in kept]
         self.target_name_ = name if isinstance(name := getattr(y, "name", None), str) else None
         self._row_names = RowNames().extend(X)
+        self._groups = RowNames.of_groups(as_groups(groups, y))
         self._learn(used, y, None)
         return self
 
@@ -277,6 +288,7 @@ class PreparedClassifier(Classifier, Prepared):
             self.n_samples_seen_ = len(codes)
         self._positions = positions
         self._row_names = self._row_names.only(positions[held])
+        self._groups = self._groups.only(positions[held])
         self._rows, self._codes = (rows.copy(), codes[held]) if self._can_forget() else (None, None)
 
     def _can_forget(self) -> bool:
@@ -310,6 +322,7 @@ class PreparedClassifier(Classifier, Prepared):
         if np.isin(self._positions, asked).any():
             labels = narrowed(self.classes_[self._codes[stays]])
             before = self._schema
+            self._groups = self._groups.only(held[stays])
             self._learn(before.as_given(self._rows[stays]), labels, held[stays])
             self._schema = dataclasses.replace(self._schema, reading=before.reading)
         return self
@@ -371,6 +384,7 @@ class PreparedRegressor(RegressorMixin, Prepared):
         schema, rows = Schema.fit(type(self).__name__, X, sort=True)
         adopt(self, schema)
         self.regressor_ = self._fit_parts(X, y)
+        del self._groups
         self._measure_ranges(rows)
 
     @_model_has("predict_interval")

@@ -13,8 +13,9 @@ from sklearn.utils import check_random_state
 
 from ..common import as_weights, check_integer, precision
 from ..functions.spheres import Spheres, find_margins, find_scores, find_winners
-from ..models.calibration import Calibration
+from ..models.calibration import Calibration, probabilities
 from ..models.encoding import Encoding, class_targets, merge_copies
+from ..models.groups import row_keys
 from ..models.prototype_selection import select
 from ..models.prototypes import check_budget
 from ._weights import class_weights
@@ -82,6 +83,8 @@ class PrototypeClassifier(Classifier, TakesTables):
     _encoding: Encoding
     _learned: Spheres
     _calibration: Calibration
+    #: The keys of the training rows that have copies, and the calibration for those.
+    _repeats: tuple[ndarray, Calibration] | None = None
     #: The centres, as rows of the schema.
     _rows: ndarray
 
@@ -99,43 +102,53 @@ class PrototypeClassifier(Classifier, TakesTables):
         self.dtype = dtype
 
     @updates
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Choose the number of spheres and of steps, and learn the spheres.
 
-        A row whose ``sample_weight`` is 0 is absent. Whole numbers count as so many copies.
+        Only the ratios in ``sample_weight`` matter, and a row of weight 0 is absent. Rows with one
+        value in ``groups``, such as a patient's visits, are left out together, so that the model
+        is tuned and calibrated for new groups.
         """
         budget = None
         if not (isinstance(self.n_spheres, str) and self.n_spheres == "auto"):
             budget = check_integer(self.n_spheres, "n_spheres, unless it is 'auto',")
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        rows, codes, weights = self._describe_table(X, y, sample_weight)
+        whole, codes = self._describe_table(X, y, sample_weight, groups)
         n_classes = len(self.classes_)
-        totals = np.bincount(codes, weights / weights.max(), n_classes)
+        totals = np.bincount(codes, whole.weights / whole.weights.max())
         factors = class_weights(self.class_weight, self.classes_, totals)
         factors = as_weights(factors, "class_weight", n_classes)
-        used = (
-            as_weights(weights * factors[codes], "sample_weight times class_weight", len(rows)) > 0
+        both = whole.weights * factors[codes]
+        table = whole.only(
+            used := as_weights(both, "sample_weight times class_weight", len(both)) > 0
         )
         if budget:
             check_budget(budget, len(np.unique(codes[used])))
-
-        coded = self._schema.coded
-        data = merge_copies(
-            rows[used], coded, codes[used], weights[used], class_targets(codes[used], n_classes)
-        )
-        self._encoding = Encoding.fit(data.rows, data.weights, coded, self._schema.dates)
-        inputs = self._encoding(data.rows, _RANKED).astype(rows.dtype)
+        data = merge_copies(table, codes[used], class_targets(codes[used], n_classes))
+        self._encoding = Encoding.fit(data.rows, data.weights, table.coded, table.dated)
+        inputs = self._encoding(data.rows, _RANKED).astype(table.rows.dtype)
         weighted = data.cases.weight * factors[data.cases.label]
         cases = data.cases._replace(weight=weighted * (data.cases.weight.sum() / weighted.sum()))
+        copied = np.bincount(cases.row, cases.copies) > (1 if groups is None else np.inf)
         # Each input draws its noise by its place, so their values decide their order.
         order = np.argsort(np.cos(np.arange(len(inputs))) @ inputs, stable=True)
-        learned, self.n_steps_, self._calibration = select(inputs[:, order], cases, budget, seed)
+        data = data._replace(rows=inputs[:, order], cases=cases)
+        learned, self.n_steps_, (self._calibration, again) = select(data, copied, budget, seed)
+        self._repeats = (
+            (np.sort(row_keys(table.rows[data.first[copied]])), again) if copied.any() else None
+        )
         back = order.argsort()
         metric = jax.tree.map(lambda by_input: by_input[back], learned.metric)
         self._learned = learned._replace(centers=learned.centers[:, back], metric=metric)
         self.n_spheres_ = len(self._learned.radii)
-        shown = self._encoding.nearest_values(self._learned.centers, data.rows, inputs)
-        self._schema, self._rows = self._schema.pinning(rows[used]).pruned(shown)
+        shown = self._encoding.nearest_values(self._learned.centers, table.rows[data.first], inputs)
+        self._schema, self._rows = self._schema.pinning(table.rows).pruned(shown)
         return self
 
     @property
@@ -175,9 +188,12 @@ class PrototypeClassifier(Classifier, TakesTables):
 
         As in :class:`IHCClassifier`, they follow from the margin between the classes' scores.
         """
-        with precision(self._schema.dtype):
-            winners, scores = find_scores(self._learned, self.encode(X), 1, "vote")
-        chances = self._calibration.probabilities(scores, winners.label, self._learned.class_counts)
+        rows = self._schema.read(X)
+        with precision(rows.dtype):
+            inputs = self._encoding(rows, _RANKED).astype(rows.dtype)
+            winners, scores = find_scores(self._learned, inputs, 1, "vote")
+        found = scores, winners.label, self._learned.class_counts
+        chances = probabilities(self._calibration, self._repeats, rows, *found)
         return break_ties(chances.astype(scores.dtype), winners.label)
 
     @reads

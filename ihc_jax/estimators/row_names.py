@@ -27,6 +27,11 @@ class RowNames(NamedTuple):
     positions: ndarray = np.zeros(0, np.int64)  # Ascending
     names: ndarray = np.zeros(0, np.int64)
 
+    @classmethod
+    def of_groups(cls, groups: ndarray | None) -> Self:
+        """Name rows by their groups' codes, made negative so that they are no row's position."""
+        return cls() if groups is None else cls(np.arange(len(groups)), -1 - groups)
+
     def extend(self, X: Any, start: int = 0) -> Self:
         """Add the index of ``X``, if it has one. Its first row has the position ``start``."""
         if not hasattr(X, "iloc"):

@@ -14,8 +14,8 @@ from ..core.spheres import Decision
 from ..cpu.index import Index
 from ..functions.spheres import TIE_RULES, Spheres, find_margins, find_scores, find_winners
 from ..metrics import Metric
-from ..models.calibration import Calibration, finite_best
-from ..models.outcomes import outcomes_of
+from ..models.calibration import Calibration, finite_best, probabilities
+from ..models.outcomes import calibrate
 from ..stream.editing import trimmed
 from ..stream.host import Record, by_arrival, classify_row
 from ..stream.state import State
@@ -43,6 +43,8 @@ class SphereClassifier(Classifier, HasMetric):
     #: An unbounded memory's layouts, and its copy on any device, until more rows arrive.
     _index: Index | None = None
     _row_names = RowNames()
+    #: The group of each row that ``fit`` was given one for. The models of earlier releases lack it.
+    _groups: RowNames | None = None
     _record = Record()
     _memo: Memo
     #: Whether ``from_spheres`` gave radii or accuracies that the rows themselves would not.
@@ -139,26 +141,30 @@ class SphereClassifier(Classifier, HasMetric):
         """Return each class's probability, of shape (n, classes). The largest is the prediction's.
 
         They are calibrated: of the predictions that get 80%, about 80% are right. What a margin
-        between the scores is worth is learned from up to 512 stored rows, each left out in turn. A
-        bounded memory learns it from its last 512 arrivals, each of which it predicted before it
-        stored it. The first call after ``fit`` or ``partial_fit`` does this work.
+        between the scores is worth is learned from up to 512 stored rows, each left out in turn
+        with its copies and its group. A bounded memory learns it from its last 512 new rows, each
+        of which it predicted before it stored it. If stored rows have copies, a query that equals
+        one is calibrated apart, by how well copies predict each other. The first call after
+        ``fit`` or ``partial_fit`` does this work.
         """
         queries = self._schema.read(X, sparse=self._state is None)
         check_result(queries, len(self.classes_), _PROBABILITY_COPIES)
         winners, scores = self._class_scores(queries)
         counts = self._learned.class_counts
-        chances = self._calibration().probabilities(scores, winners.label, counts)
+        chances = probabilities(*self._calibrations(), queries, scores, winners.label, counts)
         return break_ties(chances.astype(scores.dtype), winners.label)
 
-    def _calibration(self) -> Calibration:
+    def _calibrations(self) -> tuple[Calibration, Any]:
         key = float(self.gravity), self.ties
         if key not in self._memo:
-            spheres = self._by_arrival()[0]
-            found = Calibration.unfitted(spheres)
-            if not self._given:
-                outcomes = outcomes_of(spheres, self._record, self.gravity, self.ties, self._index)
-                found = Calibration.fit(outcomes, found.unit)
-            self._memo[key] = found
+            spheres, positions = self._by_arrival()
+            given = self._groups
+            groups = given.of(positions) if given and len(given.positions) else None
+            self._memo[key] = (
+                (Calibration.unfitted(spheres), None)
+                if self._given
+                else calibrate(spheres, self._record, groups, bool(given), *key, self._index)
+            )
         return self._memo[key]
 
     @reads

@@ -8,8 +8,8 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupKFold, check_cv
 
-from ..common import as_labels, encode_labels
 from ..models.folds import Split
+from ..models.groups import as_groups
 
 #: The folds of whole groups, where no ``cv`` is given.
 _GROUP_FOLDS = 10
@@ -24,12 +24,10 @@ def as_splits(cv: Any, X: ArrayLike, y: ndarray, groups: ArrayLike | None) -> li
         return np.flatnonzero(rows) if rows.dtype == bool and rows.shape == y.shape else rows
 
     if groups is not None:
-        groups = as_labels(groups, "groups")
-        if groups.shape != y.shape:
-            raise ValueError(f"groups has shape {groups.shape}. Give one value for each row.")
+        codes: Any = as_groups(groups, y)
         if cv is None or isinstance(cv, numbers.Integral):
-            count = min(_GROUP_FOLDS, len(encode_labels(groups)[0])) if cv is None else cv
-            cv = GroupKFold(max(count, 2))
+            count = min(_GROUP_FOLDS, codes.max() + 1) if cv is None else cv
+            cv = GroupKFold(max(int(count), 2))
     try:
         pairs = check_cv(cv, y, classifier=True).split(X, y, groups)
         splits = [(indices(train), indices(test)) for train, test in pairs]
@@ -44,12 +42,11 @@ def as_splits(cv: Any, X: ArrayLike, y: ndarray, groups: ArrayLike | None) -> li
             if rows.min() < 0 or rows.max() >= len(y):
                 raise ValueError(f"{advice}, but {name} of fold {fold} leaves 0 to {len(y) - 1}.")
     if groups is not None and type(cv).__module__.startswith(("sklearn.", "builtins")):
-        _check_apart(splits, groups, cv)  # A splitter of the user's may read groups in its own way.
+        _check_apart(splits, codes, cv)  # A splitter of the user's may read groups in its own way.
     return splits
 
 
-def _check_apart(splits: list[Split], groups: ArrayLike, cv: Any) -> None:
-    codes = encode_labels(np.asarray(groups))[1]
+def _check_apart(splits: list[Split], codes: ndarray, cv: Any) -> None:
     for fold, (train, test) in enumerate(splits):
         if np.isin(codes[test], codes[train]).any():
             raise ValueError(

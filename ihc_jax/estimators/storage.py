@@ -31,12 +31,13 @@ from ..metrics.value_difference import Profiles
 from ..models.calibration import Calibration
 from ..models.cells import Cells
 from ..models.encoding import Encoding
-from ..models.intervals import Intervals
+from ..models.intervals import Intervals, Reach
 from ..models.kernel_links import Blend, Link, Scales
 from ..models.kernel_model import KernelModel, Projection, RidgeVote, SphereVote
 from ..models.members import Member
 from ..models.preparation import Preparation, Scaling
 from ..models.projections import LinearMap, RankMap
+from ..models.repeats import Repeats
 from ..stream.host import Record
 from ..stream.policies import Radius, Window
 from ..stream.slots import Memory
@@ -154,7 +155,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "Dates": (Dates, "dayfirst zone spans"),
     "Encoding": (Encoding, "sources fills scaling knots ranks indicated signed cycles"),
     "Index": (Index, "metric points labels reused"),
-    "Intervals": (Intervals, "sizes unit ratios weights floors"),
+    "Intervals": (Intervals, "sizes unit ratios weights floors reach"),
     "KernelModel": (KernelModel, "encoding fits link indices labels"),
     "LinearMap": (LinearMap, "standardise matrix"),
     "Link": (Link, "slopes offsets"),
@@ -163,6 +164,8 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "Preparation": (Preparation, "fills sources indicated coded scaling"),
     "Projection": (Projection, "axes edges weights"),
     "RankMap": (RankMap, "columns weights"),
+    "Reach": (Reach, "encoding scales points usual spreads"),
+    "Repeats": (Repeats, "keys answers errors"),
     "RidgeVote": (RidgeVote, "projection centers noise votes cells shared shared_votes"),
     "RowNames": (RowNames, "positions plain_names"),
     "Scales": (Scales, "scaling origins means spreads tops"),
@@ -188,6 +191,7 @@ ATTRIBUTES = {
     "encoding": "_encoding",
     "forgotten": "_forgotten",
     "given": "_given",
+    "groups": "_groups",
     "index": "_index",
     "intervals": "_intervals",
     "learned": "_learned",
@@ -202,6 +206,7 @@ ATTRIBUTES = {
     "preparation": "_preparation",
     "priors": "_priors",
     "projections": "_projections",
+    "repeats": "_repeats",
     "row_names": "_row_names",
     "rows": "_rows",
     "schema": "_schema",

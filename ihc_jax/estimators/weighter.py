@@ -10,8 +10,9 @@ from sklearn.utils import Tags
 
 from ..common import as_scalar, check_integer, precision
 from ..metrics import Euclidean
+from ..models.groups import as_groups
 from ..models.preparation import Scaling
-from ..models.projections import canonical_order, fit_nca
+from ..models.projections import fit_nca, in_order
 from .base import Estimator
 from .locks import reads, updates
 
@@ -73,21 +74,21 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.dtype = dtype
 
     @updates
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn the weights from rows and their classes."""
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Learn the weights. A row is never the neighbour of its copies, nor of its own group."""
         penalty = float(as_scalar(self.penalty, "penalty", np.float64))
         if penalty < 0:
             raise ValueError(f"penalty must be 0 or more, but is {self.penalty!r}.")
         steps = check_integer(self.max_iter, "max_iter")
         most = None if self.max_queries is None else check_integer(self.max_queries, "max_queries")
         rows, codes = self._describe(X, y, [Euclidean()], self.dtype)
-        order = canonical_order(rows, codes)
-        rows = rows[order]
-        codes = codes[order]
+        rows, codes, units = in_order(rows, codes, as_groups(groups, codes))
         standardise = Scaling.for_learning(rows)
         start = (standardise.factor > 0).astype(float)
         with precision(rows.dtype):
-            axes, self.n_iter_ = fit_nca(standardise(rows), codes, start, penalty, steps, most)
+            axes, self.n_iter_ = fit_nca(
+                standardise(rows), codes, start, penalty, steps, most, units
+            )
         self.feature_importances_ = np.abs(axes).astype(rows.dtype)
         self.weights_ = (np.abs(axes) * standardise.factor).astype(rows.dtype)
         return self

@@ -288,7 +288,7 @@ class Enemies(NamedTuple):
     """
 
     value: AnyArray
-    enemy: AnyArray  #: The row that sets the radius.
+    enemy: AnyArray  #: The row, or the unit of rows, that sets the radius.
     grown: AnyArray  #: The value without that row.
 
     def without(self, row: AnyArray) -> AnyArray:
@@ -306,16 +306,39 @@ class Enemies(NamedTuple):
         return namespace(*self).maximum(self.value, self.grown)
 
 
-def nearest_enemies(index: Index, among: AnyArray = None) -> Enemies:
-    """Return the radii that each row's two nearest enemies give it, or for those ``among`` some."""
+def _two_enemies(distances: AnyArray, units: AnyArray) -> tuple[Any, AnyArray]:
+    """Rule: the least distance, the unit that it leads to, and the least to any other unit."""
+    first = distances.min(0)
+    unit = namespace(distances).where(distances == first, units, EMPTY).max(0)
+    second = namespace(distances).where(units == unit, np.inf, distances).min(0)
+    return (first, unit, second), second
+
+
+def nearest_enemies(index: Index, among: AnyArray = None, units: AnyArray = None) -> Enemies:
+    """Return the radii that each row's nearest enemies give it, or for those ``among`` some.
+
+    The enemy that may leave is a row, or one of some ``units`` of rows.
+    """
     points, labels = (a if among is None else a[among] for a in (index.points, index.labels))
-    gaps, found = find_enemies(index, points, labels, 2)
-    return Enemies(paper.radius(gaps[:, 0]), found[:, 0], paper.radius(gaps[:, -1]))
+    if units is None:
+        gaps, found = find_enemies(index, points, labels, 2)
+        return Enemies(paper.radius(gaps[:, 0]), found[:, 0], paper.radius(gaps[:, -1]))
+    # A query that needs more rows than this is asked again.
+    pruning = PruningBound(1 + min(16, int(np.bincount(units).max())))
+    first, unit, second = search(
+        index, Rows(points, labels), _two_enemies, pruning, {"units": units}, {}
+    )
+    return Enemies(paper.radius(uncapped(first)), unit, paper.radius(uncapped(second)))
 
 
-def leaving_out(index: Index, rows: Any = None) -> tuple[Rows, AnyArray]:
-    """Return some rows or all as queries whose number is their ``own``, and the rows' groups."""
+def leaving_out(index: Index, rows: Any = None, units: AnyArray = None) -> tuple[Rows, AnyArray]:
+    """Return some rows or all as queries that do not see their ``own`` row or unit.
+
+    The stored rows' groups are returned too.
+    """
     asked, groups = make_queries(index, None)
+    if units is not None:
+        asked, groups = Rows(index.points, units), np.where(groups == EMPTY, groups, units)
     asked = asked._replace(data={"own": asked.groups})
     return asked if rows is None else jax.tree.map(lambda array: array[rows], asked), groups
 

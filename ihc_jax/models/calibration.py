@@ -5,7 +5,7 @@ are the winner's margin over the next class, and its class's share of the rows. 
 divide what is left by how far they lie behind. The winner always stays the likeliest class.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
@@ -13,6 +13,7 @@ from numpy import ndarray
 from ..common import AnyArray
 from ..functions.spheres import Spheres
 from ..stream.slots import relative_shares
+from .groups import row_keys
 
 #: The coefficients before any evidence, and how firmly each is held: the intercept, the slopes of
 #: the margin and of the class's share, and the log odds of a winner that a tie rule chose.
@@ -63,19 +64,23 @@ class Calibration(NamedTuple):
     coefficients: AnyArray
 
     @classmethod
-    def fit(cls, outcomes: Outcomes, default_unit: float) -> Self:
-        """Find the likeliest coefficients. ``default_unit`` serves if no margin is above 0."""
+    def fit(cls, outcomes: Outcomes, default_unit: float, like: Self | None = None) -> Self:
+        """Find the likeliest coefficients. ``default_unit`` serves if no margin is above 0.
+
+        With little evidence, the result stays near any calibration that it is ``like``.
+        """
         finite = np.isfinite(outcomes.margins)
         margins, shares, right, weights = (a[finite] for a in np.broadcast_arrays(*outcomes))
         unit = float(np.quantile(margins[margins > 0], 0.5)) if margins.any() else default_unit
+        unit, prior = like or (unit, _PRIOR)
         inputs = _inputs(_leads(margins, unit), shares.astype(float))
-        targets = (right * weights.sum() + 0.5) / (
-            weights.sum() + 1
-        )  # No few rows prove a certainty.
+        # No few rows prove a certainty, so one more counts as half right, or as was expected.
+        expected = _logistic(inputs @ prior) if like else 0.5
+        targets = (right * weights.sum() + expected) / (weights.sum() + 1)
         coefficients = np.zeros_like(_PRIOR)
         for _ in range(_NEWTON_STEPS):
             chances = _logistic(inputs @ coefficients)
-            slope = inputs.T @ (weights * (chances - targets)) + _FIRMNESS * (coefficients - _PRIOR)
+            slope = inputs.T @ (weights * (chances - targets)) + _FIRMNESS * (coefficients - prior)
             curvature = (inputs.T * weights * chances * (1 - chances)) @ inputs + np.diag(_FIRMNESS)
             step = np.linalg.solve(curvature, slope)
             coefficients -= step / max(1, np.abs(step).max())
@@ -113,3 +118,14 @@ class Calibration(NamedTuple):
         odds *= _logistic(-log_odds)[:, None]
         odds[winner] = _logistic(log_odds)
         return odds
+
+
+def probabilities(
+    new: Calibration, repeats: tuple[ndarray, Calibration] | None, rows: Any, *found: ndarray
+) -> ndarray:
+    """Return ``new.probabilities(*found)``. The ``repeats`` have keys and a calibration."""
+    chances = new.probabilities(*found)
+    if not repeats:
+        return chances
+    stored = np.isin(row_keys(rows), repeats[0])
+    return np.where(stored[:, None], repeats[1].probabilities(*found), chances)

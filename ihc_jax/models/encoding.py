@@ -1,12 +1,13 @@
 """A raw table as a model learns from it: numbers on one scale, and each distinct row once."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 
 from ..common import scramble
+from .groups import joint_codes, units_of
 from .preparation import Scaling
 from .projections import column_ranks, shuffled_order
 
@@ -114,10 +115,10 @@ class Encoding(NamedTuple):
         signs = map(_signs, _gaps_last(rows[:, self.crowded]).T, self.signed)
         return np.hstack([mixed, _gaps_last(flags) == self.indicated, *signs])
 
-    def by_column(self, values: ndarray, width: int) -> ndarray:
-        """Add up a value for each input into one for each of the table's columns."""
+    def columns(self, width: int) -> ndarray:
+        """Return the column of a table of this width that each input comes from."""
         columns = np.array([*range(width), *np.repeat([place for place, _ in self.cycles], 2)], int)
-        return np.bincount(columns[self.sources], values, width)
+        return columns[self.sources]
 
     def nearest_values(self, points: ndarray, rows: ndarray, inputs: ndarray) -> ndarray:
         """Write points as rows, by the nearest value in each column. ``rows`` gave ``inputs``."""
@@ -150,24 +151,27 @@ def _gaps_last(values: ndarray) -> ndarray:
     return np.where(np.isnan(values), np.inf, values)
 
 
-#: A row is left out with all its copies, unless they are over this share of the table. So many
-#: are no accident: new data will have that row too, and one copy is then the fair test.
-_COMMON = 0.01
-#: So it is for every row of a table that has this share of all the rows that its columns allow.
-_COVERED = 0.25
-#: A column of more numbers than this is a measurement, which allows any other number too.
-_MEASURED = 64
-
-
 class Cases(NamedTuple):
     """The tests of leave-one-out: one for each label of each distinct row."""
 
     row: ndarray
     label: ndarray
     weight: ndarray
-    #: The part of the row's weight that is left out, and that part's targets.
-    part: ndarray
-    targets: ndarray
+    copies: ndarray  #: How many rows have that label
+
+
+class TrainingRows(NamedTuple):
+    """Training rows with their weights and groups, and the columns of categories and of dates."""
+
+    rows: ndarray
+    weights: ndarray
+    groups: ndarray | None
+    coded: list[int]
+    dated: Collection[int]
+
+    def only(self, some: ndarray) -> Self:
+        groups = None if self.groups is None else self.groups[some]
+        return self._replace(rows=self.rows[some], weights=self.weights[some], groups=groups)
 
 
 class Distinct(NamedTuple):
@@ -176,8 +180,9 @@ class Distinct(NamedTuple):
     rows: ndarray
     #: The mean of the targets of each row's copies.
     targets: ndarray
-    #: They add up to Kish's effective number of rows, whatever the scale of those given.
+    #: They add up to Kish's effective number of units, whatever the scale of those given.
     weights: ndarray
+    units: ndarray
     #: For each, the first training row that is a copy of it and has its commonest label.
     first: ndarray
     cases: Cases
@@ -185,50 +190,42 @@ class Distinct(NamedTuple):
     case_of: ndarray
 
 
-def _repeats_by_chance(ranks: ndarray, coded: list[int]) -> bool:
-    """Tell whether new rows are bound to repeat these distinct ones, as so few others can exist."""
-    values = ranks.max(axis=0) + 1
-    is_coarse = (np.delete(values, coded) <= _MEASURED).all()
-    return bool(is_coarse and np.log(values).sum() <= np.log(len(ranks) / _COVERED))
-
-
 def class_targets(codes: ndarray, n_classes: int) -> ndarray:
     """Return each label's share of each class, less an even share."""
     return (codes[:, None] == np.arange(n_classes)) - 1 / n_classes
 
 
-def merge_copies(
-    rows: ndarray, coded: list[int], codes: ndarray, weights: ndarray, targets: ndarray
-) -> Distinct:
-    """Merge equal rows. A whole number as a weight, which is positive, counts as so many copies.
+def merge_copies(table: TrainingRows, codes: ndarray, targets: ndarray) -> Distinct:
+    """Merge equal rows.
 
     ``codes`` number the distinct labels, and ``targets`` are each row's label as numbers to fit.
     """
-    ranks, places = np.unique(column_ranks(rows), axis=0, return_inverse=True)
-    countable = (weights % 1 == 0).all() and weights.max() < 2**53
-    copies = weights if countable else np.ones(len(rows))
-    masses = copies if countable else weights / weights.max()
-    n_labels = int(codes.max()) + 1
+    ranks, places = np.unique(column_ranks(table.rows), axis=0, return_inverse=True)
+    sizes = np.bincount(places)
+    # New rows are not like one that fills the table, so its weight is truncated (Ionides, 2008).
+    excess = (sizes / np.median(sizes) / len(sizes) ** 0.5).clip(1)
+    masses = table.weights / table.weights.max() / excess[places]
 
     def as_cases(places: ndarray) -> tuple[ndarray, ...]:
-        keys = places * n_labels + codes
-        _, first, case_of = np.unique(keys, return_index=True, return_inverse=True)
+        case_of = joint_codes(places, codes)
+        first = np.unique(case_of, return_index=True)[1]
         weight = np.bincount(case_of, masses)
         row = places[first]
-        heaviest = np.lexsort((-weight, row))[np.unique(row, return_index=True)[1]]
+        ranked = np.lexsort((-weight.astype(np.float32), row))  # Rounding is not to decide.
+        heaviest = ranked[np.unique(row, return_index=True)[1]]
         return first, case_of, row, weight, first[heaviest]
 
     order = shuffled_order(ranks, codes[as_cases(places)[-1]])
     first, case_of, row, weight, leaders = as_cases(order.argsort()[places])
-    counts = np.bincount(case_of, copies)
     totals = np.bincount(row, weight)
     means = np.zeros((len(ranks), targets.shape[1]))
     np.add.at(means, row, targets[first] * (weight / totals[row])[:, None])
-    most = 1 if _repeats_by_chance(ranks, coded) else max(1, _COMMON * counts.sum())
-    common = (np.bincount(row, counts) > most)[row]
-    left_out = np.where(common, weight / counts, totals[row])
-    scale = weight.sum() / (weight @ left_out)
-    own = np.where(common[:, None], targets[first], means[row])
-    cases = Cases(row, codes[first], weight * scale, left_out / totals[row], own)
+    units = units_of(places, table.groups)[leaders]
+    units = units_of(units if units.any() else leaders, None)
+    scale = weight.sum() / np.square(np.bincount(units, totals)).sum()
+    # If a table has each row once, whole weights in their lowest terms stand for so many copies.
+    counted = sizes.max() == 1 and (table.weights % 1 == 0).all() and table.weights.max() < 2**31
+    copies = table.weights // np.gcd.reduce(table.weights.astype(int)) if counted else None
+    cases = Cases(row, codes[first], weight * scale, np.bincount(case_of, copies))
     weights = np.maximum(totals * scale, 1e-6)
-    return Distinct(rows[leaders], means, weights, leaders, cases, case_of)
+    return Distinct(table.rows[leaders], means, weights, units, leaders, cases, case_of)

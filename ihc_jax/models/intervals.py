@@ -9,16 +9,28 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
+from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances_argmin_min
 
+from .encoding import Encoding, TrainingRows
 from .kernel_model import KernelModel
-from .kernel_training import Training, TrainingRows, fit_kernel_model, regression
+from .kernel_training import Training, fit_kernel_model, regression
 from .kernels import BLOCK
-from .projections import column_ranks, spread_over
+from .preparation import Scaling
+from .projections import spread_over
 
 #: The most residuals that are used. Their quantiles then fix a coverage to about half a point.
 _RESIDUALS = 4096
 #: The least root of a size, as a share of the mean residual's. Roots are nearly normal.
 _LEAST_ROOT = 0.2
+#: The most training rows that show where the others lie.
+_POINTS = 1024
+#: A query is out of reach if it is farther from the training rows than this share of those are.
+_COVERED = 0.99
+#: A target may then change by so many of its deviations, for each of the inputs'.
+_STEEPNESS = 2
+#: The most deviations that count, so that no sum overflows.
+_FARTHEST = 1e30
 
 
 def _as_sizes(roots: ndarray) -> ndarray:
@@ -28,6 +40,44 @@ def _as_sizes(roots: ndarray) -> ndarray:
 def _beside(rows: ndarray, predictions: ndarray, unit: ndarray) -> ndarray:
     """Add the predictions as columns, as the noise often grows with them."""
     return np.hstack([rows, predictions / unit])
+
+
+class Reach(NamedTuple):
+    """How far a target may stray where there are no training rows, and so no residuals.
+
+    It is taken to change there some times as fast as it does across the training rows.
+    """
+
+    encoding: Encoding  #: It clips nothing.
+    scales: ndarray  #: Of its inputs. Their rows then lie at about 1 from the mean.
+    points: ndarray
+    #: The distance to the nearest of those that the residuals cover.
+    usual: float
+    spreads: ndarray  #: Of the targets
+
+    @classmethod
+    def fit(cls, table: TrainingRows, values: ndarray, training: Training) -> Self:
+        model = training.model
+        encoding = model.encoding._replace(scaling=model.encoding.scaling._replace(edge=_FARTHEST))
+        stored = model.indices[spread_over(len(model.indices), _POINTS)]
+        columns = encoding.columns(table.rows.shape[1])
+        # A wave comes round again, and a category is never far.
+        counts = (np.arange(len(columns)) < len(encoding.fills)) & (encoding.sources == columns)
+        scales = np.sqrt(training.column_weights[columns]) * counts
+        points = (encoding(table.rows[stored], 0) * scales)[:, scales > 0]
+        units = training.data.units[training.data.cases.row[training.data.case_of[stored]]]
+        gaps = np.where(units[:, None] == units, np.inf, cdist(points, points)).min(axis=1)
+        usual = float(np.quantile(gaps, _COVERED, method="lower")) if points.size else np.inf
+        scaling = Scaling.fit(values, "standard")
+        varies = np.ptp(values / 2, axis=0) > 0
+        return cls(encoding, scales, points, usual, varies / scaling.factor)
+
+    def __call__(self, rows: ndarray) -> ndarray | float:
+        if self.usual == np.inf:
+            return 0
+        points = (self.encoding(rows, 0) * self.scales)[:, self.scales > 0]
+        gaps = pairwise_distances_argmin_min(points, self.points)[1][:, None]
+        return _STEEPNESS * (gaps - self.usual).clip(0) * self.spreads
 
 
 class Intervals(NamedTuple):
@@ -42,38 +92,42 @@ class Intervals(NamedTuple):
     #: For each target, 0 if none was negative, and else minus infinity.
     floors: ndarray
 
+    #: Absent from the models of earlier releases.
+    reach: Reach | None = None
+
     @classmethod
-    def fit(cls, table: TrainingRows, values: ndarray, training: Training) -> Self:
+    def fit(cls, table: TrainingRows, values: ndarray, tame: ndarray, training: Training) -> Self:
+        """Learn from the ``values``. The sizes are those of the ``tame`` ones that were fitted."""
         some = spread_over(len(training.tests), _RESIDUALS)
-        rows = table.rows[training.tests[some]]
+        tests = training.tests[some]
+        rows = table.rows[tests]
         weights = training.test_weights[some]
-        predicted = training.left_out[training.tests[some]]
-        residuals = values[training.tests[some]] - predicted
-        unit = np.average(abs(residuals), 0, weights / weights.sum())
-        unit = np.maximum(unit, 1e-15 * abs(values).max(axis=0) + np.finfo(float).tiny)
-        # Copies of a row share one prediction. Their own would give their targets away.
-        places = np.unique(column_ranks(rows), axis=0, return_inverse=True)[1]
-        means = [np.bincount(places, column) / np.bincount(places) for column in predicted.T]
-        shared = np.column_stack(means)[places]
-        task = regression(np.cbrt(abs(residuals) / unit), weights)
-        wider = table._replace(rows=_beside(rows, shared, unit), weights=weights)
+        predicted = training.left_out[tests]
+        errors = abs(tame[tests] - predicted)
+        unit = np.average(errors, 0, weights / weights.sum())
+        unit = np.maximum(unit, 1e-15 * abs(tame).max(axis=0) + np.finfo(float).tiny)
+        task = regression(np.cbrt(errors / unit), weights)
+        wider = table.only(tests)._replace(rows=_beside(rows, predicted, unit), weights=weights)
         sizes = fit_kernel_model(wider, task._replace(kinds=["manhattan"]), BLOCK)
-        ratios = residuals / unit / _as_sizes(sizes.left_out)
+        ratios = (values[tests] - predicted) / unit / _as_sizes(sizes.left_out)
         order = ratios.argsort(axis=0)
         floors = np.where(values.min(axis=0) >= 0, 0, -np.inf)
-        return cls(sizes.model, unit, np.take_along_axis(ratios, order, 0), weights[order], floors)
+        ratios = np.take_along_axis(ratios, order, 0)
+        return cls(
+            sizes.model, unit, ratios, weights[order], floors, Reach.fit(table, tame, training)
+        )
 
     def __call__(
         self, rows: ndarray, predictions: ndarray, coverage: float
     ) -> tuple[ndarray, ndarray]:
         """Return the ends. A new row counts as one more residual, which may lie beyond all."""
         needed = (1 + coverage) / 2 * (self.weights[:, 0].sum() + 1) - 1e-9
-
-        def reach(ratios: ndarray, weights: ndarray) -> ndarray:
-            enough = np.where(weights.cumsum(axis=0) >= needed, ratios, np.inf)
-            return np.maximum(enough.min(axis=0), 0)
-
         sizes = self.unit * _as_sizes(self.sizes(_beside(rows, predictions, self.unit)))
-        lower = predictions - reach(-self.ratios[::-1], self.weights[::-1]) * sizes
-        lower = np.where(np.isinf(lower), lower, lower.clip(self.floors, predictions))
-        return lower, predictions + reach(self.ratios, self.weights) * sizes
+        beyond = self.reach(rows) if self.reach else 0
+
+        def width(ratios: ndarray, weights: ndarray) -> ndarray:
+            enough = np.where(weights.cumsum(axis=0) >= needed, ratios, np.inf).min(axis=0).clip(0)
+            return enough * sizes + beyond
+
+        lower = predictions - width(-self.ratios[::-1], self.weights[::-1])
+        return lower.clip(self.floors, predictions), predictions + width(self.ratios, self.weights)

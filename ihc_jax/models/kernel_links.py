@@ -1,6 +1,7 @@
 """From the scores of several kernels to an answer, learned from their leave-one-out scores."""
 
-from typing import NamedTuple, Self
+import math
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
@@ -82,6 +83,27 @@ def _moments(values: ndarray, weights: ndarray) -> tuple[ndarray, ndarray]:
     mean = np.average(values, 0, weights)
     spread = np.sqrt(np.average((values - mean) ** 2, 0, weights))
     return mean, np.where(np.ptp(values, axis=0) > 0, spread, 1)
+
+
+#: A target is wild if it lies so many times the others' range outside it. The others are all but
+#: this share of the distinct values at each end, and the wild ones weigh no more than that.
+_WILD = 10
+_FEW = 0.05
+
+
+def fences(values: ndarray, weights: ndarray) -> tuple[ndarray, ndarray]:
+    """Return the ends of each column's usual values, and those beyond which one is wild."""
+
+    def ends(column: ndarray) -> Any:
+        distinct = np.unique(column)
+        trimmed = max(0, min(math.ceil(_FEW * len(distinct)), (len(distinct) - 2) // 2))
+        low, high = distinct[[trimmed, -1 - trimmed]].tolist()
+        outer = low - _WILD * (high - low), high + _WILD * (high - low)
+        share = np.average(column.clip(*outer) != column, weights=weights / weights.max())
+        return (low, high), outer if share <= max(_FEW, 1.5 / len(column)) else (-np.inf, np.inf)
+
+    inner, outer = np.stack([*map(ends, values.T)], axis=-1)
+    return inner, outer
 
 
 class Scales(NamedTuple):

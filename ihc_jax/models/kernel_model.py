@@ -19,7 +19,7 @@ from ..cpu.index import Index
 from ..functions.spheres import Enemies, nearest_enemies
 from ..metrics import Precomputed
 from .cells import Cells
-from .encoding import Cases, Encoding
+from .encoding import Encoding
 from .kernel_links import Blend, Link
 from .kernels import BLOCK, JITTER, LAPLACE, MATERN, Kernel, blocks, smoother, solve, values
 from .projections import spread_over
@@ -74,14 +74,13 @@ Weigher = Callable[[ndarray], ndarray]
 
 
 class Problem(NamedTuple):
-    """Mapped rows with their targets and weights, the places of the centres, and the cases."""
+    """Mapped rows with their targets and weights, and the places of the centres."""
 
     projection: Projection
     points: ndarray
     targets: ndarray
     weights: ndarray
     centers: ndarray
-    cases: Cases
 
 
 class RidgeVote(NamedTuple):
@@ -98,8 +97,8 @@ class RidgeVote(NamedTuple):
 
     @classmethod
     def fit(cls, kernel: Kernel, problem: Problem, ridge: float) -> tuple[Self, ndarray]:
-        """Return the fit, and the leave-one-out scores of the cases."""
-        projection, points, targets, weights, centers, cases = problem
+        """Return the fit, and the leave-one-out scores of the rows."""
+        projection, points, targets, weights, centers = problem
         noise = ridge / weights
         stored = points[centers]
         cells = Cells.fit(stored)
@@ -109,14 +108,11 @@ class RidgeVote(NamedTuple):
         votes, through, leverages = solve(kernel, points, targets, noise, groups, centers[shared])
         fit = cls(projection, stored, noise[centers], votes[centers], cells, shared, through)
         fitted = targets - (noise[:, None] + JITTER) * votes
-        own = np.minimum(leverages[cases.row] * cases.part, 1 - 1e-9)[:, None]
-        without = (fitted[cases.row] - own * cases.targets) / (1 - own)
+        own = np.minimum(leverages, 1 - 1e-9)[:, None]
+        without = (fitted - own * targets) / (1 - own)
         # A row that is no centre was fitted by the shared ones. As a query it hears its cell too.
-        loose = np.flatnonzero(~np.isin(cases.row, centers))
-        for cell, some in cells.route(points[cases.row[loose]]):
-            rows = cases.row[loose[some]]
-            heard = fit.scores(kernel, points[rows], cell)
-            without[loose[some]] += heard - fitted[rows]
+        loose = np.delete(np.arange(len(points)), centers)
+        without[loose] += scores_of(fit, kernel, points[loose]) - fitted[loose]
         return fit, without
 
     def scores(self, kernel: Kernel, points: ndarray, cell: int) -> ndarray:
@@ -144,8 +140,8 @@ class SphereVote(NamedTuple):
 
     @classmethod
     def fit(cls, problem: Problem) -> tuple[Self, ndarray]:
-        """Return the fit, and the leave-one-out scores of the cases."""
-        projection, points, targets, weights, centers, cases = problem
+        """Return the fit, and the leave-one-out scores of the rows."""
+        projection, points, targets, weights, centers = problem
         stored = points[centers]
         votes = targets[centers]
         logs = np.log(weights[centers])
@@ -155,22 +151,15 @@ class SphereVote(NamedTuple):
         for cell, found in enumerate(enemies):
             radii[cells.members(cell)] = found.value
         temperature = float(np.median(radii[radii > 0] if radii.any() else 0)) / 3 + 1e-4
-        without = np.empty_like(cases.targets)
-        for cell, block in cells.route(points[cases.row]):
+        without = np.empty_like(targets)
+        for cell, rows in cells.route(points):
             own = cells.members(cell)
-            row = cases.row[block]
-            part = cases.part[block, None]
-            is_own = row[:, None] == centers[own]
-            stays = np.maximum(1 - part, 0)
-            # A row that is wholly left out also stops limiting the others' radii.
-            gone = is_own.any(axis=1, keepdims=True) & (stays == 0)
-            pulls = enemies[cell].without(np.where(gone, is_own.argmax(axis=1)[:, None], -1))
-            distances = values(MATERN, points[row], stored[own], distances=True)
-            logits = (pulls - distances) / temperature + logs[own]
-            left = np.where(stays, stays, 1)
-            shares = softmax(logits + is_own * np.where(stays, np.log(left), -1e300), axis=1)
-            removed = (shares * is_own).sum(axis=1, keepdims=True) * part / left
-            without[block] = shares @ votes[own] + removed * (targets[row] - cases.targets[block])
+            is_own = rows[:, None] == centers[own]
+            # A row that is left out also stops limiting the others' radii.
+            gone = np.where(is_own.any(axis=1), is_own.argmax(axis=1), -1)[:, None]
+            distances = values(MATERN, points[rows], stored[own], distances=True)
+            logits = (enemies[cell].without(gone) - distances) / temperature + logs[own]
+            without[rows] = softmax(logits - 1e300 * is_own, axis=1) @ votes[own]
         offsets = radii / temperature + logs
         return cls(projection, stored, offsets, temperature, votes, cells), without
 
@@ -197,6 +186,16 @@ def _enemies(points: ndarray, labels: ndarray) -> Enemies:
 
 
 Vote = RidgeVote | SphereVote
+
+
+def scores_of(vote: Vote, kernel: Kernel, points: ndarray) -> ndarray:
+    """Return the scores that mapped rows get from their cells."""
+    scores = np.empty((len(points), vote.votes.shape[1]))
+    for cell, some in vote.cells.route(points):
+        scores[some] = vote.scores(kernel, points[some], cell)
+    return scores
+
+
 #: The numbers that are held at one time for a block of queries.
 _HELD = 2**23
 #: The cells whose inverse is kept while queries are explained.
@@ -236,8 +235,7 @@ class KernelModel(NamedTuple):
         for block in blocks(len(rows), _HELD // (4 * outputs + len(self.encoding.sources)) + 1):
             scores = np.zeros((len(self.fits), len(rows[block]), outputs))
             for place, kernel, fit, points in self._mapped(rows[block]):
-                for cell, asked in fit.cells.route(points):
-                    scores[place, asked] += fit.scores(kernel, points[asked], cell) / len(some)
+                scores[place] += scores_of(fit, kernel, points) / len(some)
             found[block] = self.link(scores)
         return found
 

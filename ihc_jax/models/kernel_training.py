@@ -1,23 +1,32 @@
 """Fitting a sum of kernels to a raw table, for classes or for numbers.
 
 A metric that has seen a row's label flatters that row's leave-one-out score, and the link would
-then trust the kernel that overfits most. So each half of the rows learns a metric for a fit to all
+then trust the kernel that overfits most. So each half of the units learns a metric for a fit to all
 rows, and a row's score comes from the fit whose metric the other half learned.
 """
 
 import functools
 import threading
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 from threadpoolctl import ThreadpoolController
 
 from ..common import check_memory, in_threads, usable_threads
-from .encoding import Distinct, Encoding, class_targets, merge_copies
+from .encoding import Distinct, Encoding, TrainingRows, class_targets, merge_copies
 from .kernel_links import Blend, Link, Scales
-from .kernel_model import KINDS, KernelModel, Problem, Projection, RidgeVote, SphereVote, Vote
+from .kernel_model import (
+    KINDS,
+    KernelModel,
+    Problem,
+    Projection,
+    RidgeVote,
+    SphereVote,
+    Vote,
+    scores_of,
+)
 from .kernel_tuning import TuningRows, learn_projection
 from .kernels import BLOCK
 from .projections import spread_over
@@ -31,18 +40,11 @@ _FEW = 3000
 #: border may hide, and the second fit has other borders.
 _MANY = 20_000
 _SHARP = 0.02
+#: The folds in which groups are left out.
+_FOLDS = 5
 #: The limit on the threads of BLAS is the whole process's, so two fits must not set it at once.
 _LIMITING = threading.Lock()
 _blas = functools.cache(lambda: ThreadpoolController().select(user_api="blas"))
-
-
-class TrainingRows(NamedTuple):
-    """Training rows with positive weights, and the columns that hold categories and dates."""
-
-    rows: ndarray
-    weights: ndarray
-    coded: list[int]
-    dated: Collection[int]
 
 
 class Task(NamedTuple):
@@ -102,6 +104,7 @@ class Training(NamedTuple):
     #: A training row for each case that its metric never saw, and that case's weight.
     tests: ndarray
     test_weights: ndarray
+    data: Distinct
 
 
 def _centers(labels: ndarray, most: int | None) -> ndarray:
@@ -114,7 +117,7 @@ def _centers(labels: ndarray, most: int | None) -> ndarray:
 def _fit_all(
     task: Task, data: Distinct, encoding: Encoding, halves: list[ndarray], centers: ndarray
 ) -> dict[str, list[tuple[Vote, ndarray]]]:
-    """For each kind, return the fit and its cases' leave-one-out scores for one half or both."""
+    """For each kind, return the fit and its rows' leave-one-out scores for one half or both."""
     n = len(data.rows)
     kinds = [k for k in task.kinds if not KINDS[k].turned or len(encoding.sources) <= _TURNED]
     learned: dict[tuple[str, int], tuple[Projection, float]] = {}
@@ -140,10 +143,22 @@ def _fit_all(
         kind = KINDS[name]
         projection, ridge = learned["euclidean" if name == "spheres" else name, half]
         points = projection(encoding(data.rows, kind.ranked)).astype(data.rows.dtype)
-        problem = Problem(projection, points, data.targets, data.weights, centers, data.cases)
-        if name == "spheres":
-            return SphereVote.fit(problem)
-        return RidgeVote.fit(kind.kernel, problem, task.caution * ridge)
+
+        def fit(some: Any, centers: ndarray) -> tuple[Vote, ndarray]:
+            problem = Problem(
+                projection, points[some], data.targets[some], data.weights[some], centers
+            )
+            if name == "spheres":
+                return SphereVote.fit(problem)
+            return RidgeVote.fit(kind.kernel, problem, task.caution * ridge)
+
+        vote, scores = fit(slice(None), centers)
+        if data.units.max() + 1 < n:  # Units of several rows leave a fold at a time.
+            for fold in np.unique(data.units % _FOLDS):
+                held = data.units % _FOLDS == fold
+                rest = fit(~held, spread_over(n - held.sum(), len(centers)))[0]
+                scores[held] = scores_of(rest, kind.kernel, points[held])
+        return vote, scores
 
     learn_halves(0)
     is_sharp = min(ridge for _, ridge in learned.values()) < _SHARP
@@ -156,14 +171,15 @@ def _column_weights(model: KernelModel, width: int) -> ndarray:
     """Return each column's mean share of the variance of the mapped centres."""
     unturned = "manhattan", "euclidean"
     fits = [fit for name, some in model.fits.items() for fit in some if name in unturned]
-    spreads = np.array([model.encoding.by_column(f.centers.var(0, float), width) for f in fits])
+    columns = model.encoding.columns(width)
+    spreads = np.array([np.bincount(columns, f.centers.var(0, float), width) for f in fits])
     totals = spreads.sum(axis=1, keepdims=True)
     return np.mean(spreads / np.where(totals > 0, totals, 1), axis=0)
 
 
 def fit_kernel_model(table: TrainingRows, task: Task, most: int | None) -> Training:
     """Fit with at ``most`` so many centres. The model's labels are the centres' codes."""
-    data = merge_copies(table.rows, table.coded, task.codes, table.weights, task.targets)
+    data = merge_copies(table, task.codes, task.targets)
     encoding = Encoding.fit(data.rows, data.weights, table.coded, table.dated)
     labels = task.codes[data.first]
     n = len(labels)
@@ -174,13 +190,14 @@ def fit_kernel_model(table: TrainingRows, task: Task, most: int | None) -> Train
         "Take a sample of the rows, or drop columns that have many categories.",
     )
     centers = _centers(labels, most) if "spheres" in task.kinds else spread_over(n, most)
-    halves = [np.arange(first, n, 2) for first in range(min(n, 2))]
+    halves = [np.flatnonzero(data.units % 2 == half) for half in range(min(n, 2))]
     halves = [half[spread_over(len(half), _LEARNERS)] for half in halves]
     with _LIMITING, _blas().limit(limits=1):
         found = _fit_all(task, data, encoding, halves, centers)
     fits = {name: tuple(fit for fit, _ in pairs) for name, pairs in found.items()}
-    seen = np.isin(data.cases.row, halves[0])
+    seen = np.isin(data.units, data.units[halves[0]])
     scores = np.stack([np.where(seen[:, None], p[-1][1], p[0][1]) for p in found.values()])
+    scores, seen = scores[:, data.cases.row], seen[data.cases.row]
     fair = ~seen | (n == 1 or len(fits["manhattan"]) == 2)
     tests = np.unique(data.case_of, return_index=True)[1][fair]
     link = task.link(scores[:, fair], tests, data.cases.weight[fair])
@@ -188,4 +205,4 @@ def fit_kernel_model(table: TrainingRows, task: Task, most: int | None) -> Train
     model = KernelModel(encoding, fits, link, data.first[centers], labels[centers])
     column_weights = _column_weights(model, table.rows.shape[1])
     left_out = link(scores)[data.case_of]
-    return Training(model.pruned(), left_out, column_weights, tests, data.cases.weight[fair])
+    return Training(model.pruned(), left_out, column_weights, tests, data.cases.weight[fair], data)

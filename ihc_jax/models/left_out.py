@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from numpy import ndarray
+from scipy.sparse import csr_array
 
 from ..common import (
     AnyArray,
@@ -70,23 +71,21 @@ def _winners(
     labels: AnyArray,
     order: AnyArray,
     own: AnyArray,
+    counts: AnyArray,
     codes: AnyArray,
-    class_counts: AnyArray,
     gravities: AnyArray,
     linear: bool,
     **options: Any,
 ) -> tuple[AnyArray, AnyArray]:
-    """Rule: at each gravity, the query's class when its ``own`` row is left out."""
+    """Rule: at each gravity, the query's class without its ``own`` unit, by those ``counts``."""
     if namespace(distances) is np and linear:
         turned = Enemies(*(array.T for array in radii)).without(
             own[:, None]
         )  # As the distances lie
         kept, distances = _contenders(distances, turned.T, gravities)
         radii, labels, order = jax.tree.map(lambda array: array[kept, 0], (radii, labels, order))
-    own_class = np.arange(len(class_counts), dtype=np.int32)[:, None] == codes[own]
-    counts = class_counts[:, None] - own_class.astype(np.int32)
     spheres = radii.without(own), labels, order
-    return labels_by_gravity(distances, *spheres, gravities, counts, codes, **options)
+    return labels_by_gravity(distances, *spheres, gravities, counts.T, codes, **options)
 
 
 def _is_linear(gravities: ndarray, radii: ndarray) -> bool:
@@ -98,21 +97,24 @@ def _is_linear(gravities: ndarray, radii: ndarray) -> bool:
 
 
 def _left_out_by_searching(
-    index: Index, enemies: Enemies, gravities: ndarray, ties: str, blocks: int
+    index: Index, units: ndarray, enemies: Enemies, gravities: ndarray, ties: str, blocks: int
 ) -> ndarray:
     """Serve a metric that learns nothing. Leaving a row out then changes only a few radii."""
     rows = index.points
     codes = index.labels
     numbers = np.arange(len(rows), dtype=np.int32)
     data = {"radii": enemies, "labels": codes, "order": numbers}
-    counts = np.bincount(codes).astype(np.int32)
-    settings = {"codes": codes, "class_counts": counts, "gravities": gravities}
+    settings = {"codes": codes, "gravities": gravities}
+    members = csr_array((np.ones_like(codes), (units, codes)))
     linear = _is_linear(gravities, np.append(enemies.value, enemies.grown))
     static: dict[str, Any] = {"ties": ties, "linear": linear, "band": band_of(index.metric, rows)}
 
     def one(which: ndarray) -> Any:
-        asked, _ = leaving_out(index, slice(which[0], which[-1] + 1))  # Rows may be n by n.
-        return search(index, asked, _winners, None, data, settings, groups=numbers, **static)
+        asked, _ = leaving_out(index, slice(which[0], which[-1] + 1), units)  # A view, not a copy
+        asked.data["counts"] = (
+            count_classes(codes, members.shape[1]) - members[units[which]].toarray()
+        )
+        return search(index, asked, _winners, None, data, settings, groups=units, **static)
 
     found = list(in_threads(one, np.array_split(numbers, blocks), usable_threads()))
     return np.concatenate(found).T
@@ -134,7 +136,7 @@ def _radii_that_matter(
     present = labels != EMPTY
     n = len(rows)
     gaps = refine(index.metric, rows, rows, np.arange(n), enemy.clip(0, n - 1))
-    most = paper.radius(np.where(enemy < n, widened(gaps, rows.dtype), np.inf))
+    most = paper.radius(np.where((enemy >= 0) & (enemy < n), widened(gaps, rows.dtype), np.inf))
     known = present & (enemy >= n)
     # A negative gravity favours the least radius. That is 0, unless a user's distance is below it.
     bounded = _is_linear(gravities, most) and (gravities.min() >= 0 or is_builtin(index.metric))
@@ -155,21 +157,22 @@ def _radii_that_matter(
 
 
 def _left_out_by_refitting(
-    rows: ndarray, codes: ndarray, metric: Metric, gravities: ndarray, ties: str
+    rows: ndarray, codes: ndarray, units: ndarray, metric: Metric, gravities: ndarray, ties: str
 ) -> ndarray:
     """Serve a metric whose statistics, and so all of whose distances, change with each row."""
     numbers = np.arange(len(rows), dtype=np.int32)
     enemies = find_enemies(Index(fitted(metric, rows, codes), rows, codes), rows, codes, 2)[1]
 
     def one(i: int) -> ndarray:
-        others = numbers != i
+        others = units != units[i]
         index = Index(
             fitted(metric, rows[others], codes[others]), rows, np.where(others, codes, EMPTY)
         )
         distances = distance_matrix(index.metric, rows[i : i + 1], rows).T
         check_defined(distances[others])
         distances = hidden(distances, index.labels[:, None], None)
-        enemy = np.where(enemies[:, 0] == i, enemies[:, 1], enemies[:, 0])
+        stays = np.append(others, True)[enemies.clip(None, len(rows))]
+        enemy = np.select(list(stays.T), list(enemies.T), -1)  # -1 if both have left
         known, radii = _radii_that_matter(index, distances, enemy, gravities)
         spheres = distances[known], radii[known, None], codes[known, None], numbers[known, None]
         counts = count_classes(index.labels, codes.max() + 1)
@@ -185,8 +188,9 @@ def predict_left_out(
     metrics: Sequence[Metric],
     gravities: ndarray,
     ties: str,
+    units: ndarray,
 ) -> ndarray:
-    """Predict each row from all the others, as codes of shape (metrics, gravities, rows)."""
+    """Predict each row from all the other units, as codes of shape (metrics, gravities, rows)."""
     fixed = [i for i, metric in enumerate(metrics) if learns_nothing(metric, rows, codes)]
     prepared = [metrics[i]._ready(rows.shape[1], rows.dtype) for i in fixed]
     few = len(rows) <= _FEW_ROWS and on_host(prepared)
@@ -195,11 +199,13 @@ def predict_left_out(
     for i, metric, shared in zip(fixed, prepared, each_of(prepared), strict=True):
         index = Index(shared, rows, codes)
         # Only the metric itself has a lower bound, which repays its compiling on many rows.
-        enemies = nearest_enemies(index if few else Index(metric, rows, codes))
-        found[i] = _left_out_by_searching(index, enemies, gravities, ties, blocks)
+        enemies = nearest_enemies(index if few else Index(metric, rows, codes), None, units)
+        found[i] = _left_out_by_searching(index, units, enemies, gravities, ties, blocks)
     return np.stack(
         [
-            found[i] if i in found else _left_out_by_refitting(rows, codes, metric, gravities, ties)
+            found[i]
+            if i in found
+            else _left_out_by_refitting(rows, codes, units, metric, gravities, ties)
             for i, metric in enumerate(metrics)
         ]
     )

@@ -26,12 +26,13 @@ from ..metrics import Metric
 
 #: Temperatures tried. The first is the spheres' median diameter, and each is half of the last.
 _TEMPERATURES = 6
-#: Added to each share of the vote, so that no member has a veto.
+#: Added to the share of the vote of a class of average size, so that no member has a veto.
 _SMOOTHING = 0.01
-#: How strongly the members' weights are drawn towards their mean.
+#: How strongly the members' weights are drawn towards equal ones that add up to 1. They would grow
+#: without end if every row that is left out were right.
 _WEIGHT_PENALTY = 20.0
-#: The least power to which calibration raises the probabilities.
-_LEAST_SHARPNESS = 0.05
+#: The least and the greatest power to which calibration raises the probabilities.
+_SHARPNESS = 0.05, 4
 #: The shares of the vote that are held at one time.
 _MOST_SHARES = 2**22
 
@@ -78,12 +79,13 @@ class Member(NamedTuple):
     temperature: Any
     #: The spheres' rows, which it keeps on any device that has searched them.
     stored: Index
+    smoothing: Any = _SMOOTHING  #: For each class
 
     def log_probability(self, queries: ndarray) -> ndarray:
         """Return the logarithm of each class's share of the vote, for each query."""
-        spheres, gravity, temperature, stored = self
+        spheres, gravity, temperature, stored, smoothing = self
         scores = find_class_scores(spheres, queries, gravity, temperature, queries.dtype, stored)
-        return np.log(_shares(scores, temperature) + _SMOOTHING)
+        return np.log(_shares(scores, temperature) + smoothing)
 
 
 def tune_member(
@@ -92,13 +94,14 @@ def tune_member(
     codes: ndarray,
     gravities: ndarray,
     asked: ndarray,
+    units: ndarray,
 ) -> tuple[Member, ndarray]:
     """Choose a gravity and a temperature by the Brier score of the ``asked`` rows, each left out.
 
     Their log-probabilities under that choice are returned too.
     """
     stored = Index(metric, rows, codes)
-    enemies = nearest_enemies(stored)
+    enemies = nearest_enemies(stored, None, units)
     sizes = enemies.value[np.isfinite(enemies.value) & (enemies.value > 0)]
     diameter = rows.dtype.type(2 * np.quantile(sizes, 0.5) if len(sizes) else 1)
     temperatures = diameter / 2 ** np.arange(_TEMPERATURES, dtype=rows.dtype)
@@ -109,7 +112,7 @@ def tune_member(
     # With many classes the shares come in parts, and all but one part are computed twice.
     @functools.lru_cache(maxsize=1)
     def shares(start: int) -> ndarray:
-        left_out, groups = leaving_out(stored, asked[start : start + size])
+        left_out, groups = leaving_out(stored, asked[start : start + size], units)
         return search(
             stored,
             left_out,
@@ -131,18 +134,22 @@ def tune_member(
     best = errors <= errors.min() * (1 + np.sqrt(np.finfo(rows.dtype).eps))
     i, halvings = np.unravel_index(best.argmax(), best.shape)
     spheres = build_spheres(stored, len(classes), radii=enemies.value)
-    chosen = Member(spheres, gravities[i], temperatures[halvings], Index(metric, rows, codes))
+    smoothing = (_SMOOTHING * len(classes) * np.bincount(codes) / len(codes)).astype(rows.dtype)
+    chosen = Member(
+        spheres, gravities[i], temperatures[halvings], Index(metric, rows, codes), smoothing
+    )
     return chosen, np.concatenate(
-        [np.log(shares(start)[:, i, halvings] + _SMOOTHING) for start in starts]
+        [np.log(shares(start)[:, i, halvings] + smoothing) for start in starts]
     )
 
 
 def weigh_members(log_probabilities: list[ndarray], codes: ndarray) -> ndarray:
     """Return the likeliest weights for the members' ``(rows, classes)`` log-probabilities."""
     size = max(1, _MOST_SHARES // (len(log_probabilities) * log_probabilities[0].shape[1]))
+    even = np.full(len(log_probabilities), 1 / len(log_probabilities))
 
     def objective(weights: ndarray) -> tuple[float, ndarray]:
-        uneven = weights - weights.mean()
+        uneven = weights - even
         loss = _WEIGHT_PENALTY * uneven @ uneven
         slope = 2 * _WEIGHT_PENALTY * uneven
         for start in range(0, len(codes), size):
@@ -154,16 +161,15 @@ def weigh_members(log_probabilities: list[ndarray], codes: ndarray) -> ndarray:
         return loss, slope
 
     # The lower bound keeps the members' say when leaving a row out only misleads, as in tiny sets.
-    even = np.full(len(log_probabilities), 1 / len(log_probabilities))
     bounds = [(weight / 100, None) for weight in even]
     return minimize(objective, even, jac=True, method="L-BFGS-B", bounds=bounds).x
 
 
 def fit_sharpness(logits: ndarray, codes: ndarray) -> float:
-    """Return the factor, of at most 1, under which these rows' classes are likeliest."""
+    """Return the factor under which these rows' classes are likeliest."""
 
     def loss(factor: float) -> float:
         fit = log_softmax(factor * logits, axis=1)[np.arange(len(codes)), codes].sum()
         return float((factor - 1) ** 2 - fit)  # The first term holds it steady on a few rows.
 
-    return float(minimize_scalar(loss, bounds=(_LEAST_SHARPNESS, 1), options={"xatol": 1e-9}).x)
+    return float(minimize_scalar(loss, bounds=_SHARPNESS, options={"xatol": 1e-9}).x)

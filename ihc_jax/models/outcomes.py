@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..common import AnyArray, is_sparse, precision
+from ..common import AnyArray, is_sparse, pad, precision
 from ..core.arrays import namespace
-from ..core.search import EMPTY
+from ..core.search import EMPTY, Rows
 from ..cpu.index import Index
 from ..functions.search import band_of, search
 from ..functions.spheres import (
     Enemies,
     Spheres,
     decide_and_score,
-    leaving_out,
     may_limit,
     nearest_enemies,
     pruning_bound,
@@ -22,7 +21,8 @@ from ..functions.spheres import (
 from ..metrics import Precomputed
 from ..stream.host import Record
 from ..stream.slots import relative_shares
-from .calibration import Outcomes
+from .calibration import Calibration, Outcomes
+from .groups import joint_codes, repeated, row_keys, units_of
 from .projections import spread_over
 
 
@@ -39,32 +39,37 @@ def _decide_left_out(
 
 
 def find_left_out(
-    spheres: Spheres, rows: ndarray, gravity: float, ties: str, index: Index | None = None
+    spheres: Spheres,
+    asked: Rows,
+    units: ndarray,
+    gravity: float,
+    ties: str,
+    index: Index | None = None,
 ) -> tuple[ndarray, ndarray]:
-    """Return the class and the margin that each of these rows would get if it were not stored.
+    """Return the class and the margin that each query gets without the unit that is its group.
 
     All arrays are NumPy, and the radii are those of Eq. 1.
     """
     centers, labels = spheres[:2]
     index = index or Index(spheres.metric, centers, labels)
-    some = len(rows) < len(index.rows)
-    limited = index.rows if some else rows  # The spheres that one of the rows may limit
-    if some and not isinstance(spheres.metric, Precomputed):
-        left_out = Index(spheres.metric, centers[rows], labels[rows])
+    units = pad(units, len(labels))
+    leaving = index.rows[np.isin(units[index.rows], asked.groups)]
+    limited = index.rows  # The spheres that one of those may limit
+    if 0 < 2 * len(leaving) < len(limited) and not isinstance(spheres.metric, Precomputed):
+        left_out = Index(spheres.metric, centers[leaving], labels[leaving])
         limited = limited[may_limit(left_out, spheres)[limited]]
     radii = Enemies(spheres.radii, np.full_like(labels, EMPTY), spheres.radii.copy())
     if len(limited):
-        _, radii.enemy[limited], radii.grown[limited] = nearest_enemies(index, limited)
+        _, radii.enemy[limited], radii.grown[limited] = nearest_enemies(index, limited, units)
     pulls = radii.pulls(gravity, spheres.accuracy)
-    asked, groups = leaving_out(index, rows)
     return search(
         index,
-        asked,
+        asked._replace(data={"own": asked.groups}),
         _decide_left_out,
         pruning_bound(pulls.most(), by_class=True),
         {"pulls": pulls, "labels": labels, "order": spheres.order},
         {"class_counts": spheres.class_counts},
-        groups=groups,
+        groups=np.where(labels == EMPTY, labels, units),
         result_size=len(spheres.class_counts),
         band=band_of(index.metric, centers),
         ties=ties,
@@ -91,19 +96,43 @@ def _sample(rows: ndarray, labels: ndarray) -> ndarray:
     return np.lexsort((keys, labels))[spread_over(len(rows), _LEFT_OUT)]
 
 
-def outcomes_of(
-    spheres: Spheres, recent: Record, gravity: float, ties: str, index: Index | None
-) -> Outcomes:
-    """Return how spheres, whose empty slots come last, fare on rows that they have not stored."""
+def calibrate(
+    spheres: Spheres,
+    recent: Record,
+    groups: ndarray | None,
+    apart: bool,
+    *settings: Any,
+) -> tuple[Calibration, tuple[ndarray, Calibration] | None]:
+    """Calibrate spheres, whose empty slots come last, for new rows and for any repeats.
+
+    Those are told ``apart`` by all but the models of earlier releases. The ``settings`` are the
+    last arguments of ``find_left_out``.
+    """
     shares = relative_shares(spheres.class_counts)
+    scale = Calibration.unfitted(spheres).unit
+    size = len(spheres.labels)
+    n = np.count_nonzero(spheres.labels != EMPTY)
+    keys = row_keys(spheres.centers[:n]) if apart else np.arange(n)
+
+    def fitted(marked: ndarray, units: ndarray, like: Calibration | None = None) -> Calibration:
+        rows = marked[_sample(spheres.centers[marked], spheres.labels[marked])]
+        asked = np.resize(rows, min(size, _LEFT_OUT))  # Filling compiles nothing.
+        with precision(spheres.centers.dtype):
+            found = find_left_out(
+                spheres, Rows(spheres.centers[asked], units[asked]), units, *settings
+            )
+        winners, margins = (each[: len(rows)] for each in found)
+        outcomes = Outcomes(margins, shares[winners], winners == spheres.labels[rows])
+        return Calibration.fit(outcomes, scale, like)
+
     # Rows that a policy chose to keep are no fair sample, so they serve only if there is none.
     used = recent.winners != EMPTY
     if used.sum() >= _FEWEST_RECORDED:
-        return Outcomes(recent.margins[used], shares[recent.winners[used]], recent.right[used])
-    n = np.count_nonzero(spheres.labels != EMPTY)
-    rows = _sample(spheres.centers[:n], spheres.labels[:n])
-    asked = np.resize(rows, min(len(spheres.labels), _LEFT_OUT))  # Filling compiles nothing.
-    with precision(spheres.centers.dtype):
-        found = find_left_out(spheres, asked, gravity, ties, index)
-    winners, margins = (each[: len(rows)] for each in found)
-    return Outcomes(margins, shares[winners], winners == spheres.labels[rows])
+        outcomes = Outcomes(recent.margins[used], shares[recent.winners[used]], recent.right[used])
+        new = Calibration.fit(outcomes, scale)
+    else:
+        distinct = np.unique(joint_codes(keys, spheres.labels[:n]), return_index=True)[1]
+        new = fitted(np.sort(distinct), units_of(keys, groups))
+    if not len(copies := np.flatnonzero(repeated(keys, groups))):
+        return new, None
+    return new, (keys, fitted(copies, units_of(np.arange(n), groups), new))

@@ -14,6 +14,7 @@ from ..core.arrays import exp, log
 from ..core.search import EMPTY, Rows, hidden
 from ..functions.dispatch import dispatch
 from ..metrics import Euclidean, Manhattan, Metric, Projected
+from .groups import row_keys, units_of
 from .preparation import Scaling
 
 #: Added to a row's chance of a right answer, so that no hopeless row can dominate the loss.
@@ -24,9 +25,14 @@ SOFTNESS = 0.1
 _BLOCK = 128
 
 
-def canonical_order(rows: ndarray, codes: ndarray) -> ndarray:
-    """Sort rows by class and value, so that not even rounding depends on their order."""
-    return np.lexsort((*rows.T, codes))
+def in_order(rows: ndarray, codes: ndarray, groups: ndarray | None) -> tuple[ndarray, ...]:
+    """Sort rows by class and value, so that not even rounding depends on their order.
+
+    Return them with their codes and their units. One unit alone is taken apart.
+    """
+    order = np.lexsort((*([] if groups is None else [groups]), *rows.T, codes))
+    units = units_of(row_keys(rows[order]), None if groups is None else groups[order])
+    return rows[order], codes[order], units if units.any() else units_of(order, None)
 
 
 def column_ranks(rows: ndarray) -> ndarray:
@@ -94,6 +100,7 @@ def fit_nca(
     penalty: float,
     max_iter: int,
     max_queries: int | None,
+    units: ndarray,
 ) -> tuple[ndarray, int]:
     """Return the axes that minimise the loss on standardised ``rows``, and the steps taken.
 
@@ -104,13 +111,12 @@ def fit_nca(
         return start, 0
     extra = max(16, 1 << (width - 1).bit_length()) - width  # Widths share compiled code too.
     points: AnyArray = np.pad(rows, ((0, 0), (0, extra)))
-    index = np.arange(n, dtype=np.int32)
     asked = spread_over(n, max_queries)
-    blocks = split(Rows(points[asked], index[asked], codes[asked]), _BLOCK)
+    blocks = split(Rows(points[asked], units[asked], codes[asked]), _BLOCK)
     counted = pad(np.ones(len(asked), bool), blocks.groups.size, False).reshape(-1, _BLOCK)
     blocks = blocks._replace(data=(blocks.data, counted))
     size = bucket(n)
-    known = Rows(pad(points, size), pad(index, size, EMPTY), pad(codes, size))
+    known = Rows(pad(points, size), pad(units, size, EMPTY), pad(codes, size))
 
     def objective(flat: ndarray) -> tuple[float, ndarray]:
         axes = np.pad(flat.reshape(start.shape), (0, extra)).astype(rows.dtype)
@@ -175,7 +181,7 @@ def ledoit_wolf(centred: ndarray) -> ndarray:
     return covariance + (min(noise / gap, 1) if gap > 0 else 0) * (target - covariance)
 
 
-def _whitened(rows: ndarray, codes: ndarray, _: int | None) -> tuple[LearnedMap, Metric]:
+def _whitened(rows: ndarray, codes: ndarray, *_: object) -> tuple[LearnedMap, Metric]:
     """Mahalanobis distance, with the shrunk covariance of rows about their own class's mean."""
     projection = _principal(rows)
     spread = projection(rows).astype(float)
@@ -186,23 +192,24 @@ def _whitened(rows: ndarray, codes: ndarray, _: int | None) -> tuple[LearnedMap,
     return projection._replace(matrix=matrix), Euclidean()
 
 
-def _ranked(rows: ndarray, codes: ndarray, most: int | None) -> tuple[LearnedMap, Metric]:
+def _ranked(rows: ndarray, codes: ndarray, *tests: Any) -> tuple[LearnedMap, Metric]:
     """Manhattan distance between ranks within each column, with learned weights."""
     projection = RankMap(np.sort(rows.T), np.ones(rows.shape[1]))
     ranks = projection(rows)
     standardise = Scaling.for_learning(ranks)
-    weights, _ = fit_nca(standardise(ranks), codes, projection.weights, 1.0, _STEPS, most)
+    weights, _ = fit_nca(standardise(ranks), codes, projection.weights, 1.0, _STEPS, *tests)
     return projection._replace(weights=np.abs(weights) * standardise.factor), Manhattan()
 
 
-def _projected(rows: ndarray, codes: ndarray, most: int | None) -> tuple[LearnedMap, Metric]:
+def _projected(rows: ndarray, codes: ndarray, *tests: Any) -> tuple[LearnedMap, Metric]:
     """Euclidean distance after a learned linear map: neighbourhood components analysis."""
     projection = _principal(rows)
     axes, _ = fit_nca(
-        projection(rows), codes, np.eye(projection.matrix.shape[1]), 3.0, _STEPS, most
+        projection(rows), codes, np.eye(projection.matrix.shape[1]), 3.0, _STEPS, *tests
     )
     return projection._replace(matrix=projection.matrix @ axes), Euclidean()
 
 
-#: Each takes rows, their codes and the most queries for a loss, and gives a map and its metric.
+#: Each takes rows, their codes, the most queries for a loss and the rows' units. It gives a map and
+#: its metric.
 LEARNERS = {"whitened": _whitened, "ranked": _ranked, "projected": _projected}

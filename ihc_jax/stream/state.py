@@ -248,7 +248,7 @@ def step(state: State, x: Array, y: Array) -> tuple[State, Info, Array]:
     evicted = admitted & (before.labels[slot] != EMPTY)
     answer = before.labels[match.winner], _as_nan(match.distances[match.winner])
     was_full = (state.seen[0] >= len(before.labels)) | (state.seen[1] > 0)
-    margin = jnp.where(was_full & typical, match.margin, jnp.inf)
+    margin = jnp.where(was_full & typical & (match.distances.min() > 0), match.margin, jnp.inf)
     state = dataclasses.replace(state, memory=memory, policy=policy, class_counts=counts, seen=seen)
     return state, Info(*answer, admitted, slot, evicted, dropped), margin
 

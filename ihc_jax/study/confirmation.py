@@ -13,19 +13,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from numpy import ndarray
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 
 from .. import datasets as bundled
 from ..common import as_list, precision
 from ..cpu.index import Index
 from ..cpu.job import slack
-from ..estimators.ihc_cv import IHCClassifierCV
+from ..estimators.ihc import IHCClassifier
 from ..functions.inputs import prepare
 from ..functions.knn import knn_vote
 from ..functions.neighbours import pairwise
 from ..functions.spheres import classify, find_gaps, fit_spheres
-from ..metrics import MetricLike
+from ..metrics import MetricLike, resolve
+from ..models.left_out import predict_left_out
 from ._run import cached, run as run_study
 from .engine import GRAVITIES, METRICS, score
 from .recommendation import TunedKNN
@@ -105,14 +104,16 @@ QUESTIONS = {
 }
 
 
-def _f_score(model: BaseEstimator, X: ArrayLike, y: ndarray) -> float:
-    return float(score(y, model.predict(X), len(model.classes_))[0])
+def _tuned_ihc(metrics: Sequence[str], X: ndarray, y: ndarray, queries: ndarray) -> ndarray:
+    """Classify with the metric and gravity of best leave-one-out F-score on the training rows.
 
-
-def _tuned_ihc(metrics: Iterable[str], X: ndarray, y: ndarray, queries: ndarray) -> ndarray:
-    """Classify with the metric and gravity of best leave-one-out F-score on the training rows."""
-    search = IHCClassifierCV(list(metrics), TUNED_GRAVITIES, scoring=_f_score)
-    return search.fit(X, y).predict(queries)
+    As was fixed in advance, and as for k-NN, a row leaves without its copies.
+    """
+    grid = [*map(resolve, metrics)], np.array(TUNED_GRAVITIES, X.dtype), "vote"
+    left_out = predict_left_out(X, y.astype(np.int32), *grid, np.arange(len(y), dtype=np.int32))
+    best = int(score(y, left_out, y.max() + 1)[..., 0].T.argmax())
+    gravity, metric = divmod(best, len(metrics))
+    return IHCClassifier(metrics[metric], TUNED_GRAVITIES[gravity]).fit(X, y).predict(queries)
 
 
 def _tuned_knn(X: ndarray, y: ndarray, queries: ndarray) -> ndarray:

@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
 
 import ihc_jax as ihc
+from ihc_jax.core.search import Rows
 from ihc_jax.models.outcomes import find_left_out
 
 
@@ -78,7 +79,13 @@ def test_a_row_is_left_out_as_if_it_had_never_been_there(rows, rng, dtype):
     X, y = overlapping(rng, 150)
     X = X.astype(dtype)
     spheres = ihc.IHCClassifier().fit(X, y)._learned
-    winners, margins = find_left_out(spheres, rows, 2, "vote")
+    winners, margins = find_left_out(
+        spheres,
+        Rows(spheres.centers[rows], np.int32(rows)),
+        np.arange(len(spheres.labels), dtype=np.int32),
+        2,
+        "vote",
+    )
     d = reference.distances(X, X, "euclidean")
     for row, winner, margin in zip(rows, winners, margins, strict=True):
         rest = np.arange(150) != row

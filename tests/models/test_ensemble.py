@@ -24,10 +24,10 @@ def ensemble(**settings):
 def test_probabilities_follow_the_formula(blobs, rng, dtype):
     X, y, queries = blobs[0].astype(dtype), blobs[1], rng.normal(1, 2, (40, 3)).astype(dtype)
     model = ensemble(learned=()).fit(X, y)
-    expected = np.bincount(y) ** -0.5
+    expected, least = np.bincount(y) ** -0.5, 0.01 * np.bincount(y) / np.bincount(y).mean()
     members = model.members_, model.gravities_, model.temperatures_
     for weight, *member in zip(model.weights_, *members, strict=True):
-        expected = expected * (reference_tuning.shares(queries, X, y, *member) + 0.01) ** weight
+        expected = expected * (reference_tuning.shares(queries, X, y, *member) + least) ** weight
     found = model.predict_proba(queries)
     assert found.dtype == dtype
     expected /= expected.sum(axis=1, keepdims=True)

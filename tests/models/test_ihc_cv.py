@@ -136,7 +136,8 @@ def test_refitting_for_each_row_measures_few_radii(
     model = search(**settings, scoring=lambda m, X, y: seen.append(m.predict(X)) or 0).fit(X, y)
     assert np.median(counts) < len(X) / 2 or n_classes == 1  # There most rows tie.
     for i in range(len(X)):
-        refitted = ihc.IHCClassifier(metric, ties=ties).fit(np.delete(X, i, 0), np.delete(y, i))
+        rest = (X[i] != X).any(axis=1)
+        refitted = ihc.IHCClassifier(metric, ties=ties).fit(X[rest], y[rest])
         for params, predicted in zip(model.cv_results_["params"], seen, strict=True):
             assert predicted[i] == refitted.set_params(**params).predict(X[i : i + 1])[0]
 

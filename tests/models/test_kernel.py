@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ihc_jax as ihc
 from ihc_jax.models.cells import Cells
-from ihc_jax.models.encoding import class_targets, merge_copies
+from ihc_jax.models.encoding import TrainingRows, class_targets, merge_copies
 from ihc_jax.models.kernel_model import KINDS, Problem, Projection, RidgeVote, SphereVote
 from ihc_jax.models.kernel_tuning import TuningRows, _shrunk, learn_projection
 from ihc_jax.models.kernels import JITTER, evidence
@@ -50,22 +50,19 @@ def x64():
 
 
 def problem(rng, dtype, step, n=120):
-    """Return rows of which one is common enough to be left out a copy at a time."""
+    """Return rows of which one has several copies, and so weighs more."""
     X, y = rng.normal(size=(n, 3)).astype(dtype), rng.integers(0, 3, n)
     X[: n // 13] = X[0]
-    data = merge_copies(X, [], y, np.ones(n), class_targets(y, 3))
-    assert 0 < (data.cases.part < 1).sum() < 4
-    centers = np.arange(0, len(data.rows), step)
-    return Problem(None, data.rows, data.targets, data.weights, centers, data.cases)
+    data = merge_copies(TrainingRows(X, np.ones(n), None, [], []), y, class_targets(y, 3))
+    assert data.weights.max() > 5 * data.weights.min()
+    return Problem(None, data.rows, data.targets, data.weights, np.arange(0, len(data.rows), step))
 
 
 def without_each(given):
-    """Yield each case's row, and the weights and the weighted targets once it is left out."""
-    for row, part, target in zip(*(given.cases[i] for i in (0, 3, 4)), strict=True):
-        weights, sums = given.weights.copy(), given.weights[:, None] * given.targets
-        sums[row] -= part * weights[row] * target
-        weights[row] *= 1 - part
-        yield row, weights, sums
+    """Yield each row, and the weights and the weighted targets once it is left out."""
+    for row in range(len(given.points)):
+        weights = given.weights * (np.arange(len(given.points)) != row)
+        yield row, weights, weights[:, None] * given.targets
 
 
 @pytest.mark.parametrize("step", [1, 3], ids=["exact", "centres"])
@@ -107,11 +104,10 @@ def test_cells_solve_the_kernel_that_is_exact_within_them(rng, dtype, name, x64)
     for cell, some in routes:
         expected = covariance(queries[some], np.full(len(some), cell)) @ votes
         assert_allclose(vote.scores(kernel, queries[some], cell), expected, atol=1e-7)
-    for case in np.flatnonzero(given.cases.part == 1)[::400]:
-        row = given.cases.row[case]
+    for row in range(0, len(points), 400):
         rest = np.arange(len(points)) != row
         again = np.linalg.solve(system[np.ix_(rest, rest)], given.targets[rest])
-        assert_allclose(found[case], system[row, rest] @ again, atol=1e-7)
+        assert_allclose(found[row], system[row, rest] @ again, atol=1e-7)
 
 
 @pytest.mark.parametrize("grid", [False, True])

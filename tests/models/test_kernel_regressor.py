@@ -141,7 +141,7 @@ def test_weights_count_by_their_ratios_and_zero_is_absence(market):
     more, prices = pd.concat([queries, X]), np.r_[np.full(len(queries), -1e12), y]
     weighted = fit(more, prices, np.r_[np.zeros(len(queries)), np.full(len(y), 0.003)])
     assert_allclose(weighted.predict_interval(queries), model.predict_interval(queries), rtol=1e-6)
-    assert_allclose(weighted.loo_predictions_[:40], model.predict(queries), rtol=1e-6)
+    assert np.isnan(weighted.loo_predictions_[:40]).all()
     twice = fit(pd.concat([X, X]), np.r_[y, 3 * y], np.repeat([3, 1], len(y)))
     assert_allclose(twice.predict(queries).mean(), 1.5 * model.predict(queries).mean(), rtol=0.03)
 

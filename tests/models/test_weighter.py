@@ -34,7 +34,9 @@ def test_a_matrix_minimises_it_too_on_several_tiles(rng):
     X = rng.normal(size=(520, 2))
     X, y = (X - X.mean(axis=0)) / X.std(axis=0), (X.sum(axis=1) > 0).astype(np.int32)
     with jax.enable_x64():
-        found, _ = _projections.fit_nca(X, y, np.eye(2), 3, 100, None)
+        found, _ = _projections.fit_nca(
+            X, y, np.eye(2), 3, 100, None, np.arange(len(y), dtype=np.int32)
+        )
     slope = reference_tuning.slope(lambda a: reference_tuning.loss(X, y, a, 3), found)
     assert np.abs(slope).max() < 0.1
 

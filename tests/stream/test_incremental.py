@@ -300,7 +300,7 @@ def test_bad_files_get_clear_errors(tmp_path):
         (lambda: path.write_bytes(pickle.dumps(model())), "not a model saved by"),
         (lambda: np.savez(path, X=np.array([None])), "not a model saved by"),
         (lambda: np.savez(path, header=np.zeros(3)), "not a model saved by"),
-        (lambda: rewrite(path, header={"format": 4}), "newer.*Upgrade"),
+        (lambda: rewrite(path, header={"format": 99}), "newer.*Upgrade"),
         (lambda: rewrite(path, radii=np.zeros(3)), "damaged.*radii"),
         (lambda: rewrite(path, labels=np.full(CAPACITY, 9, np.int32)), "damaged.*labels"),
     ]:

@@ -234,7 +234,7 @@ def test_compare_refuses_bad_input(options, message):
         ({"datasets": ["iris", "sonnar"]}, "Did you mean 'sonar'"),
         ({"datasets": []}, "datasets is empty"),
         ({"repeats": 1.5}, "repeats must be an integer"),
-        ({"ties": None}, "ties must be one of"),
+        ({"ties": "random"}, "ties must be one of"),
     ],
 )
 def test_run_refuses_bad_input(options, message):
