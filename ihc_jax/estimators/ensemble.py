@@ -46,7 +46,7 @@ class MetricEnsembleClassifier(Classifier):
 
     With :math:`n_c` training rows in the class, and :math:`\bar n` in the mean, its probability is
 
-    .. math:: p(c) \propto \Big(n_c^{-\beta} \prod_m (s_m(c) + 0.01 \, n_c / \bar n)^{w_m}\Big)^\tau .
+    .. math:: p(c) \propto \Big(n_c^{-\beta} \prod_m (s_m(c) + 0.01 n_c / \bar n)^{w_m}\Big)^\tau .
 
     The gravities :math:`g_m`, temperatures :math:`T_m` and weights :math:`w_m` are chosen by
     leaving each training row out, with its copies and its group. That flatters a learned metric, so

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy import ndarray
@@ -120,13 +120,13 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         self.loo_predictions_ = self._shaped(left_out)
         return self
 
-    def _expected(self, rows: ndarray) -> tuple[ndarray, Any]:
-        """Return the predictions, and mark the rows for which stored copies are evidence."""
+    def _expected(self, rows: ndarray, repeats: bool = True) -> ndarray:
         with precision(np.float64):
             found = self._model(rows)
-        stored = self._repeats and self._repeats(rows, found)
+        if repeats and self._repeats:
+            self._repeats(rows, found)
         # The models of earlier releases, which have no reach, had no floor either.
-        return found.clip(self._intervals.floors) if self._intervals.reach else found, stored
+        return found.clip(self._intervals.floors) if self._intervals.reach else found
 
     def _shaped(self, values: ndarray) -> ndarray:
         return values.astype(self._model.labels.dtype).reshape(-1, *self._output_shape)
@@ -134,7 +134,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
     @reads
     def predict(self, X: ArrayLike) -> ndarray:
         """Return the expected target of each row of ``X``."""
-        return self._shaped(self._expected(self._schema.read(X))[0])
+        return self._shaped(self._expected(self._schema.read(X)))
 
     @reads
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[ndarray, ndarray]:
@@ -165,13 +165,17 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         if not (isinstance(coverage, numbers.Real) and 0 < coverage < 1):
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, but is {coverage!r}.")
         rows = self._schema.read(X)
-        predictions, stored = self._expected(rows)
+        predictions = self._expected(rows, repeats=False)
         with precision(np.float64):
             lower, upper = self._intervals(rows, predictions, coverage)
-        errors = self._repeats.errors if self._repeats else np.zeros(0)
-        if (place := math.ceil(coverage * (len(errors) + 1)) - 1) < len(errors):
-            lower[stored] = (predictions[stored] - errors[place]).clip(self._intervals.floors)
-            upper[stored] = predictions[stored] + errors[place]
+        if self._repeats:
+            stored = self._repeats(rows, predictions)
+            predictions = predictions.clip(floors := self._intervals.floors)
+            errors = self._repeats.errors
+            if (place := math.ceil(coverage * (len(errors) + 1)) - 1) < len(errors):
+                lower[stored] = (predictions[stored] - errors[place]).clip(floors)
+                upper[stored] = predictions[stored] + errors[place]
+            lower, upper = np.minimum(lower, predictions), np.maximum(upper, predictions)
         return self._shaped(lower), self._shaped(upper)
 
     @reads
@@ -199,7 +203,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         k = min(check_integer(k, "k"), len(model.indices))
         places = np.empty((len(rows), k), np.intp)
         weights = np.empty((len(rows), k), rows.dtype)
-        predictions = self._expected(rows)[0].astype(model.labels.dtype).repeat(k, axis=0)
+        predictions = self._expected(rows).astype(model.labels.dtype).repeat(k, axis=0)
         with precision(np.float64):
             for block, influences in model.influences(rows):
                 places[block] = heaviest(influences, k)

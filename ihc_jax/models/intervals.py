@@ -49,7 +49,7 @@ class Reach(NamedTuple):
     """
 
     encoding: Encoding  #: It clips nothing.
-    scales: ndarray  #: Of its inputs. Their rows then lie at about 1 from the mean.
+    scales: ndarray  #: Of its inputs
     points: ndarray
     #: The distance to the nearest of those that the residuals cover.
     usual: float
@@ -63,12 +63,15 @@ class Reach(NamedTuple):
         columns = encoding.columns(table.rows.shape[1])
         # A wave comes round again, and a category is never far.
         counts = (np.arange(len(columns)) < len(encoding.fills)) & (encoding.sources == columns)
-        scales = np.sqrt(training.column_weights[columns]) * counts
-        points = (encoding(table.rows[stored], 0) * scales)[:, scales > 0]
-        units = training.data.units[training.data.cases.row[training.data.case_of[stored]]]
+        inputs = encoding(table.rows[stored], 0)
+        scaling = Scaling.fit(values, "standard")
+        # A straight trend needs little weight in a metric, so its slope counts too.
+        slopes = abs(scaling(values[stored]).T @ inputs).max(axis=0) / len(stored)
+        scales = np.maximum(np.sqrt(training.column_weights[columns]), slopes) * counts
+        points = (inputs * scales)[:, scales > 0]
+        units = training.units_of(stored)
         gaps = np.where(units[:, None] == units, np.inf, cdist(points, points)).min(axis=1)
         usual = float(np.quantile(gaps, _COVERED, method="lower")) if points.size else np.inf
-        scaling = Scaling.fit(values, "standard")
         varies = np.ptp(values / 2, axis=0) > 0
         return cls(encoding, scales, points, usual, varies / scaling.factor)
 
@@ -111,6 +114,9 @@ class Intervals(NamedTuple):
         sizes = fit_kernel_model(wider, task._replace(kinds=["manhattan"]), BLOCK)
         ratios = (values[tests] - predicted) / unit / _as_sizes(sizes.left_out)
         order = ratios.argsort(axis=0)
+        # No few rows are to set the quantiles, and a new row weighs as much as a mean unit.
+        weights = weights.clip(0, np.median(weights) * len(weights) ** 0.5)
+        weights *= len(np.unique(training.units_of(tests))) / weights.sum()
         floors = np.where(values.min(axis=0) >= 0, 0, -np.inf)
         ratios = np.take_along_axis(ratios, order, 0)
         return cls(

@@ -34,7 +34,7 @@ from .projections import spread_over
 #: The most rows that a metric is learned from, and the most inputs that are turned.
 _LEARNERS = 6144
 _TURNED = 512
-#: The second half's fits are left out beyond so many rows, as the link then has enough without.
+#: The second half's fits are left out beyond so many units, as the link then has enough without.
 _FEW = 3000
 #: Up to so many, they stay if a ridge is this small. A fit then rests on near rows, which a cell's
 #: border may hide, and the second fit has other borders.
@@ -106,6 +106,9 @@ class Training(NamedTuple):
     test_weights: ndarray
     data: Distinct
 
+    def units_of(self, rows: ndarray) -> ndarray:
+        return self.data.units[self.data.cases.row[self.data.case_of[rows]]]
+
 
 def _centers(labels: ndarray, most: int | None) -> ndarray:
     """Choose among rows in class order. A class's share goes by the square root of its size."""
@@ -162,7 +165,7 @@ def _fit_all(
 
     learn_halves(0)
     is_sharp = min(ridge for _, ridge in learned.values()) < _SHARP
-    count = 2 if 1 < n <= (_MANY if is_sharp else _FEW) else 1
+    count = 2 if 0 < data.units.max() < (_MANY if is_sharp else _FEW) else 1
     learn_halves(*range(1, count))
     return {name: [solve(name, half) for half in range(count)] for name in kinds}
 

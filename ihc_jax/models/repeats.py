@@ -67,7 +67,8 @@ class Repeats(NamedTuple):
         keys = row_keys(table.rows[stored])
         answers = (priors + correction(sums(row), counts[row], trust))[stored]
         order = keys.argsort()
-        sizes = np.sort(abs(errors(trust)), axis=0)
+        # A weight is no second measurement, and shows no error.
+        sizes = np.sort(abs(errors(trust)), axis=0)[: 0 if len(row) == len(counts) else None]
         return cls(
             keys[order], answers[order], sizes[spread_over(len(sizes), min(int(most), _ERRORS))]
         )

@@ -95,6 +95,21 @@ def test_equal_weights_change_nothing(weight, rng):
     assert_allclose(found, ihc.KernelRegressor().fit(X, y).predict_interval(queries))
 
 
+@pytest.mark.parametrize("kind", ["whole", "skewed", "one huge"])
+@pytest.mark.first_is_quick
+def test_uneven_weights_leave_intervals_finite_and_true_at_old_rows_and_new(kind, rng):
+    X = rng.normal(size=(1200, 3))
+    y, again = X[:, 0] + rng.normal(size=(2, 1200))
+    weights = {
+        "whole": rng.integers(1, 9, 200),
+        "skewed": rng.lognormal(0, 1.5, 200),
+        "one huge": np.r_[1000, np.ones(199)],
+    }
+    lower, upper = ihc.KernelRegressor().fit(X[:200], y[:200], weights[kind]).predict_interval(X)
+    held = (lower <= again) & (again <= upper)
+    assert min(held[:200].mean(), held[200:].mean()) > 0.8 and np.median(upper - lower) < 5
+
+
 def test_whole_weights_do_not_make_noise_certain(rng):
     X, y, weights = rng.normal(size=(220, 3)), rng.integers(0, 2, 220), rng.choice([1, 10], 220)
     chances = ihc.KernelClassifier().fit(X, y, weights).predict_proba(rng.normal(size=(500, 3)))
