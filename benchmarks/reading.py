@@ -11,7 +11,7 @@ import pandas as pd
 import ihc_jax as ihc
 from benchmarks.harness import race, save
 
-SIZES = (20_000, 200_000)
+SIZES = (60_000, 200_000)
 
 
 def tables(rows: int) -> dict[str, pd.DataFrame]:
@@ -43,7 +43,7 @@ def main() -> None:
                 assert numbers.equals(table[numbers.columns])
                 ours, theirs = race(*sides, rounds=9, budget=5)
                 record = {"rows": rows, "table": name, "ours": ours, "theirs": theirs}
-                records.append(record | {"times": ours / theirs, "most": 5})
+                records.append(record | {"times": ours / theirs, "most": 4})
                 print(records[-1], flush=True)
     save("reading", reading=records)
 

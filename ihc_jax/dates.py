@@ -2,41 +2,38 @@
 
 A date counts from 1970 on the clock of the training table's time zone, so that noon is noon in
 summer and in winter. A time of day counts from midnight.
+
+Text is a day, a clock, or both. A column's days have one format, which pandas finds and a model
+records. What a value means depends on that record alone, and never on the other values.
 """
 
+import bisect
 import datetime
 import itertools
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 
-from .common import option, quoted
+from .common import is_gap, option, quoted
 
 TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+#: With nothing else to go by, a year of two digits lies within fifty of these.
+USUAL_YEARS = (1989, 1990)
 
-_DAY = r"(?:0?[1-9]|[12]\d|3[01])"
-_MONTH = r"(?:0?[1-9]|1[0-2])"
-_YEAR = r"[12]\d{3}"
-_NAMED = (
-    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|"
-    r"sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+#: A duration's days, the clock and the offset. Files leave out the parts of a clock that are 0.
+_CLOCK = re.compile(
+    r"(?i)[, :t]*(?<!\d)((?:-?\d+ days?,? \+?|-)?\d+:\d\d[:.\d]*(?: ?[ap]m)?|^\d+ days?$)"
+    r"(?: ?(z|utc|gmt|[-+]\d\d:?\d*))?"
 )
-_CLOCK = r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?(?: ?[ap]m)?"
-_OFFSET = r"(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)"
-#: Its day may come first or second. With a short year, 1.2.10 is more likely a version.
-_EITHER = re.compile(rf"(?=.*/|\d\d.\d\d|.*\d{{4}})({_DAY})[-/.]({_DAY})[-/.]({_YEAR}|\d\d)\b")
-_WRITTEN = re.compile(
-    rf"(?:{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}|{_EITHER.pattern}|{_DAY}[- ]{_NAMED}[- ](?:\d\d){{1,2}}|"
-    rf"{_NAMED} (?:{_DAY},? )?{_YEAR})(?:,?[t ]{_CLOCK} ?{_OFFSET}?)?|"
-    rf"{_YEAR}-(?:0\d|1[0-2])|{_CLOCK}",
-    re.IGNORECASE | re.ASCII,
-)
-_GAP = re.compile(r"\??|#?n/?a|na[nt]|null|none|-+", re.IGNORECASE)
-#: A column holds dates if this share of its different values are. The rest are then faults.
-_NEARLY_ALL = 0.9
+#: pandas finds no format for a year of two digits. But 1.2.10 is more likely a version.
+_SHORT_YEAR = re.compile(r"(?i)^(\d\d?(?:/\d\d?/|[-/ ]?[a-z]{3,}[-/ ]?)|\d\d[-.]\d\d[-.])(\d\d)$")
+_LOOKS = re.compile(r"\d/\d\d?/\d\d|\b(19|20)\d\d[-/.]\d+[-/.]\d|(\d\W+\w+|\w\W+\d+)\W+(19|20)\d\d")
+#: The values that formats are found from.
+_SAMPLE = 12
 _AS_TEXT = f"In training, {option('categorical')} keeps it as text."
 
 
@@ -48,113 +45,191 @@ class Dates(NamedTuple):
     zone: str | None = None
     #: Whether they are durations or times of day, and not points in the calendar.
     spans: bool = False
+    #: Of the days, as ``strptime`` has it, or "%M:%S" if a short clock has no hours.
+    format: str | None = None
+    #: The first and the last. Models of earlier releases have the century of POSIX.
+    years: tuple[int, int] = (2018, 2019)
+
+    def reordered(self, given: bool | None, shown: bool | None = None) -> Self:
+        """Follow an order of day and month that is given, or else its own, or else a file's."""
+        orders = given, self.dayfirst, shown
+        return self._replace(dayfirst=next((one for one in orders if one is not None), None))
 
     def shown(self, seconds: ndarray) -> Any:
         """Return seconds in pandas' types."""
         import pandas as pd
 
-        micros = np.round(1e6 * seconds.astype(float))
         if self.spans:
-            return pd.TimedeltaIndex(micros.astype("m8[us]"))
+            return pd.to_timedelta(seconds.astype(float), unit="s")
+        micros = np.round(1e6 * seconds.astype(float))
         summer = np.ones(len(seconds), bool)  # An hour that the clocks repeat has one number.
         return pd.DatetimeIndex(micros.astype("M8[us]")).tz_localize(self.zone, summer)
 
 
-def _is_date(value: object) -> bool:
-    return isinstance(value, TYPES) or bool(_WRITTEN.fullmatch(str(value).strip()))
+def _parts(value: object) -> tuple[str, str, str]:
+    """Return a value's day, its clock and its offset from UTC, each of which may be empty."""
+    before, clock, offset, after, *_ = *_CLOCK.split(str(value).strip(), 1), "", "", ""
+    return (before + after).replace("Sept ", "Sep "), clock, offset or ""
 
 
-def _is_gap(value: object) -> bool:
-    return isinstance(value, str) and bool(_GAP.fullmatch(value.strip()))
+def _formats(day: str) -> Iterator[str]:
+    """Yield those that pandas finds for a day, and that name a year and a month."""
+    from pandas.tseries.api import guess_datetime_format
+
+    long = _SHORT_YEAR.sub(r"\g<1>2024", day)
+    # It would put the day second after a year too, and finds no month without a day.
+    for text, dayfirst in (long, False), (long, not day[:4].isdigit()), (f"1 {long}", True):
+        with warnings.catch_warnings(action="ignore"):
+            found = (guess_datetime_format(text, dayfirst) or "")[3 * (text != long) :]
+        if re.fullmatch(r"(?=.*%Y)(?=.*%[mbB])(?!%Y%|%Y.%d)(%[YmbBdaA]|[-/., ])+", found):
+            yield found if long == day else found.replace("%Y", "%y")
 
 
-def are_dates(values: Sequence[Any]) -> bool:
-    """Tell whether the different values of a column are dates or times."""
-    some = [value for value in values[:: len(values) // 200 + 1] if not _is_gap(value)]
-    return sum(map(_is_date, some)) >= _NEARLY_ALL * len(some) > 0
+def parsed(text: str, form: str, years: Sequence[int]) -> datetime.datetime | None:
+    """Read text that fits a format. A short year takes the century nearest to these ``years``."""
+    try:
+        found = datetime.datetime.strptime(text, form)
+        if "%y" not in form:
+            return found
+        first = sum(years) // 2 - 49
+        year = first + (found.year - first) % 100
+        return None if year - 100 >= years[0] or year + 100 <= years[1] else found.replace(year)
+    except ValueError:
+        return None
 
 
-def proven_order(values: Sequence[Any], otherwise: bool | None) -> bool | None:
-    """Tell whether the day comes first, if a number over 12 shows it."""
-    for parts in filter(None, (_EITHER.match(str(value).strip()) for value in values)):
-        if max(int(parts[1]), int(parts[2])) > 12:
-            return int(parts[1]) > 12
-    return otherwise
+def _order(form: str) -> bool | None:
+    """Tell whether the day comes first, in a format that could have either order."""
+    return {"%d%m": True, "%m%d": False}.get(form[:2] + form[3:5])
 
 
-def _year_first(text: str, dayfirst: bool | None, where: str) -> str:
-    if not (parts := _EITHER.match(text)):
-        return text
-    first, second, year = map(int, parts.groups())
-    if dayfirst is None and first != second:
-        raise ValueError(
-            f"{quoted(text)} in {where} may be day first or month first. Write the dates as "
-            f"2021-12-31, convert them with pandas.to_datetime, or set {option('dayfirst')}."
-        )
-    year += 0 if year > 99 else 2000 if year < 69 else 1900  # As POSIX has it
-    month, day = (second, first) if dayfirst else (first, second)
-    return f"{year}-{month:02}-{day:02}{text[parts.end() :]}"
+def _day(text: str, known: Dates) -> datetime.datetime | None:
+    """Read a day by the known format, or else by any other that leaves it one meaning."""
+
+    def meanings(forms: Any) -> set[Any]:
+        allowed = (f for f in forms if {_order(f), known.dayfirst} != {True, False})
+        return {parsed(text, form, known.years) for form in allowed} - {None}
+
+    found = meanings([known.format or "%Y-%m-%d"]) or meanings(_formats(text))
+    return found.pop() if len(found) == 1 else None
 
 
-def _parsed(values: Sequence[Any], dayfirst: bool | None, where: str) -> Any:
-    """Return text as a pandas index. With offsets from UTC, which name no zone, it is in UTC."""
+def _times(values: Sequence[Any], known: Dates) -> tuple[Any, ndarray]:
+    """Return values as a pandas index, with NaT for those that do not fit, and each one's kind.
+
+    Those with an offset, which names no zone, are moved to UTC.
+    """
     import pandas as pd
 
-    texts = [str(value).strip() for value in values]
-    clocks = np.array([bool(re.match(_CLOCK, text)) for text in texts])
-    offsets = np.array([bool(re.search(rf"(?i){_CLOCK} ?{_OFFSET}$", text)) for text in texts])
-    for marks, what in (clocks, "times of day and dates"), (offsets, "times with and without zone"):
-        if marks.any() and not marks.all():
-            raise ValueError(
-                f"There are {what} in {where}: {quoted(texts[marks.argmax()])} and "
-                f"{quoted(texts[marks.argmin()])}. Write them all alike."
-            )
-    spelled = [f"1970-01-01 {t}" if clocks[0] else _year_first(t, dayfirst, where) for t in texts]
-    times = pd.to_datetime(spelled, format="mixed", errors="coerce", utc=bool(offsets[0]))
-    # pandas would read 2021-13-01 as the 13th of January, and "today" as today.
-    if (faulty := times.isna() | ~np.array([*map(_is_date, spelled)])).any():
-        raise ValueError(
-            f"{quoted(texts[faulty.argmax()])} in {where} is not a date, or has its day and month "
-            f"in another order than the rest. Correct it, or make it a gap. {_AS_TEXT}"
-        )
-    return times - times.normalize() if clocks[0] else times
+    days, clocks, offsets = (
+        pd.Index(part, object) for part in zip(*map(_parts, values), strict=True)
+    )
+    kinds = np.where(days == "", "span", np.where(offsets == "", "date", "instant"))
+    if known.format == "%M:%S":
+        clocks = clocks.str.replace(r"^(?=\d+:[\d.]+$)", "0:", regex=True)
+    places, distinct = (clocks + " " + offsets).factorize()
+    spans = pd.to_datetime("1970-01-01 " + distinct, "coerce", utc=True, format="mixed")
+    spans = spans - pd.Timestamp(0, tz="UTC")
+    if kinds[0] == "span":
+        long = pd.to_timedelta(distinct.where(spans.isna()).str.strip(), errors="coerce")
+        return long.where(spans.isna(), spans).take(places).where(clocks != ""), kinds
+    spans = spans.take(places).as_unit("us")
+    places, distinct = days.factorize()
+    return pd.Index(
+        np.array([_day(day, known) for day in distinct], "M8[us]")[places]
+    ) + spans, kinds
 
 
-def as_seconds(
-    values: Sequence[Any], name: object, known: Dates, *, learn: bool
-) -> tuple[ndarray, Dates]:
+def _descriptions(texts: Sequence[str]) -> Iterator[Dates]:
+    """Yield each that fits all the texts."""
+    days = [*dict.fromkeys(_parts(text)[0] for text in texts)]
+    if days == [""]:
+        for form in [None, "%M:%S"][: 1 + any(text.count(":") == 2 for text in texts)]:
+            if not _times(texts, found := Dates(spans=True, format=form))[0].hasnans:
+                yield found
+    for form in dict.fromkeys(form for day in days[:_SAMPLE] for form in _formats(day)):
+        read = list(itertools.takewhile(bool, (parsed(day, form, USUAL_YEARS) for day in days)))
+        if len(read) == len(days):
+            run = np.unique([day.year for day in read if day])
+            if "%y" in form:  # The run starts after the widest gap on the circle of a century.
+                run[: np.diff(run, prepend=run[-1] - 100).argmax()] += 100
+                run -= 100 * (run.min() + run.max() > sum(USUAL_YEARS) + 100)
+            yield Dates(_order(form), format=form, years=(int(run.min()), int(run.max())))
+
+
+def describe(values: Any, dayfirst: bool | None = None) -> Dates | None:
+    """Describe a column's different values, if they are dates or times of one format.
+
+    If day and month could be swapped and ``dayfirst`` does not say, it has no format.
+    """
+    first = next((value for value in values if not is_gap(value)), "")
+    day, clock, _ = _parts(first)
+    if not (isinstance(first, TYPES) or (any(_formats(day)) if day else clock)):
+        return None  # Most text is settled at once.
+    texts = [str(value) for value in values if not (isinstance(value, TYPES) or is_gap(value))]
+    fits = list(_descriptions(texts)) if texts else [Dates(years=USUAL_YEARS)]
+    if len({one.dayfirst for one in fits}) > 1:
+        unsettled = fits[0]._replace(dayfirst=None, format=None)
+        return next((one for one in fits if one.dayfirst == dayfirst), unsettled)
+    return next((one.reordered(None, dayfirst) for one in fits), None)
+
+
+def as_text_notes(values: Any, name: object) -> list[str]:
+    """Return a note if a column's different values, which fit no one format, look like dates."""
+    some = [str(value) for value in values[:_SAMPLE]]
+    if 2 * sum(bool(_LOOKS.search(text[:40])) for text in some) <= len(some):
+        return []
+    odd = bisect.bisect(range(len(values) - 1), False, key=lambda n: not describe(values[: n + 1]))
+    return [
+        f"Column {quoted(name)} looks like dates, but {quoted(values[odd])} fits no format that "
+        "the others share, so they are categories. Correct it, write them all as 2021-12-31 17:30, "
+        "or convert them with pandas.to_datetime."
+    ]
+
+
+def as_seconds(values: Any, name: object, known: Dates, *, learn: bool) -> tuple[ndarray, Dates]:
     """Return the different values of a column as seconds, and a description of them.
 
-    The order of day and month is settled by the values, or else by what is ``known``. Unless it is
-    to ``learn`` their time zone, they are moved to the known one.
+    Unless it is to ``learn`` their kind and time zone, they are moved to the known zone.
     """
     import pandas as pd
 
     where = f"column {quoted(name)}"
-    present = np.array([not _is_gap(value) for value in values], bool)
-    given = list(itertools.compress(values, present))
-    seconds = np.full(len(values), np.nan)
-    if not given:
+    times = pd.Index(values)
+    present = times.notna() if times.dtype.kind in "mM" else ~times.map(is_gap).to_numpy(bool)
+    seconds = np.full(len(times), np.nan)
+    if not len(times := times[present].infer_objects()):
         return seconds, known
-    times = pd.Index(given)
-    times = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
-    dayfirst = known.dayfirst
-    if times.dtype.kind not in "mM":
-        dayfirst = proven_order(given, dayfirst)
-        times = _parsed(given, dayfirst, where)
+    given = times = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
     zone = getattr(times, "tz", None)
-    own = Dates(dayfirst, zone and getattr(zone, "key", getattr(zone, "zone", "UTC")))
-    own = own._replace(spans=times.dtype.kind == "m")
-    known = own if learn else known
-    if own.spans != known.spans or bool(own.zone) != bool(known.zone):
-        wanted = "durations or times of day"
-        if not known.spans:
-            wanted = f"dates {'with a' if known.zone else 'with no'} time zone"
+    kinds = np.array(["span" if times.dtype.kind == "m" else "instant" if zone else "date"])
+    if times.dtype.kind not in "mM":
+        times, kinds = _times(given, known)
+        if times.hasnans:
+            raise ValueError(
+                f"{quoted(given[times.isna()][0])} in {where} is not a date that has one "
+                f"meaning{f' under the format {known.format}' if known.format else ''}. Write it "
+                "as 2021-12-31 17:30, or make it a gap. If it could be day first or month first, "
+                f"set {option('dayfirst')}. {_AS_TEXT}"
+            )
+    if learn:
+        named = getattr(zone, "key", getattr(zone, "zone", "UTC"))
+        known = known._replace(
+            zone=named if kinds[0] == "instant" else None, spans=kinds[0] == "span"
+        )
+    wanted = "span" if known.spans else "instant" if known.zone else "date"
+    if (others := kinds != wanted).any():
+        held = f"dates {'with a' if known.zone else 'with no'} time zone"
         raise ValueError(
-            f"In training, {where} held {wanted}, but it has {quoted(given[0])}. Write it as it "
-            "was then. In pandas, tz_localize gives dates a zone or takes it away."
+            f"In training, {where} held {'durations or times of day' if known.spans else held}, "
+            f"but it has {quoted(given[others.argmax()])}. Write all its values alike. In pandas, "
+            "tz_localize gives dates a zone or takes it away."
         )
     if known.zone:
-        times = times.tz_convert(known.zone).tz_localize(None)
-    seconds[present] = times.as_unit("us").asi8 / 1e6
+        times = (
+            (times if zone else times.tz_localize("UTC")).tz_convert(known.zone).tz_localize(None)
+        )
+    seconds[present] = times.total_seconds() if known.spans else times.as_unit("us").asi8 / 1e6
+    if learn and not known.spans:
+        known = known._replace(years=(int(times.min().year), int(times.max().year)))
     return seconds, known

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy import ndarray
 
 from ..common import Content, listed, quoted
-from ..dates import Dates, are_dates, as_seconds
+from ..dates import as_seconds, describe
 from ..estimators.prepared import Prepared
 from ..estimators.storage import content
 from ..study.selection import MAX_INPUTS, MAX_ROWS
@@ -24,18 +24,17 @@ def as_times(column: pd.Series, dayfirst: bool | None) -> ndarray:
     if column.dtype.kind in "iuf":
         return column.to_numpy()
     places, cells = pd.factorize(column)
-    if not are_dates(cells := cells.tolist()):
+    if not (dates := describe(cells, dayfirst)):
         raise ValueError(
             f"The values of {quoted(column.name)}, such as {quoted(cells[0])}, are not all dates. "
             "Write them as 2024-01-31, or sort the file and use --file-order."
         )
 
     def seconds(order: bool | None) -> ndarray:
-        return as_seconds(cells, column.name, Dates(order), learn=True)[0][places]
+        return as_seconds(cells, column.name, dates.reordered(order), learn=True)[0][places]
 
-    if dayfirst is None and (seconds(True).argsort() == seconds(False).argsort()).all():
-        dayfirst = True  # It makes no difference.
-    return seconds(dayfirst)
+    same = not dates.format and (seconds(True).argsort() == seconds(False).argsort()).all()
+    return seconds(True if same else None)  # Then the order makes no difference.
 
 
 class Loaded(NamedTuple):

@@ -50,7 +50,7 @@ from .checks import (
 from .devices import check_not_forked, free_axes, on_cpu
 from .dtypes import as_result, needs_float64, precision, precision_of, working_dtype
 from .files import Content, write_files
-from .labels import as_labels, encode_labels, is_missing
+from .labels import as_labels, encode_labels, is_gap, is_missing
 from .memory import check_memory
 from .mesh import Shares, choose_shares, count_classes, destination, place, row_numbers, shares_of
 from .messages import counted, listed, option, quoted, warn, warn_ignored

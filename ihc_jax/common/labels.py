@@ -1,11 +1,23 @@
 """Class labels of any type, kept apart exactly."""
 
 import numbers
+import re
 import sys
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
+
+_GAP = re.compile(
+    r"\??|na[nt]?|#?n/?a|n\.a\.|<na>|-nan|null|none|missing|\\n|[-–—.]+|"
+    r"#((div/0|value|ref|num|null)!|name\?)",
+    re.IGNORECASE,
+)
+
+
+def is_gap(cell: object) -> bool:
+    """Tell whether a cell would be missing among numbers or dates. Among text it may be text."""
+    return bool(_GAP.fullmatch(str(cell).strip()))
 
 
 def is_missing(value: object) -> bool:

@@ -71,7 +71,8 @@ def _column(name: Any, values: ndarray) -> Column:
 
 def _from_arrow(series: Any) -> Column:
     """Take a column of polars, PyArrow or their kin, whose gaps would change its NumPy type."""
-    if series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count()):
+    whole = series.dtype.is_integer() and not series.null_count()
+    if whole or series.dtype.is_float() or series.dtype == nw.Duration:
         return _column(series.name, series.to_numpy())
     column = _column(series.name, np.fromiter(series.to_list(), object, len(series)))
     if series.dtype in (nw.Categorical, nw.Enum):
@@ -103,6 +104,8 @@ def as_table(X: Any) -> Table:
         if len(dtypes) == 1 and isinstance(one := dtypes.pop(), np.dtype) and one.kind in "iuf":
             return Table(names, X.to_numpy())
         return Table(names, listed=[_column(*pair) for pair in X.items()])
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, arrow.RecordBatch):
+        X = arrow.table(X)
     if nw.dependencies.is_into_dataframe(X) and all(X.shape):
         frame = nw.from_native(X, eager_only=True)
         return Table(_names(frame.columns), listed=list(map(_from_arrow, frame.iter_columns())))
@@ -198,13 +201,15 @@ def finder(known: Sequence[Any], where: str, *, any_case: bool = False) -> Calla
 
 def factorize(values: ndarray) -> tuple[ndarray, list[Any]]:
     """Return each value's place among the distinct ones in order of arrival, or -1 if missing."""
+    if values.dtype.kind in "mM" and "pyarrow" not in str(values.dtype):
+        import pandas as pd
+
+        return pd.Index(values).factorize()
     if hasattr(values, "factorize"):
         places, distinct = values.factorize()
         return places, list(distinct)
     seen: dict[Any, int] = {}
-    is_time = values.dtype.kind in "mM"
-    keys = (values.astype(f"{values.dtype.kind}8[us]") if is_time else values).tolist()
-    keys = [key if getattr(key, "__hash__", None) else str(key) for key in keys]
+    keys = [key if getattr(key, "__hash__", None) else str(key) for key in values.tolist()]
     places = [-1 if is_missing(key) else seen.setdefault(key, len(seen)) for key in keys]
     return np.array(places), list(seen)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,42 +13,15 @@ from sklearn.base import BaseEstimator
 
 from ..common import as_finite, check_integers_fit, precision, warn, working_dtype
 from ..cpu.sparse import SparseRows, power_of
-from ..dates import Dates, are_dates, as_seconds
+from ..dates import Dates
 from ..metrics import Metric
 from ..metrics.base import fitted
 from .classes import merge_classes, narrowed, read_labels
-from .columns import UNSEEN, Category, Column, Table, as_codes_of, as_numbers, as_table, factorize
+from .columns import UNSEEN, Category, Table, as_codes_of, as_numbers, as_table
+from .reading import READING, as_read, dated, unit_factor
 
 #: A category that fewer rows have may be one person's text, such as an address.
 _COMMON = 3
-#: The entry of a DataFrame's ``attrs`` in which ``read_table`` says how it read the file.
-READING = "ihc_jax.reading"
-
-
-def dates_as_read(name: object, reading: str | None) -> Dates | None:
-    """Return what ``read_table`` knew of any dates in a column, or ``None`` if it is to be text."""
-    order = json.loads(reading or "{}").get("dates", {}).get(name)
-    return None if order == "text" else Dates(order)
-
-
-def _dated(
-    table: Table, known: Mapping[int, Dates], unknown: Collection[int], reading: str | None
-) -> tuple[Table, Mapping[int, Dates]]:
-    """Turn into seconds the ``known`` columns of dates, and any ``unknown`` that hold dates."""
-    if not (known or (unknown and table.listed)):
-        return table, known
-    columns = list(table.columns)
-    dates = dict(known)
-    for place in {*known, *(p for p in unknown if columns[p].kind in ("time", "category"))}:
-        name, values, kind, _ = columns[place]
-        places, distinct = factorize(values)
-        is_dates = place in known or kind == "time" or are_dates(distinct)
-        if is_dates and (before := known.get(place) or dates_as_read(name, reading)):
-            seconds, found = as_seconds(distinct, name, before, learn=place not in known)
-            columns[place] = Column(name, np.append(seconds, np.nan)[places], "number")
-            if distinct:
-                dates[place] = found
-    return table._replace(matrix=None, listed=columns), dates
 
 
 def _own_dtype(table: Table) -> np.dtype:
@@ -108,9 +81,9 @@ class Schema:
         Codes go in order of arrival, which suits a stream, unless it is to ``sort`` the categories.
         """
         table = as_table(X)
-        reading = X.attrs.get(READING) if hasattr(X, "iloc") else None
+        reading = as_read(X)
         unknown = range(table.width) if takes_categories else ()
-        table, dates = _dated(table, {}, unknown, reading)
+        table, dates = dated(table, {}, unknown, reading)
         columns = table.listed or []
         if not takes_categories and (text := [c.name for c in columns if c.kind == "category"]):
             raise ValueError(
@@ -159,7 +132,7 @@ class Schema:
         if sparse and issparse(X):
             self._matching(np.zeros((min(1, X.shape[0]), *X.shape[1:])))
             return SparseRows.of(X, self.dtype)
-        table = _dated(self._matching(X), self.dates, self.undecided, self.reading)[0]
+        table = dated(self._matching(X), self.dates, self.undecided, as_read(X))[0]
         return self._encode(table, learn=False)[1]
 
     def extend(self, X: ArrayLike, may_widen: bool) -> tuple[Self, ndarray]:
@@ -167,7 +140,7 @@ class Schema:
 
         If it ``may_widen``, its precision becomes float64 rather than round one of them.
         """
-        table, dates = _dated(self._matching(X), self.dates, self.undecided, self.reading)
+        table, dates = dated(self._matching(X), self.dates, self.undecided, as_read(X))
         schema = self if dates == self.dates else dataclasses.replace(self, dates=dates)
         if may_widen and working_dtype(_own_dtype(table), None).itemsize > self.dtype.itemsize:
             wide = dataclasses.replace(schema, dtype=np.dtype(np.float64))
@@ -231,7 +204,9 @@ class Schema:
         import pandas as pd
 
         table = pd.DataFrame(rows, columns=self.names)
-        table.attrs[READING] = self.reading
+        record = json.loads(self.reading or "{}")
+        orders = {table.columns[place]: dates.dayfirst for place, dates in self.dates.items()}
+        table.attrs[READING] = json.dumps(record | {"dates": record.get("dates", {}) | orders})
         for place in self.coded:
             values = np.array([*(self.categories[place] or ()), None], object)
             codes = np.nan_to_num(rows[:, place], nan=-1).astype(np.intp)
@@ -253,6 +228,14 @@ class Schema:
         """Take a table that has the training table's columns. The words are scikit-learn's."""
         table = as_table(X)
         ours = self.names
+        if self.reading and (reading := as_read(X)) not in (None, self.reading):
+            old, new = (json.loads(one).get("units", {}) for one in (self.reading, reading))
+            for name in old.keys() & new.keys() & {*(ours or ())}:
+                if unit_factor(new[name], old[name]) != 1:
+                    raise ValueError(
+                        f"Column {name!r} has {new[name]}, and had {old[name] or 'no unit'} in "
+                        "training. Convert its numbers, and then call X.attrs.clear()."
+                    )
         if table.names and not ours:
             warn(f"X has feature names, but {self.owner} was fitted without feature names")
         elif ours and not table.names:

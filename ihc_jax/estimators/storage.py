@@ -152,7 +152,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "Blend": (Blend, "scales slopes offsets"),
     "Calibration": (Calibration, "unit coefficients"),
     "Cells": (Cells, "normals cuts of_center"),
-    "Dates": (Dates, "dayfirst zone spans"),
+    "Dates": (Dates, "dayfirst zone spans format years"),
     "Encoding": (Encoding, "sources fills scaling knots ranks indicated signed cycles"),
     "Index": (Index, "metric points labels reused"),
     "Intervals": (Intervals, "sizes unit ratios weights floors reach"),

@@ -1,5 +1,6 @@
 """Numbers as people write them: with grouped digits, either decimal mark, and a unit."""
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -8,12 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-#: Missing among numbers. Anywhere else, all but the blanks are text.
-_NO_NUMBER = re.compile(
-    r"\??|na|n/a|n\.a\.|<na>|-?nan|null|none|missing|\\n|[-–—.]+|"
-    r"#(n/a|(div/0|value|ref|num|null)!|name\?)",
-    re.IGNORECASE,
-)
+from ..common import is_gap
+
 _INFINITY = re.compile(r"[-+]?(inf|infinity|∞)", re.IGNORECASE)
 _PLAIN = {mark: re.compile(rf"-?\d+([{mark}]\d+)?", re.ASCII) for mark in ".,"}
 #: Digits go in groups of three or, as in India, of two before the last three.
@@ -58,7 +55,8 @@ class Amount(NamedTuple):
 def amount(cell: Cell, mark: str) -> Amount | None:
     """Read a cell as spreadsheets and accountants write numbers, or return ``None``."""
     if not isinstance(cell, str):
-        return None if isinstance(cell, bool) else Amount(cell, "%" * isinstance(cell, Percent))
+        counts = isinstance(cell, int | float) and not isinstance(cell, bool)
+        return Amount(float(cell), "%" * isinstance(cell, Percent)) if counts else None
     if _PLAIN[mark].fullmatch(cell):
         return Amount(float(cell.replace(",", ".")))
     text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
@@ -88,13 +86,10 @@ def either(cell: Cell) -> Amount | None:
 
 def is_number(cell: Cell) -> bool:
     """Tell whether a cell is a number beyond doubt, under either decimal mark."""
+    if _PLAIN["."].fullmatch(str(cell)):
+        return True
     found = either(cell)
     return found is not None and not found.doubtful
-
-
-def is_gap(cell: Cell) -> bool:
-    """Tell whether a cell would be missing in a column of numbers."""
-    return bool(_NO_NUMBER.fullmatch(str(cell)))
 
 
 def mostly_numbers(cells: Iterable[Cell]) -> bool:
@@ -121,7 +116,7 @@ def as_text(cell: object) -> str:
     """Write a cell as a clean CSV file would."""
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0") + "%" * isinstance(cell, Percent)
-    return str(cell)
+    return str(cell).removesuffix(" 00:00:00" * isinstance(cell, datetime.date))
 
 
 def has_fractions(numbers: ArrayLike) -> bool:

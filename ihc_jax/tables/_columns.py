@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from ..common import listed, option, quoted
+from ..common import is_gap, listed, option, quoted
+from ..dates import TYPES, describe
+from ..estimators.reading import split_unit
 from ._amounts import (
     Amount,
     amount,
     as_text,
     either,
     has_fractions,
-    is_gap,
+    is_number,
     mostly_numbers,
     proven_mark,
 )
@@ -23,9 +25,11 @@ from ._grid import Grid
 from .source import UNCOMPUTED
 
 #: Words that may be a category, or may mark a gap.
-MAYBE_MISSING = re.compile(r"#?n/?a|<na>|nan|null", re.IGNORECASE)
+MAYBE_MISSING = frozenset(["na", "n/a", "#na", "#n/a", "<na>", "nan", "null"])
 #: A column with more different numbers than this holds measurements, and not codes.
 _FEW = 10
+#: If so many different cells of a column come before its first number, it is text.
+_FIRST = 40
 _AS_TEXT = f" In training, {option('categorical')} keeps it as text."
 
 
@@ -42,7 +46,9 @@ def as_cells(name: str, array: Any, missing: Collection[str], text: bool) -> Cel
     if array.dtype == object and bool in (types := {*map(type, array)}) and types & {int, float}:
         array = np.array(list(map(as_text, array)), object)  # Or True would equal 1.
     codes, distinct = pd.factorize(array)
-    cells = [as_text(c).strip() if text or isinstance(c, str) else c for c in distinct.tolist()]
+    cells = [
+        c.strip() if isinstance(c, str) else as_text(c) if text else c for c in distinct.tolist()
+    ]
     if UNCOMPUTED in cells:
         raise ValueError(
             f"Column {quoted(name)} has formulas with no stored value. Open the workbook in a "
@@ -57,9 +63,10 @@ def as_cells(name: str, array: Any, missing: Collection[str], text: bool) -> Cel
 def as_category(column: Cells, notes: list[str]) -> pd.Categorical:
     """Return cells as categories, which are text unless they all have one other type."""
     name, values, codes = column
-    if len({float if type(value) is int else type(value) for value in values}) > 1:
+    types = {float if type(value) is int else type(value) for value in values}
+    if len(types) > 1 or any(issubclass(kind, TYPES) for kind in types):
         values = list(map(as_text, values))
-    if words := [value for value in values if MAYBE_MISSING.fullmatch(str(value))]:
+    if words := [value for value in values if str(value).lower() in MAYBE_MISSING]:
         notes.append(
             f"In column {quoted(name)}, {listed(words)} was read as a category. If it marks a gap, "
             f"set {option('missing')}."
@@ -89,6 +96,10 @@ def _units_in(found: dict[Any, Amount | None]) -> bool:
     elif not all(read or is_gap(cell) for cell, read in found.items()):
         return False
     return len(doubtful) > len(units) and all(re.fullmatch(form, cell) for cell in doubtful)
+
+
+def _may_be_numbers(cells: list[Any]) -> bool:
+    return not cells or any(map(is_number, cells)) or _units_in({c: either(c) for c in cells})
 
 
 def _holds_numbers(
@@ -142,12 +153,16 @@ def _as_numbers(
             f"In column {name}, {listed(words)} among numbers was read as missing.{_AS_TEXT}"
         )
     units = {read.unit: cell for cell, read in found.items() if read and (read.value or read.unit)}
+    values = np.array([read.value if read else np.nan for read in (*found.values(), None)])
+    if len(units) > 1 and len(bases := {split_unit(unit)[0] for unit in units}) == 1:
+        notes.append(f"In column {name}, {listed(filter(None, units))} were read as multiples.")
+        values[:-1] *= [split_unit(read.unit)[1] if read else 1 for read in found.values()]
+        return values.round(6)[column.codes], f"{bases.pop()}×1"
     if len(units) > 1:
         raise ValueError(
             f"Column {name} mixes the units {listed(sorted(units))}: {where(units[max(units)])}. "
             f"Give all its numbers one unit.{_AS_TEXT}"
         )
-    values = np.array([read.value if read else np.nan for read in (*found.values(), None)])
     return values[column.codes], "".join(units)
 
 
@@ -163,7 +178,7 @@ def _decimal_marks(
     for name, column in columns.items():
         if not isinstance(column, Cells):
             proven[name] = "." if grid.source.frame is None and has_fractions(column) else None
-        elif mostly_numbers(column.values[:40]):
+        elif mostly_numbers(column.values[:_FIRST]):
             proven[name], doubtful[name] = proven_mark(column.values)
     others = {mark for name, mark in proven.items() if mark and mark != trained.get(name)}
     shared = others.pop() if len(others) == 1 else None
@@ -182,10 +197,15 @@ def _decimal_marks(
     return marks
 
 
+def _are_times(cells: list[Any]) -> bool:
+    """Tell whether some cells have the type of a time, and any others spell one."""
+    return any(issubclass(kind, TYPES) for kind in {*map(type, cells)}) and bool(describe(cells))
+
+
 class Column(NamedTuple):
     """A column that has its type, with the decimal mark and the unit of any numbers."""
 
-    values: pd.Categorical | ndarray
+    values: Any
     mark: str | None = None
     unit: str = ""
 
@@ -211,11 +231,17 @@ def read_columns(
         declared = array.dtype == "category" and name not in trained
         if array.dtype.kind in "iuf" and name not in nominal:
             unsettled[name] = array[rows]
-        elif declared or name in nominal:
-            cells = as_cells(name, array[rows], missing, name in nominal)
+            continue
+        cells = as_cells(name, array[rows], missing, name in nominal)
+        if declared or name in nominal:
             found[name] = Column(as_category(cells, [] if trained else grid.notes))
+        elif name not in trained and _are_times(cells.values):
+            values = [None if is_gap(cell) else cell for cell in cells.values]
+            found[name] = Column(pd.Index([*values, None])[cells.codes].array)
+        elif name in trained or _may_be_numbers(cells.values[:_FIRST]):
+            unsettled[name] = cells
         else:
-            unsettled[name] = as_cells(name, array[rows], missing, False)
+            found[name] = Column(as_category(cells, grid.notes))
     marks = dict.fromkeys(names, decimal) if decimal else _decimal_marks(grid, unsettled, trained)
     gaps = [mark.value for mark in map(either, missing) if mark]
     for name, column in unsettled.items():

@@ -6,26 +6,28 @@ import io
 import re
 import string
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
 from ..common import option
 from ..estimators.columns import folded
 from ._amounts import is_number
-from .source import BLANKS, MAX_CELLS, PADDING, SEP, Lines, Source, cells_of, check_size
+from .source import BLANKS, MAX_CELLS, PADDING, SEP, Dialect, Lines, Source, cells_of, check_size
 
 #: In order of preference. A space stands for any run of white space, and two tabs for any run.
 _SEPARATORS = ("\t", ";", "|", ",", "\t\t", " ")
 #: What R writes with no quotation marks, besides numbers.
-_BARE = re.compile(r"(NA|NaN|Inf|TRUE|FALSE|[eE])*+")
-_NO_SIGNS = str.maketrans("", "", string.digits + string.punctuation + string.whitespace)
+_BARE = re.compile(rb"(NA|NaN|Inf|TRUE|FALSE|[eE])*+")
+_SIGNS = (string.digits + string.punctuation + string.whitespace).encode()
+#: The lines at each end of an even file in which its table is sought.
+_ENDS = 110
 _LIBSVM = re.compile(r"(\s*+#.*\n)*+(\s*+[-+\d.,eE]++([ \t]++(qid|\d+):[-+\d.eE]++)++.*){2}")
 _UNSPLIT = re.compile(r'.*[\t;|,"].*|[-\d.]+( +[-\d.]+)+', re.DOTALL)
 
 
-def _split(text: str, sep: str) -> Iterator[tuple[int, str]]:
+def split_rows(text: str, sep: str) -> Iterator[tuple[int, str]]:
     """Yield each row's line and its joined cells. pandas would fill out a short row in silence."""
     if sep == "\t\t":
         text = re.sub("\t+", "\t", text)
@@ -56,7 +58,7 @@ def _fitness(text: str, sep: str) -> float:
     """Score a separator by how even the rows come out, and how few cells look still unsplit."""
     rows: list[list[str]] = []
     with contextlib.suppress(ValueError):  # It is reported if this separator wins on earlier rows.
-        rows.extend(filter(any, (cells_of(row) for _, row in _split(text, sep))))
+        rows.extend(filter(any, (cells_of(row) for _, row in split_rows(text, sep))))
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return 0
@@ -80,8 +82,14 @@ def _find_separator(text: str, usual: str | None, names: Collection[str]) -> str
     return max(signs, key=lambda sign: sign[0] in sample and _fitness(sample, sign))
 
 
-def from_text(text: str, sep: str | None, usual: str | None, names: Collection[str]) -> Source:
-    """Split text at ``sep``, or at the separator that fits it best, which may be the ``usual``."""
+def skeleton(text: str, sep: str) -> bytes:
+    """Return only the separators and the ends of lines."""
+    return text.encode().translate(None, bytes({*range(256)} - {*f"{sep}\n".encode()}))
+
+
+def from_text(text: str, dialect: Dialect, usual: str | None, names: Collection[str]) -> Source:
+    """Split text at the separator that is given or fits it best, which may be the ``usual``."""
+    sep = dialect.sep
     if hint := re.match(r'"?sep=(.)"?.*', text, re.IGNORECASE):  # Excel's own first line
         sep = sep or hint[1]
         text = text[hint.end() :]
@@ -90,15 +98,38 @@ def from_text(text: str, sep: str | None, usual: str | None, names: Collection[s
         sep = _find_separator(text, usual, names)
     elif not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n':
         raise ValueError(f"{option('sep')} must be one character, tab or space, but is {sep!r}.")
+    text = text.removesuffix("\n")
     # A run of white space is one separator, so those cells are counted once the rows are split.
-    signs = 0 if sep in (" ", "\t\t") else text.count(sep)
-    check_size(signs + text.count("\n"), MAX_CELLS, "cells")
+    single = sep not in (" ", "\t\t")
+    signs = skeleton(text, sep if single else "")
+    check_size(len(signs), MAX_CELLS, "cells")
 
     parts = text.split('"')  # Those at even places lie outside quotation marks.
-    quotes_text = len(parts) > 2 and bool(_BARE.fullmatch("".join(parts[::2]).translate(_NO_SIGNS)))
+    outside = "".join(parts[::2])
+    quotes_text = len(parts) > 2 and bool(_BARE.fullmatch(outside.encode().translate(None, _SIGNS)))
     if quotes_text:  # Then a bare NA is R's missing value.
         parts[::2] = [part.replace("NA", "?") for part in parts[::2]]
-    lines = dict(_split('"'.join(parts).removesuffix("\n"), sep))
+        text = '"'.join(parts)
+    count = signs.count(b"\n") + 1
+    top = text[: text.find("\n")]
+    signs = skeleton(outside, sep) if parts[1:] else signs
+    even = signs.partition(b"\n")[0]
+    oddities = "\n#" if "#" in text else "\0", f"\n{top}", f"\n{even.decode('latin-1')}\n"
+    if (
+        single
+        and count > 2 * _ENDS > 2 * dialect.skip_rows
+        and signs == b"\n".join([even] * count)
+        and sep.isascii()
+        and not (
+            dialect.skip_lines
+            or top.rstrip(" ")[-1:] in sep
+            or any(odd in text for odd in oddities)
+        )
+    ):
+        ends = "\n".join([*text.split("\n", _ENDS)[:-1], *text.rsplit("\n", _ENDS)[1:]])
+        rows = {n + (n > _ENDS) * (count - 2 * _ENDS): row for n, row in split_rows(ends, sep)}
+        return Source(rows, sep=sep, quotes_text=quotes_text, whole=text)
+    lines = dict(split_rows(text, sep))
     rows = {line: row for line, row in lines.items() if row.strip(PADDING)}
     several = any(SEP in row for row in rows.values())  # In one column, a blank line is a cell.
     empty = {line: SEP in lines[line] or not several for line in sorted(lines.keys() - rows.keys())}
@@ -109,17 +140,37 @@ def from_text(text: str, sep: str | None, usual: str | None, names: Collection[s
 _ROUNDING = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
 
 
-def parse(rows: Lines, gaps: Sequence[str], **options: Any) -> pd.DataFrame:
-    """Return even rows as columns. pandas makes numbers of those that it can."""
-    return pd.read_csv(
-        io.BytesIO("\x02".join(rows.values()).encode(errors="replace")),
-        sep=SEP,
-        lineterminator="\x02",
-        quoting=csv.QUOTE_NONE,
-        header=None,
-        low_memory=False,
-        na_values=[*BLANKS, *gaps],
-        keep_default_na=False,
-        **_ROUNDING,
-        **options,
-    ).set_axis(list(rows))
+class Body(NamedTuple):
+    """Even rows, as pandas is to read them."""
+
+    text: bytes = b""
+    options: Mapping[str, Any] = {}
+
+    @classmethod
+    def of(cls, source: Source, rows: Lines) -> tuple[Self, Any]:
+        """Return the body that these rows make, or begin and end, and the line of each row."""
+        if not source.whole:
+            options = {"sep": SEP, "lineterminator": "\x02", "quoting": csv.QUOTE_NONE}
+            return cls("\x02".join(rows.values()).encode(errors="replace"), options), list(rows)
+        text = source.whole.split("\n", min(rows) - 1)[-1]
+        text = text.rsplit("\n", max(source.rows) - max(rows))[0]
+        options = {"sep": source.sep, "skipinitialspace": ' "' in text}
+        return cls(text.encode(), options), range(min(rows), max(rows) + 1)
+
+    def parse(self, gaps: Sequence[str], **options: Any) -> pd.DataFrame:
+        """Return the columns. pandas makes numbers of those that it can."""
+        return pd.read_csv(
+            io.BytesIO(self.text),
+            header=None,
+            low_memory=False,
+            na_values=[*BLANKS, *gaps],
+            keep_default_na=False,
+            **_ROUNDING,
+            **self.options,
+            **options,
+        )
+
+    def has_leading_zeros(self) -> bool:
+        borders = f"{self.options.get('sep')}\n\x02".encode()
+        plain = bytes.maketrans(borders + b"23456789", b"\n" * len(borders) + b"1" * 8)
+        return bool(re.search(rb"\n0[01]+\n", b"\n%s\n" % self.text.translate(plain, b' "')))

@@ -2,6 +2,7 @@
 
 import difflib
 import gzip
+import io
 import os
 import re
 import zlib
@@ -13,21 +14,22 @@ import pandas as pd
 from bs4 import UnicodeDammit
 
 from ..common import check_integer, counted, option, quoted
+from ..dates import describe
 from ._amounts import as_text, has_fractions, is_measured
-from ._delimited import from_text, parse
+from ._delimited import Body, from_text
 from ._layout import Expected, find_table
 from ._typed import from_arff, from_parquet, from_workbook
-from .source import MAX_BYTES, MAX_CELLS, SEP, Dialect, Lines, Reading, Source, check_size, tidy
+from .source import MAX_BYTES, MAX_CELLS, SEP, Dialect, Reading, Source, check_size, tidy
 
 #: The commonest words for a gap. If pandas knows them, it can read the numbers around them.
 _GAPS = ("NA", "NaN", "nan", "N/A", "NULL")
-_GAP = re.compile(f"{SEP}({'|'.join(_GAPS)}){SEP}")
-_LEADING_ZERO = re.compile(f"{SEP} *0[0-9]+ *{SEP}")
 _COMMA = re.compile(r",(?<=\d,)\d")
 #: A number whose point cannot be a thousands separator.
 _POINT = re.compile(rf"{SEP}-?\d+\.(\d\d?|\d{{4,}}){SEP}")
 #: The rows that titles and totals may add to a limit.
 _SPARE_ROWS = 100
+#: The cells of a column that show what it is like.
+_SAMPLE = 100
 
 
 class MissingFile(FileNotFoundError, ValueError):
@@ -50,7 +52,7 @@ def open_table(
         return from_parquet(raw)
     text, encoding = _decode(raw, dialect.encoding, trained.encoding, notes)
     is_arff = re.match(r"(\s*+%.*\n)*+\s*@relation\b", text, re.IGNORECASE)
-    source = from_arff(text, notes) if is_arff else from_text(text, dialect.sep, trained.sep, names)
+    source = from_arff(text, notes) if is_arff else from_text(text, dialect, trained.sep, names)
     return source._replace(encoding=encoding)
 
 
@@ -95,7 +97,8 @@ def _decode(raw: bytes, given: str | None, usual: str, notes: list[str]) -> tupl
             f"The file is not UTF-8, and was read as {used}. "
             f"If {quoted(word[0])} looks wrong, set {option('encoding')}."
         )
-    return tidy(text.replace("\r\n", "\n").replace("\r", "\n")), usual if evident else used
+    lines = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+    return tidy(lines), usual if evident else used
 
 
 class Grid(NamedTuple):
@@ -109,8 +112,12 @@ class Grid(NamedTuple):
     arrays: list[Any]
     #: The file's line for each row.
     lines: pd.Index
-    #: Any text of the rows of data, and the lines that are not data.
-    rows: Lines
+    #: Any text of the rows of data, the words for a gap in it, and the lines that are not data.
+    body: Body
+    gaps: list[str]
+    #: Whether it may have decimal commas, and whether it has whole numbers with leading zeros.
+    commas: bool
+    padded: bool
     skipped: set[int]
     #: The marks of a missing value.
     missing: list[str]
@@ -127,21 +134,18 @@ class Grid(NamedTuple):
         columns = {name: self.arrays[self.places[name]] for name in names}
         if self.source.frame is not None:
             return columns
-        text = SEP.join(["", *self.rows.values(), ""]) if columns.keys() - spelled else ""
-        padded = _LEADING_ZERO.search(text)
-        if gap := _GAP.search(text):
-            self.notes.append(f"Any {gap[1]!r} among numbers was read as missing.")
-        doubt = (
-            commas or _COMMA.search(text) or (self.source.sep == ";" and not _POINT.search(text))
-        )
 
         def misread(name: str, array: Any) -> object:
             if array.dtype.kind in "iuf" and name not in spelled:
-                return (doubt and array.dtype.kind == "f") or (padded and not has_fractions(array))
-            return pd.isna(array).any() or not isinstance(array[0], str)
+                return ((commas or self.commas) and array.dtype.kind == "f") or (
+                    self.padded and not has_fractions(array)
+                )
+            return (self.gaps and pd.isna(array).any()) or pd.api.types.infer_dtype(
+                array
+            ) != "string"
 
         if again := {self.places[name]: name for name in columns if misread(name, columns[name])}:
-            for place, column in parse(self.rows, (), usecols=again, dtype=object).items():
+            for place, column in self.body.parse((), usecols=again, dtype=str).items():
                 columns[again[place]] = column.values
         return columns
 
@@ -171,6 +175,8 @@ def _name_columns(
             least = max(len(frame) / 5, 5) if "".join(cells).isdecimal() else len(frame)
             if not header or len({*cells}) < min(least, len(frame)) or is_measured(cells):
                 break
+            if describe(cells[:_SAMPLE]):
+                break
             notes.append(
                 "The unnamed first column is a saved index. It is neither read nor counted."
             )
@@ -199,7 +205,7 @@ def read_grid(
     source = open_table(Path(path).expanduser(), dialect, trained, expected, notes)
     frame = source.frame
     lines = source.rows if frame is None else frame.index
-    check_size(len(lines) - top - _SPARE_ROWS, most_rows, "rows")
+    check_size((max(lines) if source.whole else len(lines)) - top - _SPARE_ROWS, most_rows, "rows")
     skipped = {check_integer(line, "skip_lines") for line in dialect.skip_lines or ()}
     skipped.update(range(1, min(top, MAX_CELLS) + 1))
     rows = {line: row for line, row in source.rows.items() if line not in skipped}
@@ -207,8 +213,20 @@ def read_grid(
     if rows:
         header, rows, others = find_table(source, rows, expected, dialect, most_columns, notes)
         skipped |= others
+    body = Body()
+    gaps = []
     if frame is None:
-        frame = parse(rows, _GAPS) if rows else pd.DataFrame()
+        frame = pd.DataFrame()
+        if rows:
+            body, lines = Body.of(source, rows)
+            gaps = [
+                word
+                for word in _GAPS
+                if word[:1].encode() in body.text and word.encode() in body.text
+            ]
+            frame = body.parse(gaps).set_axis(lines)
+            if gaps and frame.select_dtypes(float).isna().any(axis=None):
+                notes.append(f"Any {gaps[0]!r} among numbers was read as missing.")
     elif source.rows:  # A worksheet, whose text has served to find the table
         frame = frame.loc[list(rows), : next(iter(rows.values()), "").count(SEP)]
     else:
@@ -216,7 +234,22 @@ def read_grid(
         frame = frame.drop(skipped, errors="ignore")
     if frame.empty:
         raise ValueError("The file has no rows of data. Check that it was saved in full.")
-    arrays = [column.values for _, column in frame.items()]
+    arrays = [c.array if c.dtype.kind in "mM" else c.values for _, c in frame.items()]
+    marked = source.sep != "," or b'"' in body.text  # Or else no cell holds a comma.
+    texts = (
+        str(cell)
+        for a in arrays
+        if marked and a.dtype.kind == "O"
+        for cell in pd.unique(a)[:_SAMPLE]
+    )
+    sample = SEP.join(["", *rows.values(), ""])
+    commas = bool(
+        _COMMA.search(" ".join(texts)) or (source.sep == ";" and not _POINT.search(sample))
+    )
+    padded = (
+        any(a.dtype.kind in "iuf" and not has_fractions(a[:_SAMPLE]) for a in arrays)
+        and body.has_leading_zeros()
+    )
     places = _name_columns(header, frame, notes)
     return Grid(
         source,
@@ -224,7 +257,10 @@ def read_grid(
         places,
         arrays,
         frame.index,
-        rows,
+        body,
+        gaps,
+        commas,
+        padded,
         skipped,
         [*source.blanks, *dialect.missing],
         notes,

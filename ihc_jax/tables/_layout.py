@@ -1,14 +1,17 @@
 """Where the table lies in a file. A row is set aside for its structure, and never for a word."""
 
+import functools
+import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..common import counted, listed, option, quoted
+from ..common import counted, is_gap, listed, option, quoted
 from ..estimators.columns import folded
-from ._amounts import amount, either, is_gap, is_measured, is_number, mostly_numbers
+from ._amounts import amount, either, is_measured, is_number, mostly_numbers
+from ._delimited import split_rows
 from .source import BLANKS, MAX_CELLS, PADDING, SEP, Dialect, Lines, Source, cells_of, check_size
 
 #: The columns at each side that are looked at.
@@ -41,8 +44,9 @@ class Sample:
         self.width = width
         self.rows = [row for row in rows if len(row) == width]
         places = {*range(width)} - {*range(_SIDE, width - _SIDE)}
+        some = self.rows[1 :: len(self.rows) // _SIDE + 1]
         self.counts = {i: Counter(row[i] for row in self.rows) for i in places}
-        self.numeric = {i for i in places if mostly_numbers(row[i] for row in self.rows[1:])}
+        self.numeric = {i for i in places if mostly_numbers(row[i] for row in some)}
 
     def expect(self, header: list[str], expected: Expected) -> None:
         """Let what a model knows of a column overrule its looks."""
@@ -67,7 +71,7 @@ class Sample:
                 found["new"] += 2 * (len(counts) - 1) < counts.total()
         return Evidence(**found)
 
-    def addends(self, above: list[str], last: str) -> int:
+    def addends(self, above: Iterable[str], last: str) -> int:
         """If a row's numbers are all sums of those above, return the most that one is made of."""
         row = cells_of(last)
         places = [place for place in self.counts if is_number(row[place])]
@@ -79,6 +83,7 @@ class Sample:
         if not large or self.evidence(row).old:
             return 0
         counts = []
+        above = list(above)
         for place in dict.fromkeys(large + places):
             parts = _parts([other.split(SEP, place + 1)[place] for other in above], row[place])
             if parts is None:
@@ -110,6 +115,8 @@ _FEWEST_ROWS = 10
 _CELLS = 20_000
 #: A row may equal a sum of fewer numbers by chance, as 3 does after 1 and 2.
 _ADDENDS = 3
+#: The last rows among which sums may stand, beside averages and the like.
+_CLOSING = 4
 #: What the third row of a file from Orange holds. The second has the types.
 _ORANGE_ROLES = {"", "class", "meta", "ignore", "weight"}
 _SAY_WHICH = "Say which with --header or --no-header (header= in Python)."
@@ -124,6 +131,12 @@ def _even_out(rows: Lines, expected: Expected, quotes_text: bool) -> int:
     lines = list(rows)
     gaps = Counter(rows[line].count(SEP) for line in lines[:: len(lines) // 2000 + 1])
     width = next((count + 1 for count, _ in gaps.most_common() if count), 1)
+    # Most rows may leave out the separator before an empty last cell.
+    first = cells_of(rows[lines[0]])
+    wider = len(first) == width + 1 > 2 and all(first) and not any(map(is_number, first))
+    if wider and first[0] != "#" and any(rows[line].count(SEP) == width for line in lines[1:]):
+        rows |= {line: row + SEP for line, row in rows.items() if row.count(SEP) == width - 1}
+        width += 1
     while width > 1 and not any(cells_of(row)[width - 1 : width] > [""] for row in rows.values()):
         width -= 1
     for line, row in rows.items():
@@ -180,17 +193,17 @@ def _find_header(
     even = {line: row for line, row in top.items() if len(row) == sample.width}
     if header is False or not even:
         return 0
-    found = {line: sample.evidence(row) for line, row in even.items()}
-    named = {line: len(expected.keys() & map(folded, row)) for line, row in even.items()}
+    found = functools.cache(lambda line: sample.evidence(even[line]))
+    named = {line: len(expected.keys() & map(folded, {*row})) for line, row in even.items()}
     best = max(even, key=lambda line: (named[line], len(_filled(even[line][1:]))))
     # A row of data may hold such a name too, but then the rows above it are data.
-    if named[best] and not any(found[i].alike > 1 > found[i].words for i in even if i < best):
+    if named[best] and not any(found(i).alike > 1 > found(i).words for i in even if i < best):
         return best
     fullest = max(len(_filled(row)) for row in even.values())
     first, *later = [line for line, row in even.items() if 2 * len(_filled(row)) > fullest]
     # Names of groups may stand above the columns' names, and units below.
     headings = [first]
-    while later and found[later[0]].words > 0 == found[later[0]].alike + found[first].alike:
+    while later and found(later[0]).words > 0 == found(later[0]).alike + found(first).alike:
         headings.append(later.pop(0))
     if header or headings[1:] or _is_header(first, even[first], sample, expected, notes):
         return max(headings, key=lambda line: len({*_filled(even[line])}))
@@ -255,7 +268,7 @@ def _remarks(rows: Lines, head: str | None, sample: Sample) -> Iterator[int]:
             )
 
 
-def _footer(rows: Lines, sample: Sample, notes: list[str]) -> list[int]:
+def _footer(source: Source, rows: Lines, sample: Sample, notes: list[str]) -> list[int]:
     """Return the lines of a last row of sums, and of the lone texts that stand apart at the end."""
     lines = list(rows)
     end = len(lines)
@@ -263,7 +276,24 @@ def _footer(rows: Lines, sample: Sample, notes: list[str]) -> list[int]:
         end > 1 and SEP not in (text := rows[lines[end - 1]].strip(PADDING)) and not is_number(text)
     ):
         end -= 1
-    addends = sample.addends([rows[line] for line in lines[: end - 1]], rows[lines[end - 1]])
+
+    def above(place: int) -> Iterator[str]:
+        every = dict(split_rows(source.whole, str(source.sep))) if source.whole else rows
+        yield from (row for line, row in every.items() if lines[0] <= line < lines[place])
+
+    addends = sample.addends(above(end - 1), rows[lines[end - 1]])
+    for total, first in itertools.product(
+        closing := range(max(end - _CLOSING, 1), end), closing[:-1]
+    ):
+        if (
+            addends
+            < _ADDENDS
+            <= (first <= total and sample.addends(above(first), rows[lines[total]]))
+        ):
+            raise ValueError(
+                f"Row {lines[total]} holds the columns' sums, so the rows from {lines[first]} on "
+                f"may be no data. Name those that are not in {option('skip_lines')}."
+            )
     if addends >= _ADDENDS:
         notes.append(
             f"Row {lines[end - 1]} holds the columns' sums. If it is data, give --skip-lines with "
@@ -319,7 +349,7 @@ def find_table(
             notes.append(f"Row {head} was read as a header though it holds numbers. {_SAY_WHICH}")
     skipped |= {line: rows.pop(line) for line in list(_remarks(rows, names, sample))}
     if dialect.skip_lines is None and rows and width > 1:
-        skipped |= {line: rows.pop(line) for line in _footer(rows, sample, notes)}
+        skipped |= {line: rows.pop(line) for line in _footer(source, rows, sample, notes)}
     for line in sorted(skipped)[:5]:
         text = ", ".join(_filled(cells_of(skipped[line])))
         notes.append(f"Row {line} is not data: skipped {quoted(text)}.")

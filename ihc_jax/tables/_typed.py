@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..common import listed, option, quoted
+from ..dates import TYPES, USUAL_YEARS, parsed
 from ._amounts import Percent, as_text
 from .source import MAX_BYTES, MAX_CELLS, SEP, UNCOMPUTED, Source, TooLargeError, check_size, tidy
 
@@ -27,7 +28,13 @@ _TOKEN = _QUOTED + r"""|[%'"].*|[^\s,{}%]++|\S"""
 _BARE_PERCENT = re.compile(r"""(?im)^\s*@attribute[^{%\n]*\{[^}'"%\n]*%[^}\n]*\}""")
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[0-7]{1,3}|[nrt]|(.))")
 
-#: "number", "text", or a nominal attribute's values in their order.
+#: Java's letters for the parts of a date, the longer runs first, and Python's.
+_JAVA = {
+    **{"yyyy": "Y", "yy": "y", "MMMM": "B", "MMM": "b", "EEEE": "A", "E": "a", "M": "m", "D": "j"},
+    **dict(zip("ydHhmsSaZXz", "YdHIMSfpzzZ", strict=True)),
+}
+
+#: "number", "text", a format of dates, or a nominal attribute's values in their order.
 Type = str | dict[str, None]
 
 
@@ -40,6 +47,10 @@ def _text(token: str) -> str:
     return tidy(text.encode("utf-16", "surrogatepass").decode("utf-16")).strip()  # As in Java
 
 
+def _as_python(part: re.Match[str]) -> str:
+    return part[1] or next((f"%{v}" for k, v in _JAVA.items() if part[0].startswith(k)), part[0])
+
+
 def _attribute(tokens: list[str]) -> tuple[str, Type]:
     """Return an attribute's name, and its type."""
     if len(tokens) > 2 and tokens[1] == "{" and tokens[-1] == "}":
@@ -47,7 +58,9 @@ def _attribute(tokens: list[str]) -> tuple[str, Type]:
     kind = re.split(r"[\[%]", tokens[1].lower())[0] if len(tokens) > 1 else ""
     if kind not in ("numeric", "real", "integer", "string", "date"):
         raise ValueError("its type is not numeric, string, date or a list of values in braces")
-    return _text(tokens[0]), "text" if kind in ("string", "date") else "number"
+    if kind == "date" and tokens[2:]:
+        return _text(tokens[0]), re.sub(r"'(.*?)'|([a-zA-Z])\2*", _as_python, _text(tokens[2]))
+    return _text(tokens[0]), {"string": "text", "date": "%ISO"}.get(kind, "number")
 
 
 def _row(tokens: list[str], width: int) -> Iterable[tuple[int, str]]:
@@ -66,10 +79,19 @@ def _row(tokens: list[str], width: int) -> Iterable[tuple[int, str]]:
     return enumerate(values)
 
 
-def _value(token: str, name: str, kind: Type) -> float | str:
+def _value(token: str, name: str, kind: Type) -> Any:
     if kind == "number":
         return np.nan if token == "?" else float(_text(token))
     value = "" if token == "?" else _text(token)
+    if value and isinstance(kind, str) and kind != "text":
+        iso = kind == "%ISO"
+        if not (
+            time := datetime.datetime.fromisoformat(value)
+            if iso
+            else parsed(value, kind, USUAL_YEARS)
+        ):
+            raise ValueError(f"{quoted(value)} does not have the format of {quoted(name)}")
+        return time
     if value and kind != "text" and value not in kind:
         raise ValueError(f"{quoted(value)} is not among the values of {quoted(name)}")
     return value
@@ -106,7 +128,8 @@ def from_arff(text: str, notes: list[str]) -> Source:
     check_size(len(data) * len(attributes), MAX_CELLS, "cells")
     # What a sparse row leaves out is 0, or an attribute's first value.
     zeros = [
-        0.0 if t == "number" else "0" if t == "text" else next(iter(t), "") for _, t in attributes
+        next(iter(t), "") if isinstance(t, dict) else {"number": 0.0, "text": "0"}.get(t, "")
+        for _, t in attributes
     ]
     columns = [np.full(len(data), zero, float if zero == 0 else object) for zero in zeros]
     for place, pair in enumerate(data.items()):
@@ -118,8 +141,7 @@ def from_arff(text: str, notes: list[str]) -> Source:
                 columns[i][place] = _value(cell, *attributes[i])
     if weighted:
         notes.append("The file gives its rows weights, which were not used.")
-    typed = (pd.Categorical(c) if c.dtype == object else c for c in columns)
-    frame = pd.DataFrame(dict(enumerate(typed)), list(data))
+    frame = pd.DataFrame(dict(enumerate(map(_typed, columns))), list(data))
     # Only a bare ? is missing, and it has become "".
     return Source({}, frame.set_axis([name for name, _ in attributes], axis=1), blanks=[""])
 
@@ -143,29 +165,31 @@ def _extra(module: str, extra: str) -> Any:
 
 
 def _cell(value: object) -> Any:
-    """Return a value as a number, a flag or text, with "" for none. A date becomes text."""
+    """Return a value as a number, a flag, a time or text, with "" for none."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
-    if isinstance(value, int):
+    if isinstance(value, decimal.Decimal):
+        return int(value) if value == value.to_integral() else float(value)
+    if isinstance(value, (int, float, *TYPES)):
         return value
-    if isinstance(value, float | decimal.Decimal):
-        return float(value)
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
     return tidy(value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
 
 
-def _typed(column: pd.Series) -> Any:
-    """Return a column as numbers, or else as categories of its own type."""
+def _typed(column: Any) -> Any:
+    """Return a column as numbers or times, or else as categories of its own type."""
+    column = pd.Series(column, dtype=column.dtype)
+    if column.dtype.kind in "mM":
+        return column.array
     if column.dtype.kind == "f" or (column.dtype.kind in "iu" and not column.hasnans):
         return np.asarray(column)
     cells = np.fromiter(map(_cell, column.tolist()), object, len(column))
-    numbers = column.dtype != "category" and {*map(type, cells[cells != ""])} <= {int, float}
-    return cells if numbers else pd.Categorical(cells)
+    if column.dtype == "category" or {str, bool} & {*map(type, cells[cells != ""])}:
+        return pd.Categorical(cells)
+    return pd.Series(cells, dtype=object).infer_objects().array if (cells != "").all() else cells
 
 
 def from_parquet(raw: bytes) -> Source:
-    """Read Parquet. A named index becomes a column."""
+    """Read Parquet. An index becomes a column, unless it is one of unnamed whole numbers."""
     parquet = _extra("pyarrow.parquet", "parquet")
     arrow = _extra("pyarrow", "parquet")
     try:
@@ -177,6 +201,8 @@ def from_parquet(raw: bytes) -> Source:
         frame = file.read().to_pandas(integer_object_nulls=True)
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"The Parquet file is damaged ({error}). Save it again.") from error
+    if frame.index.names == [None] and frame.index.dtype.kind not in "iu":
+        frame.index.name = ""
     named = [name for name in frame.index.names if name is not None and name not in frame]
     frame = frame.reset_index(named) if named else frame
     typed = {place: _typed(column) for place, (_, column) in enumerate(frame.items())}

@@ -12,9 +12,9 @@ import pandas as pd
 from numpy import ndarray
 
 from ..common import counted, listed, option, quoted
-from ..dates import are_dates
+from ..dates import as_text_notes, describe
 from ..estimators.columns import folded
-from ..estimators.schema import READING, dates_as_read
+from ..estimators.reading import as_read, dates_as_read
 from ._amounts import has_fractions
 from .source import find_columns
 
@@ -24,12 +24,17 @@ _NEARLY_ALL = 0.9
 #: With fewer rows, chance alone makes columns look doubtful. With more, a sample is enough.
 _ENOUGH_ROWS = 20
 _SAMPLE_ROWS = 2000
+#: A reader of files looks at all of a column only if so many rows make it a suspect.
+_SCREENED = 500
 _MANY_CATEGORIES = 100
 #: So many whole numbers are classes, and so are the most codes, if they count up from 0 or 1.
 _FEW_NUMBERS = 10
 MOST_CODES = 30
 #: The rank correlation with a numeric target that only the target itself is likely to have.
 _SUSPICIOUS = 0.999
+#: Rising numbers within these are years. So many standard errors show a trend.
+_YEARS = 1700, 2100
+_DEVIATIONS = 3
 
 
 def is_quantity(y: pd.Series) -> bool:
@@ -43,9 +48,9 @@ def is_quantity(y: pd.Series) -> bool:
 
 def _holds_dates(X: pd.DataFrame, name: object) -> bool:
     column = X[name]
-    if column.dtype.kind in "iufb" or not are_dates(column.dropna().unique().tolist()):
+    if column.dtype.kind in "iufb" or not dates_as_read(name, as_read(X)):
         return False
-    return dates_as_read(name, X.attrs.get(READING)) is not None
+    return column.dtype.kind in "mM" or bool(describe(column.dropna().unique()))
 
 
 def _copies(values: ndarray, codes: ndarray) -> ndarray:
@@ -103,15 +108,19 @@ def findings(X: pd.DataFrame, y: pd.Series, quantity: bool = False) -> dict[Any,
     rising = numeric & (steps > 0).all(axis=0) & (values[sample] % 1 == 0).all(axis=0)
     # A row that was left out makes a longer step, in the index too.
     lines = np.diff(X.index)[:, None] if X.index.dtype.kind == "i" else 1
+    counter = ((steps == 1) | (steps == lines)).mean(axis=0) >= _NEARLY_ALL
+    years = ((values[[0, -1]] >= _YEARS[0]) & (values[[0, -1]] <= _YEARS[1])).all(axis=0)
+    # A number that drifts along the file makes a count a predictor, unless it counts from the top.
+    trend = quantity and y.rank().autocorr() * len(y) ** 0.5 > _DEVIATIONS
+    is_sorted = leaks | (quantity and (y.is_monotonic_increasing or y.is_monotonic_decreasing))
     tests = {
         "empty": np.isnan(values).all(axis=0),
         "constant": (values == values[0]).all(axis=0),
         "copies the target": copies,
-        "looks like an ID": rising
-        & (((steps == 1) | (steps == lines)).mean(axis=0) >= _NEARLY_ALL),
+        "looks like an ID": rising & ~years & (is_sorted | (counter & ~(trend & (values[0] > 1)))),
         "differs in nearly every row": levels >= _NEARLY_ALL * len(y),
         f"gives the {'target' if quantity else 'class'} away": leaks,
-        "may be an ID": rising & (len(y) >= _ENOUGH_ROWS),
+        "may be an ID": rising & ~years & (len(y) >= _ENOUGH_ROWS),
         "has many categories": levels > _MANY_CATEGORIES,
     }
     found = np.select(list(tests.values()), list(tests), "").tolist()
@@ -120,9 +129,11 @@ def findings(X: pd.DataFrame, y: pd.Series, quantity: bool = False) -> dict[Any,
 
 def look_alikes(X: pd.DataFrame, y: pd.Series) -> Iterator[str]:
     """Yield a note for each column with two values that differ only in case or spacing."""
-    for name, column in [*X.select_dtypes(exclude="number").items(), (y.name, y)]:
+    for name, column in [*X.items(), (y.name, y)]:
+        if column.dtype.kind != "O":
+            continue
         seen: dict[str, Any] = {}
-        for value in pd.Categorical(column).categories.tolist():
+        for value in pd.Categorical(column).categories[:_SAMPLE_ROWS].tolist():
             first = seen.setdefault(folded(value).rstrip("."), value)
             if first is not value and len(str(value)) > 1:
                 yield (
@@ -134,12 +145,16 @@ def look_alikes(X: pd.DataFrame, y: pd.Series) -> Iterator[str]:
 
 def cautions(X: pd.DataFrame, y: pd.Series) -> list[str]:
     """Return what a reader who asks for no account should still be told."""
-    found = findings(X, y) if 1 < y.nunique() <= _MANY_CATEGORIES else {}
+    found = {}
+    if (quantity := is_quantity(y)) or 1 < y.nunique() <= len(y) / 2:
+        some = slice(None, None, len(y) // _SCREENED + 1)
+        if suspects := list(findings(X[some], y[some], quantity)):
+            found = findings(X[suspects], y, quantity)
     return [
         f"Column {quoted(name)} {finding}. Leave it out with drop=, or see ihc_jax.tables.account."
         for name, finding in found.items()
         if finding not in ("constant", "empty")
-    ] + list(look_alikes(X.drop(columns=list(found)), y))
+    ] + list(look_alikes(X.drop(columns=list(found)).select_dtypes(exclude="number"), y))
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -263,9 +278,10 @@ def account(
     """Look a table over before a study, and leave out the columns that would spoil it.
 
     Those are the columns that cannot help to predict new rows: a constant, text that differs in
-    nearly every row, a count of the rows in their order, and the target under other names. A
-    column's name plays no part. One that is merely suspicious is kept, with a note. No row is
-    changed.
+    nearly every row, the target under other names, and a count of the rows in their order, or any
+    rising number in a table that is sorted by its target. Years stay, and so does a count from
+    above 1 along which a numeric target drifts. A column's name plays no part. One that is merely
+    suspicious is kept, with a note. No row is changed.
 
     Parameters
     ----------
@@ -298,7 +314,7 @@ def account(
         causes = ", ".join(f"{quoted(name)}: {found[name]}" for name in dropped[:3])
         raise ValueError(f"No input column is left ({causes}). Use one with {option('keep')}.")
 
-    def describe(name: object, column: pd.Series) -> list[Any]:
+    def line(name: object, column: pd.Series) -> list[Any]:
         kind = "numeric" if column.dtype.kind in "iuf" else "categorical"
         kind = "date" if _holds_dates(X, name) else kind
         gaps = column.isna().sum()
@@ -316,9 +332,12 @@ def account(
         ]
 
     headings = ["type", "distinct", "missing", "finding", "action"]
-    columns = pd.DataFrame([describe(*pair) for pair in X.items()], X.columns, headings)
+    columns = pd.DataFrame([line(*pair) for pair in X.items()], X.columns, headings)
     used = X.drop(columns=dropped)
     notes = [*look_alikes(used, y), *(() if numeric else _row_notes(used, y))]
+    for name in columns.index[columns["type"] == "categorical"]:
+        if dates_as_read(name, as_read(X)):
+            notes += as_text_notes(X[name].dropna().unique(), name)
     if doubtful := [name for name in found if found[name] in _DOUBTFUL]:
         notes.append(
             f"Suspicious, but kept: {listed(doubtful, 12)}. If new rows will lack such a column, "

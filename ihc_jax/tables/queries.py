@@ -12,11 +12,12 @@ import pandas as pd
 from numpy import ndarray
 
 from ..common import counted, listed, quoted
-from ..dates import as_seconds
+from ..dates import as_seconds, describe
 from ..estimators.columns import UNSEEN, finder, folded, meaning
 from ..estimators.prepared import Expectations
+from ..estimators.reading import unit_factor
 from ._amounts import Percent, either
-from ._columns import MAYBE_MISSING, Column, read_columns
+from ._columns import MAYBE_MISSING, Column, as_cells, read_columns
 from ._grid import Grid, read_grid
 from .source import Dialect, Reading, find_column, find_columns
 
@@ -82,7 +83,7 @@ def _as_known(name: str, column: pd.Categorical, known: Sequence[Any], notes: li
             )
         if place != UNSEEN:
             values[text] = known[place]
-        elif MAYBE_MISSING.fullmatch(text):
+        elif text.lower() in MAYBE_MISSING:
             values[text] = None
         else:
             values[text] = text
@@ -106,7 +107,7 @@ def _in_unit(name: str, column: Column, unit: str, ends: ndarray, notes: list[st
     known = numbers[abs(numbers) > 0]
     if own == unit or not len(known):
         return numbers
-    factors = [] if own and (unit or own[0].isalpha()) else [1.0]
+    factors = list(filter(None, [unit_factor(own, unit)]))
     if {own, unit} == {"%", ""}:
         # A bare number may be 5 or 0.05 for 5%. The training range settles it, if only one fits.
         factors = [
@@ -145,15 +146,15 @@ def read_queries(
     numeric = [name for name in [*inputs, label] if name and name not in known | dated]
     marks = {name: trained.marks.get(own[name]) for name in numeric}
     missing = {*grid.missing, *trained.missing}.difference(*known.values())
-    text = [*known, *dated]
-    columns = read_columns(grid, numeric + text, text, missing, dialect.decimal, marks)
+    columns = read_columns(grid, [*numeric, *known], known, missing, dialect.decimal, marks)
 
     arrays = {name: _as_known(name, columns[name].values, known[name], notes) for name in known}
-    for name, dates in dated.items():  # The whole column settles its order, and not each chunk.
-        cells = pd.Categorical(columns[name].values)
-        dates = dates if dialect.dayfirst is None else dates._replace(dayfirst=dialect.dayfirst)
-        seconds = as_seconds(cells.categories.tolist(), name, dates, learn=False)[0]
-        arrays[name] = dates.shown(np.append(seconds, np.nan)[cells.codes])
+    for name, array in grid.columns(dated, dated).items():
+        _, cells, codes = as_cells(name, array, missing, False)
+        dates = dated[name].reordered(dialect.dayfirst, (describe(cells) or dated[name]).dayfirst)
+        arrays[name] = dates.shown(
+            np.append(as_seconds(cells, name, dates, learn=False)[0], np.nan)[codes]
+        )
     if label in marks:
         if columns[label].unit == trained.units.get(own[label], columns[label].unit):
             arrays[label] = columns[label].values

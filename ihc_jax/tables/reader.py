@@ -1,5 +1,6 @@
 """The reader of users' tables."""
 
+import datetime
 import json
 import logging
 import os
@@ -11,11 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from ..common import check_choice, counted, listed, option, quoted
-from ..dates import are_dates, proven_order
+from ..common import check_choice, counted, is_gap, listed, option, quoted
+from ..dates import as_text_notes, describe
 from ..estimators.columns import folded, meaning
-from ..estimators.schema import READING
-from ._amounts import either, is_gap, is_number, mostly_numbers
+from ..estimators.reading import READING
+from ._amounts import either, has_fractions, is_number, mostly_numbers
 from ._columns import as_category, as_cells, as_whole, read_columns
 from ._grid import Grid, read_grid
 from .findings import MOST_CODES, cautions
@@ -24,50 +25,65 @@ from .source import Dialect, Reading, find_column, find_columns
 Columns = str | int | Iterable[str | int]
 
 _PLAIN = re.compile(r"[-+]?(?!0\d)[\d.,]*\d\.?([eE][-+]?\d+)?")
+#: Floats would merge such numbers.
+_ID = re.compile(r"^\d{16,}")
+#: The values of a column on which its format of dates is checked.
+_CHECKED = 200
 _log = logging.getLogger("ihc_jax.tables")
 
 
-def _read_labels(
-    grid: Grid, name: str, nominal: bool, numeric: bool
-) -> tuple[ndarray, ndarray, bool]:
-    """Return the labels in their own type, and a mark for each row that has one.
+def _read_labels(grid: Grid, name: str, nominal: bool, numeric: bool) -> tuple[Any, ndarray, bool]:
+    """Return the labels as classes, and a mark for each row that has one.
 
-    Tell also whether they are amounts, as they are if they are said to be ``numeric``, or are many.
+    Tell also whether to read them as an input is read. Amounts with a unit are classes, unless they
+    are said to be ``numeric``, or are many. Then there are no classes.
     """
-    array = grid.columns([name], [name])[name]
+    array = grid.arrays[grid.places[name]]
+    if array.dtype.kind == "f" and not nominal and has_fractions(np.unique(array)[MOST_CODES:]):
+        marks = [mark.value for mark in map(either, grid.missing) if mark]
+        return None, ~(np.isnan(array) | np.isin(array, marks)), True
+    array = grid.columns([name], [name] * (nominal or array.dtype.kind != "i"))[name]
     cells = as_cells(name, array, grid.missing, nominal).values
-    # Among numbers or flags, a word such as NA is no class.
     gaps = [cell for cell in cells if is_gap(cell)]
-    kinds = {type(meaning(cell)) for cell in cells if cell not in gaps}
+    others = [cell for cell in cells if cell not in gaps]
     may_be = not (nominal or (array.dtype == "category" and grid.source.frame is not None))
     many = len(cells) > MOST_CODES and mostly_numbers(cells[:200])
-    are_ids = any(re.fullmatch(r"\d{16,}", str(cell)) for cell in cells)  # Floats would merge them.
-    measured = may_be and (numeric or (many and not are_ids))
-    is_text = nominal or not kinds or (str in kinds and not measured)
-    missing = grid.missing if is_text else grid.missing + gaps
-    labels = as_category(as_cells(name, array, missing, nominal), grid.notes)
-    values = labels.categories.tolist()
-    kept = labels.codes >= 0
-    if not values:
-        raise ValueError(f"The target {quoted(name)} is empty. Choose another column.")
-    if len(lines := grid.lines[~kept]):
-        grid.notes.append(
-            f"Left out {counted(len(lines), 'row')} with no label, from row {lines[0]}."
-        )
-    plain = all(isinstance(value, str) and _PLAIN.fullmatch(value) for value in values)
-    if plain and not (measured or nominal or grid.source.typed_labels):
-        read = pd.Series([(either(value) or [None])[0] for value in values], values, float)
+    spans = isinstance([*others, ""][0], datetime.timedelta)
+    measured = may_be and (
+        numeric or spans or (many and not any(map(_ID.fullmatch, map(str, cells))))
+    )
+    # Among numbers or flags, a word such as NA is no class.
+    is_text = nominal or not others or (not measured and str in {type(meaning(c)) for c in others})
+    labels = as_category(
+        as_cells(name, array, grid.missing + gaps * (not is_text), nominal), grid.notes
+    )
+    plain = all(isinstance(c, str) and _PLAIN.fullmatch(c) and not _ID.search(c) for c in others)
+    plain = plain and not (nominal or grid.source.typed_labels)
+    return None if measured else labels, labels.codes >= 0, measured or plain
+
+
+def _as_target(name: str, labels: Any, values: Any, notes: list[str]) -> ndarray:
+    """Return the target's ``values`` as an input would have them, or else its ``labels``."""
+    if values is not None and values.dtype.kind == "m":
+        notes.append(f"The durations of {quoted(name)} were read as seconds.")
+        return np.asarray(values.total_seconds())
+    if labels is None:
+        return np.asarray(values)
+    if isinstance(values, ndarray):
+        read = pd.Series(values, np.asarray(labels))
+        read = read[~read.index.duplicated()]
         merged = read[read.duplicated(keep=False)]
         # 1 and 1.0 are one class. But 2.1 and 2.10 may be sections, or versions.
-        if (read.abs() < 2**53).all() and (merged % 1 == 0).all():
-            values = read.tolist()
+        if not has_fractions(merged):
             if len(merged):
-                grid.notes.append(
+                notes.append(
                     f"Of the labels {listed(merged.sort_values().index)}, those of equal value "
                     f"were read as one class. {option('categorical')} keeps them apart."
                 )
-    found = np.array(values, object if isinstance(values[0], str) else None)[labels.codes[kept]]
-    return as_whole(found) if found.dtype.kind == "f" else found, kept, measured
+            return values
+    known = labels.categories.tolist()
+    found = np.array(known, object if isinstance(known[0], str) else None)[labels.codes]
+    return as_whole(found) if found.dtype.kind == "f" else found
 
 
 def read(
@@ -89,7 +105,7 @@ def read(
     names = list(grid.places)
     dropped = find_columns(names, drop)
     nominal = find_columns(names, categorical)
-    label = y = None
+    label = labels = y = None
     kept: Any = slice(None)
     measured = False
     if target is not None:
@@ -105,7 +121,12 @@ def read(
                 f"The target {quoted(label)} cannot be dropped. Take it out of the list."
             )
         labels, kept, measured = _read_labels(grid, label, label in nominal, numeric)
-        y = pd.Series(labels, name=label)
+        if not kept.any():
+            raise ValueError(f"The target {quoted(label)} is empty. Choose another column.")
+        if len(lines := grid.lines[~kept]):
+            grid.notes.append(
+                f"Left out {counted(len(lines), 'row')} with no label, from row {lines[0]}."
+            )
     inputs = [name for name in names if name != label and name not in dropped]
     if not inputs:
         raise ValueError("There is no input column left. Drop fewer, or check the separator.")
@@ -115,15 +136,21 @@ def read(
     arrays, marks, units = (
         dict(zip(columns, part, strict=True)) for part in zip(*columns.values(), strict=True)
     )
-    if measured and isinstance(values := arrays.pop(str(label)), np.ndarray):
-        y = pd.Series(values, name=label)
+    if label is not None:
+        classes = None if labels is None else labels[kept]
+        y = pd.Series(_as_target(label, classes, arrays.pop(label, None), grid.notes), name=label)
     X = pd.DataFrame(arrays)
-    dates = {
-        name: "text" if name in nominal else proven_order(cells, dialect.dayfirst)
-        for name, column in arrays.items()
-        if isinstance(column, pd.Categorical) and are_dates(cells := column.categories.tolist())
-    }
-    reading = Reading(grid.source.encoding, grid.source.sep, dialect.missing, marks, units, dates)
+    dates: dict[str, Any] = dict.fromkeys(nominal, "text")
+    for name, column in arrays.items():
+        if isinstance(column, pd.Categorical) and name not in nominal:
+            some = column.categories[:: len(column.categories) // _CHECKED + 1].tolist()
+            if found := describe(some, dialect.dayfirst):
+                dates[name] = found.dayfirst
+            elif notes := as_text_notes(some, name):
+                dates[name] = "text"
+                grid.notes.extend(notes)
+    how = grid.source.encoding, grid.source.sep, dialect.missing
+    reading = Reading(*how, marks, units, dates, dialect.dayfirst)
     X.attrs[READING] = json.dumps(reading._asdict())
     return X, y, names, grid.lines[kept], grid.notes
 
@@ -147,14 +174,14 @@ def read_table(
     """Read a table as people save it: delimited text, ARFF, xlsx or Parquet.
 
     The format, separator, header and decimal mark are found from the content, gzipped or not.
-    Columns of ARFF and Parquet keep their declared types. Amounts such as ``R$ 1.234,50``,
+    What ARFF, Parquet or a workbook declares keeps its type. Amounts such as ``R$ 1.234,50``,
     ``80 kg`` and ``5%`` are numbers without their unit, which must be one throughout a column.
     Titles, comments, a last row of sums, a saved index and rows with no label are left out. Those
     steps, and columns that look like IDs or give the class away, are reported as warnings of the
     ``ihc_jax.tables`` logger. Such columns are still returned: see :func:`ihc_jax.tables.account`.
 
     ``X.attrs`` records how the file was read. A model that is fitted to ``X`` keeps that, and
-    ``ihc-jax predict`` reads new files in the same way.
+    ``ihc-jax predict`` reads new files in the same way. The model refuses a table in another unit.
 
     Parameters
     ----------
@@ -186,15 +213,18 @@ def read_table(
         Lines that are not data, counted from 1. If it is given, even as ``[]``, a last row of sums
         is data unless it is listed.
     dayfirst : bool, optional
-        Whether 03/04/2021 is in April, in a column where no number over 12 shows it.
+        Whether 03/04/2021 is in April, in a column where no number over 12 shows it. A model that
+        is asked about the table follows this, and else its training table's order.
 
     Returns
     -------
     X : DataFrame
-        Columns of numbers, with NaN for a missing value, and of categories, dates among them.
-        The models that take raw tables read those as dates.
+        Columns of numbers, with NaN for a missing value, of categories, and of the dates and
+        durations that a file declares. Dates in text are categories, which the models that take
+        raw tables read as dates.
     y : Series or None
-        Amounts are numbers if there are more than 30 different ones.
+        Its numbers are read as an input's are. Amounts with a unit are classes, unless there are
+        more than 30 different ones. Durations are seconds.
 
     Raises
     ------

@@ -25,7 +25,8 @@ BLANKS = ("", "?")
 #: Stands for a workbook's formula that has no stored value.
 UNCOMPUTED = "=\ufeff"
 #: Terminal colours, control characters, and spaces of no width.
-_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0-\x08\x0e-\x1f\u200b\ufeff]")
+_UNSEEN = "".join(map(chr, [*range(9), *range(14, 32), 0x200B, 0xFEFF]))
+_INVISIBLE = re.compile(rf"\x1b\[[0-9;]*m|[{_UNSEEN}]")
 
 #: The rows that are not blank, under their line numbers, each with its cells joined by ``SEP``.
 Lines = dict[int, str]
@@ -56,6 +57,7 @@ class Reading(NamedTuple):
     units: Mapping[str, str] = {}
     #: For each column of dates, whether the day comes first, or "text" to make them categories.
     dates: Mapping[str, bool | str | None] = {}
+    dayfirst: bool | None = None  #: As it was given
 
 
 class Source(NamedTuple):
@@ -74,6 +76,8 @@ class Source(NamedTuple):
     quotes_text: bool = False
     #: Whether labels that are text stay text, even if they spell numbers.
     typed_labels: bool = False
+    #: The text of a long file whose lines are all even. Then ``rows`` has only those at its ends.
+    whole: str = ""
 
 
 class TooLargeError(ValueError):
@@ -88,7 +92,9 @@ def check_size(size: int, limit: int, unit: str) -> None:
 
 def tidy(text: str) -> str:
     """Drop terminal colours and invisible characters, and spell each accented letter one way."""
-    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+    # In a whole file, a search for each is many times as fast as one for any.
+    clean = len(text) > len(_UNSEEN) ** 2 and not any(sign in text for sign in _UNSEEN)
+    return unicodedata.normalize("NFC", text if clean else _INVISIBLE.sub("", text))
 
 
 def cells_of(row: str) -> list[str]:

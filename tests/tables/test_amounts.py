@@ -96,7 +96,8 @@ def test_a_code_far_down_counts(column):
         ["$5", "€5"],
         ["USD 1.50", "EUR 2.50"],
         ["5%", "0.5"],
-        ["1.5k", "2.5M"],
+        ["1.5km", "2.5M"],
+        ["$1.5K", "2.5M"],
     ],
 )
 def test_mixed_units_get_a_message(column, cells):

@@ -216,9 +216,9 @@ def test_the_explanation_is_of_the_prediction_and_the_runner_up(predict, rng, cl
     train(table.to_csv(index=False), classifier)
     predicted = predict(table.assign(u=table["u"] + 0.001).to_csv(index=False), "--explain")
     found = predict.table
-    assert table["kind"][found["training_row"].astype(int)].tolist() == predicted
+    assert table["kind"][found["training_index"].astype(int)].tolist() == predicted
     assert (
-        table["kind"][found["other_training_row"].astype(int)].tolist()
+        table["kind"][found["other_training_index"].astype(int)].tolist()
         == found["other_class"].tolist()
     )
     shares = found.filter(like="probability").astype(float).to_numpy()
