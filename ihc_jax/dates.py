@@ -76,6 +76,7 @@ def _formats(day: str) -> Iterator[str]:
     """Yield those that pandas finds for a day, and that name a year and a month."""
     from pandas.tseries.api import guess_datetime_format
 
+    day = day.replace("9999", "2024")  # It stands for never, and is too late for pandas 2.
     long = _SHORT_YEAR.sub(r"\g<1>2024", day)
     # It would put the day second after a year too, and finds no month without a day.
     for text, dayfirst in (long, False), (long, not day[:4].isdigit()), (f"1 {long}", True):
@@ -149,8 +150,9 @@ def _descriptions(texts: Sequence[str]) -> Iterator[Dates]:
                 yield found
     for form in dict.fromkeys(form for day in days[:_SAMPLE] for form in _formats(day)):
         read = list(itertools.takewhile(bool, (parsed(day, form, USUAL_YEARS) for day in days)))
-        if len(read) == len(days):
-            run = np.unique([day.year for day in read if day])
+        run = np.unique([day.year for day in read if day])
+        # 4411-10 is more likely a code than a month.
+        if len(read) == len(days) and ("%d" in form or 1000 < run[0] < 3000):
             if "%y" in form:  # The run starts after the widest gap on the circle of a century.
                 run[: np.diff(run, prepend=run[-1] - 100).argmax()] += 100
                 run -= 100 * (run.min() + run.max() > sum(USUAL_YEARS) + 100)

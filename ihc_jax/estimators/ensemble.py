@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
+from scipy.special import softmax
 
 from ..common import (
     as_list,
@@ -15,16 +16,17 @@ from ..common import (
     check_integer,
     check_result,
     precision,
-    scramble,
 )
 from ..cpu.job import slack
 from ..metrics import Metric, MetricLike, Precomputed
 from ..metrics.names import resolve_all
 from ..metrics.special import each_of, refusal
+from ..models.encoding import TrainingRows, merge_copies
 from ..models.folds import as_gravities
-from ..models.groups import as_groups, repeated, row_keys, units_of
+from ..models.groups import as_groups, units_of
 from ..models.members import fit_sharpness, tune_member, weigh_members
 from ..models.projections import LEARNERS, column_ranks, in_order, shuffled_order, spread_over
+from ..models.repeats import Repeats
 from .base import Classifier, pooled_proba
 from .locks import reads, updates
 
@@ -51,7 +53,7 @@ class MetricEnsembleClassifier(Classifier):
     The gravities :math:`g_m`, temperatures :math:`T_m` and weights :math:`w_m` are chosen by
     leaving each training row out, with its copies and its group. That flatters a learned metric, so
     :math:`\tau` calibrates the result: it comes from a trial on half of the rows, which is
-    tested on the others. A query that equals a stored row has a :math:`\tau` of its own. Equally
+    tested on the others. A query that equals a stored row hears its copies' labels too. Equally
     distant rows get equal votes, and of tied classes the one with more rows wins, as under
     ``ties="vote"``. Features are not rescaled for ``metrics``: put a scaler before this in a
     ``Pipeline``.
@@ -127,31 +129,28 @@ class MetricEnsembleClassifier(Classifier):
             learned = []
         rows, codes, units = in_order(rows, codes, as_groups(groups, codes))
 
-        # Every second unit is held out from a trial, which shows how sure to be. So is a copy of
-        # each other row that has several. The first unit of each class stays.
+        # Every second unit is held out from a trial, which shows what the members' weights should
+        # add up to. The first unit of each class stays.
         order = shuffled_order(column_ranks(rows), codes)
         firsts = units[order[np.unique(codes, return_index=True)[1]]]
         is_new = (units_of(units[order], None) % 2 == 1)[order.argsort()] & ~np.isin(units, firsts)
-        keys = row_keys(rows)
-        again = np.zeros_like(is_new)
-        if groups is None:
-            lots = np.argsort(scramble(np.arange(len(rows))))  # Copies lie in the order of labels.
-            again[lots[np.unique(keys[lots], return_index=True)[1]]] = True
-            again &= repeated(keys, None) & ~is_new & ~np.isin(units, firsts)
-        taught = ~(is_new | again)
-        powers = {}  # What the members' weights should add up to, for each kind of query
-        if max(is_new.sum(), again.sum()) >= _FEWEST_TESTS:
-            trial = rows[taught], codes[taught], units[taught]
+        total = None
+        if is_new.sum() >= _FEWEST_TESTS:
+            trial = rows[~is_new], codes[~is_new], units[~is_new]
             self._tune(*trial, given, learned, most and -(-most // 2))
-            for kind, marks in ("new", is_new), ("again", again):
-                if len(tests := order[marks[order]][spread_over(marks.sum(), most)]):
-                    found = fit_sharpness(self._pooled(rows[tests]), codes[tests])
-                    powers[kind] = found * self.weights_.sum()
-        self._tune(rows, codes, units, given, learned, most)
-        total = self.weights_.sum()
-        self.sharpness_ = float(powers.get("new", total) / total)
-        #: The sharpness for a query that equals a stored row
-        self._repeats = float(powers.get("again", total) / total) if again.any() else None
+            tests = order[is_new[order]][spread_over(is_new.sum(), most)]
+            total = fit_sharpness(self._pooled(rows[tests]), codes[tests]) * self.weights_.sum()
+        left_out = self._tune(rows, codes, units, given, learned, most)
+        self.sharpness_ = float(total / self.weights_.sum()) if total else 1.0
+        self._repeats = None
+        if groups is None and units.max() + 1 < len(rows):
+            truth = np.eye(len(self.classes_))[codes]
+            priors = np.tile(truth.mean(axis=0), (len(rows), 1))
+            priors[spread_over(len(rows), most)] = softmax(self.sharpness_ * left_out, axis=1)
+            data = merge_copies(
+                table := TrainingRows(rows, np.ones(len(rows)), None, [], []), codes, truth
+            )
+            self._repeats = Repeats.fit(table, data, data.first, truth, priors)
         self.members_ = named + learned
         return self
 
@@ -163,7 +162,8 @@ class MetricEnsembleClassifier(Classifier):
         given: list[Metric],
         learned: list[str],
         most: int | None,
-    ) -> None:
+    ) -> ndarray:
+        """Return the pooled scores of the rows that were left out."""
         gravities = as_gravities(self.gravities, rows.dtype).astype(rows.dtype)
         asked = spread_over(len(rows), most)
         with precision(rows.dtype):
@@ -182,6 +182,7 @@ class MetricEnsembleClassifier(Classifier):
         self.weights_ = weigh_members([one for _, one in tuned], codes[asked])
         self.gravities_ = np.array([member.gravity for member in self._members])
         self.temperatures_ = np.array([member.temperature for member in self._members])
+        return self._offsets + np.tensordot(self.weights_, [one for _, one in tuned], 1)
 
     def _pooled(self, queries: ndarray) -> ndarray:
         check_result(queries, len(self.classes_), copies=8)
@@ -198,13 +199,12 @@ class MetricEnsembleClassifier(Classifier):
         """Return :math:`p(c)`, of shape (n, classes). Its largest entry agrees with ``predict``."""
         dtype = self.temperatures_.dtype
         pooled = self._pooled(queries := self._schema.read(X))
-        sharpness: Any = self.sharpness_
-        if again := vars(self).get("_repeats"):
-            stored = np.isin(row_keys(queries), row_keys(self._members[0].spheres.centers))
-            sharpness = np.where(stored[:, None], again, sharpness)
+        if repeats := vars(self).get("_repeats"):
+            stored = repeats(queries, pooled)
+            pooled[stored] = np.log(pooled[stored].clip(1e-300)) / self.sharpness_
         # A low temperature magnifies the rounding of distances, so the band is wider than theirs.
         band = 16 * slack(dtype)
-        return pooled_proba(pooled, np.bincount(self._codes), band, dtype, sharpness)
+        return pooled_proba(pooled, np.bincount(self._codes), band, dtype, self.sharpness_)
 
     @reads
     def predict(self, X: ArrayLike) -> ndarray:

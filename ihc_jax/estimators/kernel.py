@@ -155,7 +155,9 @@ class KernelClassifier(Classifier, KernelEstimator):
             training = self._train(table, task := classification(codes[used]))
         self._keep(X, table, training, used)
         left_out = np.exp(training.left_out)
-        self._repeats = Repeats.fit(table, training, task.targets + 1 / len(factors), left_out)
+        self._repeats = Repeats.fit(
+            table, training.data, training.model.indices, task.targets + 1 / len(factors), left_out
+        )
         self.loo_proba_ = np.full((len(codes), len(factors)), np.nan, table.rows.dtype)
         self.loo_proba_[used] = left_out
         self.loo_label_proba_ = self.loo_proba_[np.arange(len(codes)), codes]

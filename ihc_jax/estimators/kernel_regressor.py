@@ -113,7 +113,9 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
                 training = self._train(table, regression(tame, table.weights))
             self._intervals = Intervals.fit(table, values, tame, training)
         self._keep(X, table, training, used)
-        self._repeats = Repeats.fit(table, training, tame, training.left_out)
+        self._repeats = Repeats.fit(
+            table, training.data, training.model.indices, tame, training.left_out
+        )
         self._model = self._model._replace(labels=given[self._model.indices])
         left_out = np.full_like(given, np.nan)
         left_out[used] = training.left_out.clip(self._intervals.floors)

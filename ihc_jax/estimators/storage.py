@@ -159,7 +159,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "KernelModel": (KernelModel, "encoding fits link indices labels"),
     "LinearMap": (LinearMap, "standardise matrix"),
     "Link": (Link, "slopes offsets"),
-    "Member": (Member, "spheres gravity temperature stored"),
+    "Member": (Member, "spheres gravity temperature stored smoothing"),
     "OneOf": (OneOf, "members which"),
     "Preparation": (Preparation, "fills sources indicated coded scaling"),
     "Projection": (Projection, "axes edges weights"),

@@ -1,4 +1,4 @@
-"""What a kernel model answers to a query that equals a stored row: its copies are evidence."""
+"""What a model answers to a query that equals a stored row: its copies are evidence."""
 
 from typing import NamedTuple, Self
 
@@ -6,9 +6,8 @@ import numpy as np
 from numpy import ndarray
 
 from ..core.arrays import ratio
-from .encoding import TrainingRows
+from .encoding import Distinct, TrainingRows
 from .groups import joint_codes, row_keys
-from .kernel_training import Training
 from .projections import spread_over
 
 #: The most errors that are kept.
@@ -29,10 +28,13 @@ class Repeats(NamedTuple):
 
     @classmethod
     def fit(
-        cls, table: TrainingRows, training: Training, values: ndarray, priors: ndarray
+        cls, table: TrainingRows, data: Distinct, stored: ndarray, values: ndarray, priors: ndarray
     ) -> Self | None:
-        """Learn from each row's ``values`` and their prediction, unless no row has a copy."""
-        cases, bundle = training.data.cases, training.data.case_of
+        """Learn from each row's ``values`` and their prediction, unless no row has a copy.
+
+        Only the ``stored`` rows are remembered.
+        """
+        cases, bundle = data.cases, data.case_of
         row = cases.row[bundle]
         copies = cases.copies[bundle]
         if table.groups is not None:  # A group's copies of a row count as one.
@@ -63,7 +65,6 @@ class Repeats(NamedTuple):
         most = counts[counts > 1.5].sum()  # So many tests can show no more.
         alone = squares(np.inf)
         trust = min(np.geomspace(1 / most, most, 41), key=lambda t: ratio(squares(t), alone).sum())
-        stored = training.model.indices
         keys = row_keys(table.rows[stored])
         answers = (priors + correction(sums(row), counts[row], trust))[stored]
         order = keys.argsort()

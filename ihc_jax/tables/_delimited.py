@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import itertools
 import re
 import string
 from collections import Counter
@@ -82,9 +83,26 @@ def _find_separator(text: str, usual: str | None, names: Collection[str]) -> str
     return max(signs, key=lambda sign: sign[0] in sample and _fitness(sample, sign))
 
 
-def skeleton(text: str, sep: str) -> bytes:
+def _skeleton(data: bytes, sep: str) -> bytes:
     """Return only the separators and the ends of lines."""
-    return text.encode().translate(None, bytes({*range(256)} - {*f"{sep}\n".encode()}))
+    return data.translate(None, bytes({*range(256)} - {*f"{sep}\n".encode()}))
+
+
+def _ends(data: bytes, signs: bytes, sep: str) -> Lines:
+    """Return the rows at both ends of a long file, if every line has the same separators."""
+    even = signs[: signs.find(b"\n") + 1]
+    count = signs.count(b"\n")
+    top = data[: data.find(b"\n")]
+    if count <= 2 * _ENDS or signs != even * count or top.rstrip(b" ")[-1:] in even:
+        return {}
+    if any(b"\n" + odd in data for odd in (top, even, *[b"#"] * (b"#" in data))):
+        return {}
+    lines = [
+        *itertools.islice(io.BytesIO(data), _ENDS),
+        b"\n".join(data.rsplit(b"\n", _ENDS + 1)[1:-1]),
+    ]
+    ends = split_rows(b"".join(lines).decode(), sep)
+    return {line + (line > _ENDS) * (count - 2 * _ENDS): row for line, row in ends}
 
 
 def from_text(text: str, dialect: Dialect, usual: str | None, names: Collection[str]) -> Source:
@@ -98,38 +116,23 @@ def from_text(text: str, dialect: Dialect, usual: str | None, names: Collection[
         sep = _find_separator(text, usual, names)
     elif not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n':
         raise ValueError(f"{option('sep')} must be one character, tab or space, but is {sep!r}.")
-    text = text.removesuffix("\n")
-    # A run of white space is one separator, so those cells are counted once the rows are split.
-    single = sep not in (" ", "\t\t")
-    signs = skeleton(text, sep if single else "")
-    check_size(len(signs), MAX_CELLS, "cells")
-
-    parts = text.split('"')  # Those at even places lie outside quotation marks.
-    outside = "".join(parts[::2])
-    quotes_text = len(parts) > 2 and bool(_BARE.fullmatch(outside.encode().translate(None, _SIGNS)))
+    parts = text.split('"') if '"' in text else []  # Those at even places lie outside quotes.
+    outside = "".join(parts[::2]).encode()
+    quotes_text = len(parts) > 2 and bool(_BARE.fullmatch(outside.translate(None, _SIGNS)))
     if quotes_text:  # Then a bare NA is R's missing value.
         parts[::2] = [part.replace("NA", "?") for part in parts[::2]]
         text = '"'.join(parts)
-    count = signs.count(b"\n") + 1
-    top = text[: text.find("\n")]
-    signs = skeleton(outside, sep) if parts[1:] else signs
-    even = signs.partition(b"\n")[0]
-    oddities = "\n#" if "#" in text else "\0", f"\n{top}", f"\n{even.decode('latin-1')}\n"
-    if (
-        single
-        and count > 2 * _ENDS > 2 * dialect.skip_rows
-        and signs == b"\n".join([even] * count)
-        and sep.isascii()
-        and not (
-            dialect.skip_lines
-            or top.rstrip(" ")[-1:] in sep
-            or any(odd in text for odd in oddities)
-        )
-    ):
-        ends = "\n".join([*text.split("\n", _ENDS)[:-1], *text.rsplit("\n", _ENDS)[1:]])
-        rows = {n + (n > _ENDS) * (count - 2 * _ENDS): row for n, row in split_rows(ends, sep)}
-        return Source(rows, sep=sep, quotes_text=quotes_text, whole=text)
-    lines = dict(split_rows(text, sep))
+    end = b"" if text.endswith("\n") else b"\n"
+    data = text.encode() + end
+    # A run of white space is one separator, so those cells are counted once the rows are split.
+    sign = "" if sep in (" ", "\t\t") else sep
+    signs = _skeleton(data, sign)
+    check_size(len(signs), MAX_CELLS, "cells")
+    if sign and sign.isascii() and not dialect.skip_lines and dialect.skip_rows < _ENDS / 2:
+        signs, count = _skeleton(outside + end, sign) if parts else signs, signs.count(b"\n")
+        if count == signs.count(b"\n") and (rows := _ends(data, signs, sep)):
+            return Source(rows, sep=sep, quotes_text=quotes_text, whole=data)
+    lines = dict(split_rows(text.removesuffix("\n"), sep))
     rows = {line: row for line, row in lines.items() if row.strip(PADDING)}
     several = any(SEP in row for row in rows.values())  # In one column, a blank line is a cell.
     empty = {line: SEP in lines[line] or not several for line in sorted(lines.keys() - rows.keys())}
@@ -152,10 +155,12 @@ class Body(NamedTuple):
         if not source.whole:
             options = {"sep": SEP, "lineterminator": "\x02", "quoting": csv.QUOTE_NONE}
             return cls("\x02".join(rows.values()).encode(errors="replace"), options), list(rows)
-        text = source.whole.split("\n", min(rows) - 1)[-1]
-        text = text.rsplit("\n", max(source.rows) - max(rows))[0]
-        options = {"sep": source.sep, "skipinitialspace": ' "' in text}
-        return cls(text.encode(), options), range(min(rows), max(rows) + 1)
+        text = source.whole
+        if after := max(source.rows) - max(rows):
+            text = text.rsplit(b"\n", after + 1)[0]
+        spaced = b'"' in text and b' "' in text
+        options = {"sep": source.sep, "skiprows": min(rows) - 1, "skipinitialspace": spaced}
+        return cls(text, options), range(min(rows), max(rows) + 1)
 
     def parse(self, gaps: Sequence[str], **options: Any) -> pd.DataFrame:
         """Return the columns. pandas makes numbers of those that it can."""
@@ -169,6 +174,10 @@ class Body(NamedTuple):
             **self.options,
             **options,
         )
+
+    def has_word(self, word: str) -> bool:
+        pattern = rf"{word}(?<!\w{word})\b".encode()
+        return pattern[0] in self.text and bool(re.search(pattern, self.text))
 
     def has_leading_zeros(self) -> bool:
         borders = f"{self.options.get('sep')}\n\x02".encode()

@@ -219,11 +219,7 @@ def read_grid(
         frame = pd.DataFrame()
         if rows:
             body, lines = Body.of(source, rows)
-            gaps = [
-                word
-                for word in _GAPS
-                if word[:1].encode() in body.text and word.encode() in body.text
-            ]
+            gaps = list(filter(body.has_word, _GAPS))
             frame = body.parse(gaps).set_axis(lines)
             if gaps and frame.select_dtypes(float).isna().any(axis=None):
                 notes.append(f"Any {gaps[0]!r} among numbers was read as missing.")

@@ -278,7 +278,7 @@ def _footer(source: Source, rows: Lines, sample: Sample, notes: list[str]) -> li
         end -= 1
 
     def above(place: int) -> Iterator[str]:
-        every = dict(split_rows(source.whole, str(source.sep))) if source.whole else rows
+        every = dict(split_rows(source.whole.decode(), str(source.sep))) if source.whole else rows
         yield from (row for line, row in every.items() if lines[0] <= line < lines[place])
 
     addends = sample.addends(above(end - 1), rows[lines[end - 1]])

@@ -77,7 +77,7 @@ class Source(NamedTuple):
     #: Whether labels that are text stay text, even if they spell numbers.
     typed_labels: bool = False
     #: The text of a long file whose lines are all even. Then ``rows`` has only those at its ends.
-    whole: str = ""
+    whole: bytes = b""
 
 
 class TooLargeError(ValueError):

@@ -72,7 +72,15 @@ def test_times_of_day_and_durations_count_from_zero():
 
 
 @pytest.mark.parametrize(
-    "values", [["1.2.10", "1.3.11"], ["10-24", "25-39"], ["May", "June"], ["2021", "x"], ["45:30"]]
+    "values",
+    [
+        ["1.2.10", "1.3.11"],
+        ["10-24", "25-39"],
+        ["May", "June"],
+        ["2021", "x"],
+        ["45:30"],
+        ["4411-10", "5020-01"],
+    ],
 )
 def test_other_text_stays_categories(values):
     assert set(seconds(values)) <= {0, 1}
