@@ -72,7 +72,7 @@ bench: $(READY)  ## Time everything against the peers, and rewrite those files i
 	for topic in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$topic || exit 1; done
 
 bench-accuracy:  ## Score the models again. These results do not depend on the machine.
-	$(MAKE) bench BENCHMARKS="accuracy prototypes"
+	$(MAKE) bench BENCHMARKS="accuracy prototypes memories"
 
 bench-gpu:  ## Run the device tests and race PyTorch. It uses any JAX and PyTorch that PYTHON has.
 	$(PYTHON) -m venv --system-site-packages .venv-gpu

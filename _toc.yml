@@ -27,6 +27,7 @@ parts:
       - {file: notebooks/15-your-data, title: 15. Your own data}
       - {file: notebooks/16-your-metric, title: 16. Your own metric}
       - {file: notebooks/17-numbers, title: 17. Predicting numbers}
+      - {file: notebooks/18-embeddings, title: 18. Embeddings}
       - {file: book/guide, title: From other libraries}
       - {file: book/limits, title: Limits}
   - caption: Reference

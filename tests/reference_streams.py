@@ -78,6 +78,10 @@ class Radius(Window):
         return forgotten != i, forgotten != i, int(noisy)
 
 
+def lot(position):
+    return position * (5**0.5 - 1) / 2 % 1
+
+
 class Attendance:
     """Which classes are away, from each arrival's label and the vote that it got."""
 
@@ -97,8 +101,7 @@ class Attendance:
         self.away = others & (counts > 0) & (long_run | (self.absence > (1.5 if new else 12)))
         floor = 4 if same and self.doubt >= 4 else 0
         self.doubt = max(self.doubt + self.usual[label] - vote - 0.25, floor)
-        self.one_sided = (long_run or new or shares[self.away].sum() > 0.55) and self.doubt < 4
-        self.in_run = self.one_sided and long_run
+        self.one_sided = (long_run or new or shares[self.away].sum() > 0.45) and self.doubt < 4
         if not self.one_sided:
             self.usual[label] += 0.02 * (vote - self.usual[label])
 
@@ -131,13 +134,14 @@ class Utility(Window):
         away = roll.away[self.y[kept]]
         judged = ~(away & roll.one_sided)
         gains = judged * np.array([everyone - vote(np.arange(n) != k) for k in range(n)])
+        tested = not roll.one_sided
         surprising = gains * [row.surprise for row in self.rows]
         self.net += 0.002 * (surprising.sum() - self.net)
         self.gross += 0.002 * (np.abs(surprising).sum() - self.gross)
         self.drift += 0.02 * (gains @ (0.5 - age) - self.drift)
         self.lead = max(self.lead + vote(age < 0.2) - everyone - 0.05, 0)
-        self.lead *= i >= self.capacity and not roll.in_run
-        drift = 0 if roll.in_run else self.drift
+        self.lead *= i >= self.capacity and not roll.one_sided
+        drift = 0 if roll.one_sided else self.drift
         fading = 1 + ~away * (0.02 + 300 * max(drift - 0.002, 0)) / n
         ageing = 1 + ~away * (n < self.capacity <= i) * max(drift - 0.02, 0)
         for k, row in enumerate(self.rows):
@@ -145,8 +149,8 @@ class Utility(Window):
                 row.utility / fading[k] + gains[k],
                 row.surprise * (1 - 1 / n),
             )
-            row.hits = row.hits / ageing[k] + judged[k] * weights[k] * right[k]
-            row.trials = row.trials / ageing[k] + judged[k] * weights[k]
+            row.hits = row.hits / ageing[k] + tested * weights[k] * right[k]
+            row.trials = row.trials / ageing[k] + tested * weights[k]
         return 1 - everyone
 
     def least_worth(self, label):
@@ -171,7 +175,8 @@ class Utility(Window):
         gaps = (self.d[np.ix_(kept, kept)] + np.diag(np.full(n, np.inf)))[newest].min(axis=0)
         reach = 2 * np.quantile(gaps[newest], 0.9, method="lower")
         rare = np.bincount(labels)[labels] < n / len(set(labels)) / 4
-        stays = newest | rare | (gaps > reach) | self.roll.away[labels] & self.roll.one_sided
+        sampled = ~np.isin(labels, labels[newest]) & (lot(kept) < 0.25)
+        stays = newest | rare | (gaps > reach) | sampled
         self.rows = [row for row, stay in zip(self.rows, stays, strict=True) if stay]
 
     def learn(self, i, winner):
@@ -181,12 +186,14 @@ class Utility(Window):
             surprise = 0
             self.roll.call(self.y[i], 0, self.counts)
         full = len(self.rows) == self.capacity
+        usual = (self.accuracy().sum() + self.capacity - len(self.rows)) / self.capacity
         if full:
             del self.rows[self.least_worth(self.y[i])]
         welcome = 0.15 + surprise * (0.1 + 0.8 * self.net / (self.gross + 1e-4))
         self.rows.append(Stored(i, 1 - 0.8 * surprise, 1, welcome, surprise))
-        if self.roll.in_run:
-            self.rows[-1].utility, self.rows[-1].surprise = 0.1 * (i * (5**0.5 - 1) / 2 % 1), 0
+        if self.roll.one_sided:
+            self.rows[-1].utility, self.rows[-1].surprise = 0.1 * lot(i), 0
+            self.rows[-1].hits = min(usual, 1 - 0.8 * surprise * self.roll.usual[self.y[i]])
         n = len(self.rows)
         if self.lead > 3:
             self.lead = 0

@@ -60,7 +60,7 @@ def answers_of(model: Any, X: ArrayLike, coverage: float, explain: bool = False)
         options |= {"own_class": True} if isinstance(inner, KernelClassifier) else {}
         found = model.explain(X, details=True, **options)
         found = found.filter(_EXPLAINED).rename(columns=_EXPLAINED)
-        if not len(model._row_names.positions):  # Its file does not have the lines.
+        if "training_row" in found and not len(model._row_names.positions):  # No lines were saved.
             found.columns = found.columns.str.replace("_row", "_index")
         table[list(found)] = found.astype(object).to_numpy()
     return table

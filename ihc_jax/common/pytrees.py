@@ -43,7 +43,7 @@ def pytree(cls: type[T]) -> type[T]:
     return frozen
 
 
-def parts_of(tree: PyTree, kind: type) -> list[Any]:
+def parts_of(tree: PyTree, kind: Any) -> list[Any]:
     """Return the outermost nodes of one type in a pytree, such as the members of a metric."""
     nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, kind))
     return [node for node in nodes if isinstance(node, kind)]

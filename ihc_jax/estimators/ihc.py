@@ -34,7 +34,7 @@ from ..metrics import Metric, MetricLike, resolve
 from ..metrics.fitting import learns_nothing, may_hold_statistics, takes_any_codes
 from ..metrics.special import refusal
 from ..models.groups import as_groups, row_keys, units_of
-from ..models.outcomes import find_left_out
+from ..models.outcomes import find_left_out, margin_of
 from ..models.projections import spread_over
 from ..stream.editing import (
     as_window,
@@ -48,7 +48,15 @@ from ..stream.editing import (
     without_positions,
 )
 from ..stream.host import Record, by_arrival, layout, recode_stream, room_for, run_stream
-from ..stream.state import POLICIES, State, in_float64, indices as slot_positions, init, with_metric
+from ..stream.policies import Policy
+from ..stream.state import (
+    State,
+    in_float64,
+    indices as slot_positions,
+    init,
+    policy_of,
+    with_metric,
+)
 from .base import as_positions, is_precomputed
 from .classes import narrowed
 from .locks import Memo, lock_attributes, updates
@@ -81,8 +89,9 @@ class IHCClassifier(SphereClassifier):
         Who wins when scores agree to rounding. See :func:`ihc_jax.classify`.
     capacity : int, optional
         The most rows to store. By default all are, and every accuracy is 1.
-    retention : {"utility", "radius", "window"}, default "utility"
-        Which rows stay when there is a ``capacity``. See :mod:`ihc_jax.stream`.
+    retention : {"utility", "merge", "radius", "window"} or a Policy's class, default "utility"
+        Which rows stay when there is a ``capacity``. See :mod:`ihc_jax.stream`. ``"merge"`` keeps
+        means of rows, which suits embeddings and classes that arrive in turn.
     z : float, default 0.7
         The width of the Wilson bounds by which ``"radius"`` finds noisy rows.
     dtype : {"float32", "float64"}, optional
@@ -103,7 +112,10 @@ class IHCClassifier(SphereClassifier):
     radii_ : ndarray of shape (stored,)
     accuracies_ : ndarray of shape (stored,)
     indices_ : ndarray of shape (stored,)
-        Each stored row's position among all rows seen, ascending.
+        Each stored row's position among all rows seen, ascending. ``"merge"`` has none.
+    loo_label_proba_ : ndarray of shape (stored,)
+        The probability of each stored row's own label, when it is left out with its copies and its
+        group. The lowest mark the likeliest wrong labels. It is computed when it is read.
     spheres_ : Spheres
         All that is stored, for the pure functions. Its labels are places in ``classes_``.
     metric_ : Metric
@@ -127,7 +139,7 @@ class IHCClassifier(SphereClassifier):
     p: float = 2
     ties: str = "vote"
     capacity: int | None = None
-    retention: str = "utility"
+    retention: str | type[Policy] = "utility"
     z: float = 0.7
     dtype: DTypeLike | None = None
     progress: bool = False
@@ -230,6 +242,11 @@ class IHCClassifier(SphereClassifier):
         if is_precomputed(self._learned.metric):
             raise refusal("a model that forgets rows")
         self._check_can_learn()
+        if self._merges:
+            raise ValueError(
+                "retention='merge' has averaged the rows, so none can be taken out again. Fit a "
+                "new model without them, or use another policy."
+            )
         asked = as_positions(indices, self.n_samples_seen_)
         old, stored = self._by_arrival()
         leaving = np.isin(stored, asked)
@@ -260,6 +277,7 @@ class IHCClassifier(SphereClassifier):
                 self._record = self._record.recoded(recoding, asked)
                 self._learned = state if same else with_metric(state, metric)
         self._keep_names_of(stored[staying])
+        self.__dict__.pop("_arrivals", None)  # Some are distances to the rows that have left.
         self._memo = Memo()
         return self
 
@@ -325,7 +343,7 @@ class IHCClassifier(SphereClassifier):
         adopt(self, schema)
         self.n_samples_seen_ = 0
         self._groups = RowNames()
-        for name in "_row_names", "_forgotten", "_record", "_given", "_declared":
+        for name in "_row_names", "_forgotten", "_record", "_arrivals", "_given", "_declared":
             self.__dict__.pop(name, None)
         return rows, codes, metric
 
@@ -412,16 +430,20 @@ class IHCClassifier(SphereClassifier):
         self, state: State, rows: ndarray, codes: ndarray, bar: Progress, groups: Any = None
     ) -> ndarray:
         """Pass the latest rows through a bounded memory, and return their predicted codes."""
-        state, answers, margins = self._run(state, rows, codes, bar)
+        state, answers, outcomes = self._run(state, rows, codes, bar)
+        margins = outcomes[:, 0]
         if groups is not None:  # An arrival has met its own group, so some are asked again.
             spheres, stored = by_arrival(state)
             units = units_of(row_keys(rows), groups)
             some = spread_over(len(rows), len(self._record.right))
             asked = Rows(rows[some], units[some])
-            margins[:] = np.inf
-            answers[some], margins[some] = find_left_out(
+            answers[some], best = find_left_out(
                 spheres, asked, units[stored], self.gravity, self.ties
             )
+            outcomes[:] = np.inf, np.inf, 0
+            outcomes[some, :2] = np.c_[margin_of(best), best[:, 0]]
+        new = outcomes[np.isfinite(outcomes[:, 1:]).all(axis=1), 1:]
+        self._arrivals = np.vstack([self._arrivals, new])[len(new) :].copy()
         start = self.n_samples_seen_ - len(rows)
         self._record = self._record.extended(start, margins, answers, codes)
         self._let_go(state)
@@ -429,7 +451,7 @@ class IHCClassifier(SphereClassifier):
 
     def _check_settings(self) -> None:
         check_choice(self.ties, "ties", TIE_RULES)
-        check_choice(self.retention, "retention", list(POLICIES))
+        policy_of(self.retention)
         if self.capacity is not None:
             check_integer(self.capacity, "capacity")
             if is_precomputed(self.metric):
@@ -449,7 +471,7 @@ class IHCClassifier(SphereClassifier):
         """Refuse parameters that no longer describe what was learned."""
         was = self._begun_with
         kept = self._state and layout(self._state)
-        if (None if self.capacity is None else (self.capacity, self.retention)) != kept:
+        if (None if self.capacity is None else (self.capacity, policy_of(self.retention))) != kept:
             changed = "capacity and retention"
         elif all(getattr(self, name) is value for name, value in was.items()):
             return
@@ -462,7 +484,7 @@ class IHCClassifier(SphereClassifier):
             changed = "metric and p"
         elif self.dtype is not None and working_dtype(float, self.dtype) != self._schema.dtype:
             changed = "dtype"
-        elif kept and kept[1] == "radius" and self.z != was["z"]:
+        elif kept and self.retention == "radius" and self.z != was["z"]:
             changed = "z"
         else:
             return
@@ -535,6 +557,8 @@ class IHCClassifier(SphereClassifier):
             self._schema, rows = self._schema.pruned(spheres.centers[: len(stored)])
             state = with_rows(state, rows)
         self._learned = state
+        if self._merges:
+            self._row_names = RowNames()
 
     # Its file
 

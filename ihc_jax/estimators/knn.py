@@ -27,6 +27,7 @@ from ..functions.knn import (
     find_votes,
 )
 from ..functions.neighbours import find_nearest
+from ..functions.search import make_queries
 from ..functions.spheres import TIE_RULES
 from ..metrics import Metric, MetricLike, Precomputed
 from ._weights import class_weights, with_weight
@@ -114,7 +115,8 @@ class NeighborsBase(Searcher):
         wide = self._targets.dtype == np.float64  # A regressor's, whatever the rows' precision.
         with precision(self._targets.dtype if wide else self._schema.dtype):
             choice = self._choices(X is None)
-            found = find_votes(self._index, queries, voters, choice, class_counts, wanted)
+            asked = make_queries(self._index, queries)
+            found = find_votes(self._index, *asked, voters, choice, class_counts, wanted)
         if X is None and len(absent := self._absent()):
             # Nothing is known of such a row, so all rows have an equal say.
             if class_counts is None:

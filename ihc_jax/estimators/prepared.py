@@ -293,7 +293,8 @@ class PreparedClassifier(Classifier, Prepared):
 
     def _can_forget(self) -> bool:
         inner = self._unfitted()
-        return isinstance(inner, Classifier) and not get_tags(inner).input_tags.pairwise
+        has_rows = isinstance(inner, Classifier) and not getattr(self._fitted, "_merges", False)
+        return has_rows and not get_tags(inner).input_tags.pairwise
 
     @updates
     def forget(self, indices: ArrayLike) -> Self:
@@ -311,8 +312,8 @@ class PreparedClassifier(Classifier, Prepared):
         if self._rows is None or self._codes is None or self._positions is None:
             raise ValueError(
                 "This model cannot forget: it does not hold its rows as they were given, since "
-                "version 0.1 saved it, or its classifier is another library's or takes distances. "
-                "Fit it again without the rows."
+                "version 0.1 saved it, or its classifier is another library's, merges rows or "
+                "takes distances. Fit it again without the rows."
             )
         asked = as_positions(indices, self.n_samples_seen_)
         held = self._positions[getattr(self.classifier_, "indices_", slice(None))]
@@ -332,6 +333,12 @@ class PreparedClassifier(Classifier, Prepared):
     def predict_proba(self, X: ArrayLike) -> ndarray:
         """Return the classifier's probabilities for the rows of ``X``, of shape (n, classes)."""
         return np.asarray(self.classifier_.predict_proba(self._inputs(X)))
+
+    @_model_has("novelty_pvalues")
+    @reads
+    def novelty_pvalues(self, X: ArrayLike) -> ndarray:
+        """Return the classifier's p-value for each row of ``X``, which is low for a novel one."""
+        return np.asarray(self.classifier_.novelty_pvalues(self._inputs(X)))
 
     @_model_has("decision_function")
     @reads

@@ -75,6 +75,8 @@ class IHCSampler(Estimator):
     @updates
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Choose the rows, and note them in ``sample_indices_``."""
+        if self.retention == "merge":
+            raise ValueError("retention='merge' keeps means, not rows. Use another policy.")
         metric = resolve_one(self.metric, self.p)
         rows, codes = self._describe(X, y, [metric], None)
         count = min(self._count(len(rows)), len(rows))

@@ -55,6 +55,7 @@ def check_sound(model: SphereClassifier) -> None:
         len({*map(len, model._record)}) == 1 and model._record.winners.max() < len(classes),
         "records",
     )
+    require(model._arrivals.shape[1:] == (2,) and not np.isnan(model._arrivals).any(), "arrivals")
     values = spheres.centers.data[None] if is_sparse(spheres.centers) else spheres.centers
     as_finite(values, schema.dtype, "centers", allow_nan=schema.allows_nan)
     numbers = jax.tree.leaves((spheres.metric, state and state.policy))

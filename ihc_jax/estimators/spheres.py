@@ -10,14 +10,26 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from ..common import as_scalar, check_choice, check_result, precision
-from ..core.spheres import Decision
+from ..core.arrays import capped
+from ..core.search import Rows
+from ..core.spheres import Decision, score
 from ..cpu.index import Index
-from ..functions.spheres import TIE_RULES, Spheres, find_margins, find_scores, find_winners
+from ..cpu.job import slack
+from ..functions.spheres import (
+    TIE_RULES,
+    Spheres,
+    find_least,
+    find_margins,
+    find_scores,
+    find_winners,
+)
 from ..metrics import Metric
 from ..models.calibration import Calibration, finite_best, probabilities
-from ..models.outcomes import calibrate
+from ..models.groups import row_keys, units_of
+from ..models.outcomes import FEWEST_RECORDED, calibrate, find_left_out, sample
 from ..stream.editing import trimmed
 from ..stream.host import Record, by_arrival, classify_row
+from ..stream.merge import Merge
 from ..stream.state import State
 from .base import Classifier, HasMetric, break_ties
 from .explanations import explanation, other_class
@@ -30,6 +42,8 @@ if TYPE_CHECKING:
 
 #: About how many arrays of the result's size exist while probabilities are made.
 _PROBABILITY_COPIES = 6
+#: The most rows that are left out to rank a query. They fix a level of 5% to half a point.
+_RANKED = 2048
 
 
 class SphereClassifier(Classifier, HasMetric):
@@ -46,6 +60,8 @@ class SphereClassifier(Classifier, HasMetric):
     #: The group of each row that ``fit`` was given one for. The models of earlier releases lack it.
     _groups: RowNames | None = None
     _record = Record()
+    #: For a bounded memory's latest rows, the best score at gravity 0, and its fall per unit.
+    _arrivals: ndarray = np.full((len(_record.right), 2), np.inf)
     _memo: Memo
     #: Whether ``from_spheres`` gave radii or accuracies that the rows themselves would not.
     _given = False
@@ -53,6 +69,11 @@ class SphereClassifier(Classifier, HasMetric):
     _forgotten: ndarray = np.zeros(0, np.int64)
     #: The classes that ``partial_fit`` was told of.
     _declared: ndarray = np.zeros(0, np.int64)
+
+    @property
+    def _merges(self) -> bool:
+        """Whether the centres are means, and not rows."""
+        return isinstance(self._learned, State) and isinstance(self._learned.policy, Merge)
 
     @property
     def _state(self) -> State | None:
@@ -95,7 +116,19 @@ class SphereClassifier(Classifier, HasMetric):
     @property
     @reads
     def indices_(self) -> ndarray:
+        if self._merges:
+            raise AttributeError("retention='merge' keeps means, not rows, so it has no indices_.")
         return np.asarray(self._by_arrival()[1], np.int64)
+
+    @property
+    @reads
+    def loo_label_proba_(self) -> ndarray:
+        if self._given or self._merges:
+            raise AttributeError("These spheres are not training rows, so none can be left out.")
+        check_result(self.centers_, len(self.classes_), _PROBABILITY_COPIES)
+        winners, scores = self._left_out(slice(len(self.radii_)), every_class=True)
+        chances = self._calibrations()[0].probabilities(scores, winners, self._learned.class_counts)
+        return chances[np.arange(len(scores)), self.spheres_.labels].astype(scores.dtype)
 
     @property
     @reads
@@ -154,12 +187,58 @@ class SphereClassifier(Classifier, HasMetric):
         chances = probabilities(*self._calibrations(), queries, scores, winners.label, counts)
         return break_ties(chances.astype(scores.dtype), winners.label)
 
+    @reads
+    def novelty_pvalues(self, X: ArrayLike) -> ndarray:
+        """Return how typical each row is of the training rows, as a p-value, of shape (n,).
+
+        Rejecting the rows below 0.05 rejects about 5% of new rows like the training rows, and far
+        more of an unknown class. A query's best score by Eq. 2 is ranked among those of up to 2,048
+        stored rows, each left out with its copies and its group. This is a conformal p-value, and
+        with n such rows it is at least 1 / (n + 1). A bounded memory ranks it among the scores that
+        its last 512 rows had as they arrived, so those should be like the rows to come.
+
+        Examples
+        --------
+        >>> import ihc_jax as ihc
+        >>> model = ihc.IHCClassifier().fit([[0], [1], [3], [4], [5]], list("aabbb"))
+        >>> model.novelty_pvalues([[0.5], [40]]).round(2).tolist()
+        [1.0, 0.17]
+        """
+        queries = self._schema.read(X, sparse=self._state is None)
+        if self._given:
+            raise ValueError("These spheres have no training rows to rank a query among. Call fit.")
+        if (key := ("usual", float(self.gravity))) not in self._memo:
+            # Rows that a policy chose to keep are no fair sample, unless they are most of all.
+            chosen = self._state and 2 * len(self.radii_) < self.n_samples_seen_
+            distances, falls = self._arrivals[self._arrivals[:, 0] < np.inf].T
+            if chosen and (len(falls) >= FEWEST_RECORDED or self._merges):
+                usual = score(distances, self.gravity * falls)
+            else:
+                usual = self._left_out(sample(*self.spheres_[:2], _RANKED))[1][:, 0]
+            self._memo[key] = np.sort(usual)
+        usual = self._memo[key]
+        best = self._ask_spheres(find_least, queries)
+        # A score that ties with a usual one is not novel.
+        higher = len(usual) - usual.searchsorted(best - slack(best.dtype) * abs(capped(best)))
+        return ((higher + 1) / (len(usual) + 1)).astype(best.dtype)
+
+    def _stored_groups(self) -> ndarray | None:
+        given = self._groups
+        return given.of(self._by_arrival()[1]) if given and len(given.positions) else None
+
+    def _left_out(self, rows: Any, every_class: bool = False) -> tuple[ndarray, ndarray]:
+        """Return what ``find_left_out`` does, for some stored rows."""
+        centers = self.centers_
+        units = units_of(row_keys(centers), self._stored_groups())
+        settings = self.gravity, self.ties, self._index, every_class
+        with precision(centers.dtype):
+            asked = Rows(centers[rows], units[rows])
+            return find_left_out(self._by_arrival()[0], asked, units, *settings)
+
     def _calibrations(self) -> tuple[Calibration, Any]:
         key = float(self.gravity), self.ties
         if key not in self._memo:
-            spheres, positions = self._by_arrival()
-            given = self._groups
-            groups = given.of(positions) if given and len(given.positions) else None
+            spheres, given, groups = self._by_arrival()[0], self._groups, self._stored_groups()
             self._memo[key] = (
                 (Calibration.unfitted(spheres), None)
                 if self._given
@@ -186,6 +265,8 @@ class SphereClassifier(Classifier, HasMetric):
             sphere's position among the training rows; its ``distance``, ``radius`` and
             ``accuracy``; and ``margin``, by how much its score beat the best of any other class.
             The margin is 0 where a tie rule decided, and infinite if there is no other class.
+            Under ``retention="merge"`` no row is named: ``sphere`` and ``other_sphere`` are places
+            in ``centers_``.
 
         Examples
         --------
@@ -197,9 +278,10 @@ class SphereClassifier(Classifier, HasMetric):
         winners, others, margins = self._ask_spheres(
             find_margins, self._schema.read(X, sparse=self._state is None)
         )
+        indices = np.arange(len(self.radii_)) if self._merges else self.indices_
         columns = {
             "prediction": self.classes_[winners.label],
-            "index": self.indices_[winners.order],
+            "index": indices[winners.order],
             "distance": winners.distance,
             "radius": self.radii_[winners.order],
             "accuracy": self.accuracies_[winners.order],
@@ -207,6 +289,8 @@ class SphereClassifier(Classifier, HasMetric):
         }
         if details:
             label, order, distance = others or winners._replace(distance=margins)
-            rows = self.classes_[label], self.indices_[order], others is not None
+            rows = self.classes_[label], indices[order], others is not None
             columns |= other_class(*rows, distance=distance)
+        if self._merges:
+            return explanation(X, {k.replace("index", "sphere"): columns[k] for k in columns}, None)
         return explanation(X, columns, self._row_names if details else None)

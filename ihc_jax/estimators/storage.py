@@ -39,6 +39,7 @@ from ..models.preparation import Preparation, Scaling
 from ..models.projections import LinearMap, RankMap
 from ..models.repeats import Repeats
 from ..stream.host import Record
+from ..stream.merge import Merge
 from ..stream.policies import Radius, Window
 from ..stream.slots import Memory
 from ..stream.state import State
@@ -144,6 +145,7 @@ def fields_of(kind: type) -> dict[str, str]:
 RECORDS: dict[str, tuple[Any, str]] = {
     "Attendance": (Presence, "runs absences usual_votes doubt"),
     "Memory": (Memory, "columns labels radii enemies hits trials order positions class_sizes"),
+    "Merge": (Merge, "counts costs"),
     "Radius": (Radius, "z"),
     "Record": (Record, "positions margins winners right"),
     "State": (State, "memory policy class_counts seen metric gravity ties fixed_dtype"),
@@ -183,6 +185,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
 #: The private attributes that estimators learn, by their names in the file. A public attribute
 #: cannot be renamed, and is saved under its own name.
 ATTRIBUTES = {
+    "arrivals": "_arrivals",
     "calibration": "_calibration",
     "class_counts": "_class_counts",
     "class_totals": "_class_totals",
@@ -264,9 +267,9 @@ def encode(value: object, arrays: Arrays) -> Any:
         return {"list": each(value)} if isinstance(value, list) else {"set": each(sorted(value))}
     if isinstance(value, Metric) or callable(value):
         raise ValueError(
-            "The metric or the weighting is, or includes, a function of your own, and a saved file "
-            "holds no code. Use a built-in one, or pickle the model if you trust whoever will load "
-            "it."
+            "The metric, the weighting or the policy is, or includes, a function of your own, and "
+            "a saved file holds no code. Use a built-in one, or pickle the model if you trust "
+            "whoever will load it."
         )
     raise ValueError(f"{value!r} cannot be saved without pickle. Use text or numbers in its place.")
 

@@ -30,14 +30,15 @@ from ..common import (
 )
 from ..core.arrays import Function, constant, namespace
 from ..core.knn import EXPONENTS
+from ..core.search import Rows
 from ..cpu.copies import Needs
 from ..cpu.index import Index
 from ..cpu.job import PruningBound
 from ..metrics import MetricLike
 from ..metrics.base import given
 from .compiled import compiled_k
-from .inputs import blanked, labels_of, prepare
-from .search import band_of, make_queries, search
+from .inputs import blanked, prepare
+from .search import band_of, search
 from .votes import PlainWeighting, class_votes, kth_distance, log_shares, mean_of_targets
 
 WeightFunction = Callable[[Array], Array]
@@ -112,7 +113,8 @@ def _needs(voters: dict[str, Any], k: int, own_weighting: bool, averaging: bool)
 
 def find_votes(
     index: Index,
-    queries: AnyArray | None,
+    asked: Rows,
+    groups: AnyArray,
     voters: dict[str, Any],
     vote: Vote,
     class_counts: AnyArray | None,
@@ -124,7 +126,6 @@ def find_votes(
     ``voters`` has the rows' ``targets``, and their ``weights`` and ``ranks`` or ``None``. What is
     ``wanted`` is ``"winners"``, ``"shares"``, ``"both"``, or the ``"logarithms"`` alone.
     """
-    asked, groups = make_queries(index, queries)
     most = compiled_k(vote.most)
     settings = {"k": None if vote.everyone else vote.k, "function": vote.function}
     if vote.everyone and vote.bandwidth is None:
@@ -185,6 +186,8 @@ def knn_vote(
     p: float = 2,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    query_groups: ArrayLike | None = None,
     log: bool = False,
 ) -> Array:
     """Give each class its share of the votes of each query's ``k`` nearest rows.
@@ -214,10 +217,14 @@ def knn_vote(
     where : bool array of shape (n,), optional
         Which rows exist. The others, such as a batch's padding, may hold any values and never vote.
         If fewer than ``k`` rows exist, they all vote.
+    groups, query_groups : integer arrays, optional
+        The rows of a query's own group have no vote, as in :func:`nearest`. A query that sees no
+        row gets 0 for every class, and NaN for a mean.
     log : bool, default False
         Whether to return logarithms, for a loss. A class with no vote gets minus infinity, and a
         gradient of 0. With ``k=None`` and ``"gaussian"`` or ``"exponential"`` weights, every class
-        that has a row gets a finite value, however far away it is.
+        that has a row gets a finite value, however far away it is. ``where`` may then leave out
+        every row, as for a memory bank that is still empty.
 
     Returns
     -------
@@ -234,12 +241,8 @@ def knn_vote(
     >>> ihc.knn_vote([[0], [4], [9]], [0, 1, 1], [[1]], k=2, weights="distance").tolist()
     [[0.75, 0.25]]
     """
-    with prepare(metric, p, {"X": X, "queries": queries}, where) as (
-        prepared,
-        rows,
-        asked,
-        present,
-    ):
+    with prepare(metric, p, {"X": X, "queries": queries}, where, may_be_empty=log) as checked:
+        _, rows, _, present = checked
         n = len(rows)
         leave_out = queries is None
         check_count(1 if k is None else k, "k", n, leave_out)
@@ -251,12 +254,15 @@ def knn_vote(
             own = own.astype(rows.dtype)
             present = own != 0 if present is None else present & (own != 0)
         if present is not None:
-            vote = vote._replace(k=_among(k, present.sum(dtype=np.int32) - int(leave_out)))
-        if asked is None or len(asked):
+            n_voters = present.sum(dtype=np.int32) - int(leave_out)
+            if not (log or abstract(n_voters)):
+                check_count(1, "k", int(n_voters), False)
+            vote = vote._replace(k=_among(k, n_voters))
+        index, asked, groups = checked._replace(present=present).to_search(groups, query_groups)
+        if len(asked.points):
             voters = {"targets": targets, "weights": own, "ranks": None}
-            index = Index(prepared, rows, labels_of(present))
             wanted = "logarithms" if log else "shares"
-            found = find_votes(index, asked, voters, vote, counts, wanted, soft=True)[-1]
+            found = find_votes(index, asked, groups, voters, vote, counts, wanted, soft=True)[-1]
             found = found if own is None else found + 0 * constant(own).sum()  # It keeps a NaN.
         else:
             found = np.zeros((0, *shape), rows.dtype)
@@ -265,9 +271,8 @@ def knn_vote(
 
 def _among(k: int | None, n: AnyArray) -> AnyArray:
     """Return the ``k`` of a vote among ``n`` rows, a number that may be traced."""
-    if not abstract(n):
-        check_count(1, "k", int(n), False)
     xp = namespace(n)
+    n = xp.maximum(n, 1)
     wanted = xp.ceil(xp.sqrt(n.astype(np.float32))).astype(np.int32) if k is None else k
     return xp.clip(n, 1, wanted)
 

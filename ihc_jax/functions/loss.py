@@ -1,4 +1,4 @@
-"""A loss for rows that were each predicted from the others."""
+"""A loss for rows that were each predicted from other rows."""
 
 import jax
 import jax.numpy as jnp
@@ -17,16 +17,16 @@ def leave_one_out_loss(
     temperature: ArrayLike = 1.0,
     where: ArrayLike | None = None,
 ) -> Array:
-    """Return the mean cross-entropy of rows that were each predicted from the others.
+    """Return the mean cross-entropy of rows that were each predicted from the others, or a bank.
 
-    A row that is alone in its class cannot be predicted so, and its loss would be infinite. It is
-    left out of the mean, and still serves as the other rows' neighbour. If no row has a classmate,
-    the loss is 0. It runs under ``jit``, ``vmap`` and ``grad``.
+    A row whose class got no vote would have an infinite loss, and is left out of the mean. So it is
+    with a row that is alone in its class, or has no classmate among its ``k`` neighbours. If no row
+    is left, the loss is 0. It runs under ``jit``, ``vmap`` and ``grad``.
 
     Parameters
     ----------
     logits : array of shape (n, classes)
-        With no queries, ``knn_vote(..., log=True)``, or minus :func:`class_scores`.
+        ``knn_vote(..., log=True)``, or minus :func:`class_scores`.
     y : array of shape (n,)
         Class codes.
     temperature : float, default 1.0
@@ -46,14 +46,14 @@ def leave_one_out_loss(
     if values.ndim != 2 or not jnp.issubdtype(values.dtype, jnp.floating):
         raise ValueError(f"logits must be floats of shape (rows, classes), not {values.shape}.")
     n, n_classes = values.shape
-    present = np.ones(n, bool) if where is None else as_present(where, values)
+    present = np.ones(n, bool) if where is None else as_present(where, values, True)
     codes, _ = as_codes(blanked(y, present), n, n_classes)
     warmth = as_scalar(temperature, "temperature", values.dtype)
     if not needs_jax(warmth) and warmth <= 0:
         raise ValueError(f"temperature must be positive, but is {temperature!r}.")
     with precision_of(values):
         own = (codes[:, None] == jnp.arange(n_classes, dtype=np.int32)[None]) & present[:, None]
-        own &= own.sum(axis=0, keepdims=True) > 1
+        own &= values != -np.inf
         counted = own.any(axis=1, keepdims=True)
         values = jnp.where(counted, values, 0)
         possible = values != -np.inf

@@ -32,7 +32,7 @@ from ..metrics import Metric, MetricLike, Precomputed
 from ..metrics.functions import Plain
 from ..metrics.special import check_precomputed
 from .dispatch import in_one_piece
-from .inputs import labels_of, prepare
+from .inputs import prepare
 from .search import make_queries, search, uncapped
 
 #: The queries that are measured against all rows at one time.
@@ -143,6 +143,8 @@ def nearest(
     metric: MetricLike = "minkowski",
     p: float = 2,
     where: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    query_groups: ArrayLike | None = None,
 ) -> tuple[Array, Array]:
     """Find the ``k`` rows of ``X`` nearest to each query, exactly and in linear memory.
 
@@ -159,11 +161,16 @@ def nearest(
     where : bool array of shape (n,), optional
         Which rows exist. The others may hold any values, and are never found. JAX splits an array
         evenly, so this is how to mark the padding of shares that are uneven.
+    groups, query_groups : integer arrays of shapes (n,) and (m,), optional
+        A query does not see the rows of its own group. With classes as the groups, it finds its
+        nearest enemies. With the samples' ids, it misses its own stale copy in a memory bank. With
+        no queries, give ``groups`` alone. Both may be traced.
 
     Returns
     -------
     distances, indices : Arrays of shape (m, k)
-        Nearest first. Equal distances go by row index.
+        Nearest first. Equal distances go by row index. If a query sees fewer than ``k`` rows, its
+        last distances are infinite, and their indices are the largest integer.
 
     Examples
     --------
@@ -171,17 +178,20 @@ def nearest(
     >>> distances, indices = ihc.nearest([[0], [10], [11]], [[6]], k=2)
     >>> distances.tolist(), indices.tolist()
     ([[4.0, 5.0]], [[1, 2]])
+    >>> ihc.nearest([[0], [10], [11]], groups=[0, 1, 1])[1].tolist()
+    [[1], [0], [0]]
     """
     k = check_integer(k, "k")
     named = {"X": X, "queries": queries}
     with prepare(metric, p, named, where, absent_rows_ask=queries is None) as checked:
-        prepared, rows, asked, present = checked
+        _, rows, _, present = checked
         n = len(rows) if present is None or abstract(present) else int(present.sum())
         if k > n - (queries is None):
             left_out = ", and each query leaves its own out" if queries is None else ""
             raise ValueError(f"k={k} but X has n_samples={n} rows{left_out}. Lower k.")
-        if asked is None or len(asked):
-            distances, indices = find_nearest(Index(prepared, rows, labels_of(present)), asked, k)
+        index, asked, groups = checked.to_search(groups, query_groups)
+        if len(asked.points):
+            distances, indices = search_nearest(index, asked, k, groups)
         else:
             distances = np.zeros((0, k), rows.dtype)
             indices = np.zeros((0, k), np.int32)

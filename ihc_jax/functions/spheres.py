@@ -31,14 +31,14 @@ from ..common import (
     row_numbers,
 )
 from ..core import spheres as paper
-from ..core.arrays import Function, by_class, namespace
+from ..core.arrays import Function, by_class, namespace, where
 from ..core.search import EMPTY, Rows
 from ..core.spheres import Decision, tied_for_least
 from ..cpu.copies import Needs
 from ..cpu.index import Index, small_classes
 from ..cpu.job import PruningBound
 from ..metrics import Metric, MetricLike
-from .inputs import blanked, prepare
+from .inputs import blanked, group_codes, prepare
 from .neighbours import search_nearest
 from .search import band_of, make_queries, search, uncapped
 
@@ -260,6 +260,13 @@ def find_scores(
     return winners, np.where(tied, scores.min(axis=1, keepdims=True), scores)
 
 
+def find_least(
+    spheres: Spheres, queries: AnyArray, gravity: ArrayLike, ties: str, index: Index | None = None
+) -> AnyArray:
+    """Return each query's least score."""
+    return _consult(spheres, Rows(queries), gravity, ties, index, _decide_and_contest)[1]
+
+
 def find_margins(
     spheres: Spheres, queries: AnyArray, gravity: ArrayLike, ties: str, index: Index | None = None
 ) -> tuple[Decision, Decision | None, AnyArray]:
@@ -324,7 +331,7 @@ def nearest_enemies(index: Index, among: AnyArray = None, units: AnyArray = None
         gaps, found = find_enemies(index, points, labels, 2)
         return Enemies(paper.radius(gaps[:, 0]), found[:, 0], paper.radius(gaps[:, -1]))
     # A query that needs more rows than this is asked again.
-    pruning = PruningBound(1 + min(16, int(np.bincount(units).max())))
+    pruning = PruningBound(1 + min(16, 16 if abstract(units) else int(np.bincount(units).max())))
     first, unit, second = search(
         index, Rows(points, labels), _two_enemies, pruning, {"units": units}, {}
     )
@@ -338,7 +345,7 @@ def leaving_out(index: Index, rows: Any = None, units: AnyArray = None) -> tuple
     """
     asked, groups = make_queries(index, None)
     if units is not None:
-        asked, groups = Rows(index.points, units), np.where(groups == EMPTY, groups, units)
+        asked, groups = Rows(index.points, units), where(groups == EMPTY, EMPTY, units)
     asked = asked._replace(data={"own": asked.groups})
     return asked if rows is None else jax.tree.map(lambda array: array[rows], asked), groups
 
@@ -376,8 +383,13 @@ def find_class_scores(
     dtype: np.dtype,
     index: Index | None = None,
     soft: bool = False,
+    units: AnyArray = None,
+    own: AnyArray = None,
 ) -> AnyArray:
-    """Return each class's score for checked queries, or for each row if it were left out."""
+    """Return each class's score for checked queries, or for each row if it were left out.
+
+    A query does not see its ``own`` among any ``units`` of the rows.
+    """
     n_classes = len(spheres.class_counts)
     warmth = as_scalar(temperature, "temperature", dtype)
     if not needs_jax(warmth) and warmth < 0:
@@ -385,8 +397,8 @@ def find_class_scores(
     hard = not needs_jax(warmth) and warmth == 0
     index = _indexed(spheres, dtype, index)
     if queries is None:
-        asked, groups = leaving_out(index)
-        measured = nearest_enemies(index)
+        asked, groups = leaving_out(index, units=units)
+        measured = nearest_enemies(index, units=units)
         radii = as_own_array(spheres.radii, dtype)
         xp = namespace(radii, measured.value)
         # A radius that the user has set to another value does not grow.
@@ -394,7 +406,8 @@ def find_class_scores(
         enemies = Enemies(radii, measured.enemy, xp.where(follows, measured.grown, radii))
         most = (pulls := enemies.pulls(gravity, spheres.accuracy)).most()
     else:
-        asked, groups = Rows(queries), None
+        asked = Rows(queries, own)
+        groups = None if units is None else where(index.labels == EMPTY, EMPTY, units)
         pulls = most = pulls_of(gravity, spheres.accuracy, spheres.radii, dtype)
     check_result(asked.points, n_classes)
     return search(
@@ -448,7 +461,7 @@ def fit_spheres(
     >>> ihc.fit_spheres([[0], [10], [11]], [0, 1, 2]).radii.tolist()
     [5.0, 0.5, 0.5]
     """
-    with prepare(metric, p, {"X": X}, where) as (prepared, centers, _, present):
+    with prepare(metric, p, {"X": X}, where, may_be_empty=True) as (prepared, centers, _, present):
         if len(centers) == 0:
             raise ValueError("X has no rows. Give at least one.")
         in_place = needs_jax(centers)
@@ -525,6 +538,8 @@ def class_scores(
     *,
     gravity: ArrayLike = 1.0,
     temperature: ArrayLike = 0.0,
+    groups: ArrayLike | None = None,
+    query_groups: ArrayLike | None = None,
 ) -> Array:
     r"""Give each query a score for each class. The class with the least is the one predicted.
 
@@ -550,6 +565,9 @@ def class_scores(
         Both may be traced. Above 0 every pair counts, so the time is quadratic: to learn from many
         rows, take a sample at each step. The distances then come from a matrix product, for each
         query whose rounding errors stay below a thousandth of the temperature.
+    groups, query_groups : integer arrays, optional
+        A query does not see the spheres of its own group, as in :func:`nearest`. With no queries,
+        each row is scored as if the spheres had been fitted without its whole group.
 
     Returns
     -------
@@ -573,8 +591,10 @@ def class_scores(
     """
     with _checked(spheres, queries) as (spheres, points):
         dtype = spheres.centers.dtype
+        units, own = group_codes(groups, query_groups, spheres.centers, points)
         if points is None or len(points):
-            scores = find_class_scores(spheres, points, gravity, temperature, dtype, soft=True)
+            settings = gravity, temperature, dtype, None, True
+            scores = find_class_scores(spheres, points, *settings, units, own)
         else:
             scores = np.zeros((0, len(spheres.class_counts)), dtype)
     return as_result(scores)

@@ -20,6 +20,7 @@ from ..core.arrays import (
     greatest,
     log,
     namespace,
+    ratio,
     where,
     with_slope,
 )
@@ -198,7 +199,7 @@ def class_votes(
                 winner = plurality(best == where(tied, best, greatest(best)).min(0), counts)
         totals = with_slope(where(tied, totals.max(0), totals), totals)
         total = totals.sum(0)
-        return winner, None if wanted == "winners" else divide(totals, total), total
+        return winner, None if wanted == "winners" else ratio(totals, total), total
 
     if not isinstance(class_counts, tuple):
         return tally(targets, class_counts), limit
@@ -239,7 +240,7 @@ def log_shares(
         parts = for_each(of_column, np.arange(targets.shape[-1], dtype=np.int32), costs)
         whole = pooled(costs)
     faults = whole[0] if not options["function"] else where(xp.isnan(costs), costs, 0).sum(0)
-    return (whole - parts, faults), limit
+    return (where(whole == np.inf, 0, whole) - parts, faults), limit
 
 
 def _within(d: Array, h: Array) -> Array:

@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 from scipy.spatial.distance import cdist
-from sklearn.metrics import pairwise_distances_argmin_min
 
 from .encoding import Encoding, TrainingRows
 from .kernel_model import KernelModel
@@ -79,7 +78,8 @@ class Reach(NamedTuple):
         if self.usual == np.inf:
             return 0
         points = (self.encoding(rows, 0) * self.scales)[:, self.scales > 0]
-        gaps = pairwise_distances_argmin_min(points, self.points)[1][:, None]
+        blocks = np.array_split(points, 1 + len(points) // _POINTS)
+        gaps = np.vstack([cdist(block, self.points).min(1, keepdims=True) for block in blocks])
         return _STEEPNESS * (gaps - self.usual).clip(0) * self.spreads
 
 

@@ -27,15 +27,16 @@ from .projections import spread_over
 
 
 def _decide_left_out(
-    distances: AnyArray, pulls: Enemies, own: AnyArray, **options: Any
+    distances: AnyArray, pulls: Enemies, own: AnyArray, every_class: bool, **options: Any
 ) -> tuple[tuple[AnyArray, AnyArray], AnyArray]:
-    """Rule: the class and the margin of a query whose ``own`` row is left out."""
+    """Rule: the class and the scores of a query whose ``own`` row is left out."""
     xp = namespace(distances)
     (winner, scores), limits = decide_and_score(distances, pulls.without(own), **options)
-    best_two = xp.sort(scores, axis=0)[:2]
+    if every_class:
+        return (winner.label, scores), limits
     # A class beyond the second cannot change the margin.
     needed = xp.minimum(limits, xp.sort(limits, axis=0)[:2][-1])
-    return (winner.label, best_two[-1] - best_two[0]), needed
+    return (winner.label, xp.sort(scores, axis=0)[:2]), needed
 
 
 def find_left_out(
@@ -45,10 +46,12 @@ def find_left_out(
     gravity: float,
     ties: str,
     index: Index | None = None,
+    every_class: bool = False,
 ) -> tuple[ndarray, ndarray]:
-    """Return the class and the margin that each query gets without the unit that is its group.
+    """Return the class and the scores that each query gets without the unit that is its group.
 
-    All arrays are NumPy, and the radii are those of Eq. 1.
+    The scores are those of ``every_class``, or else of the best two in order. All arrays are NumPy,
+    and the radii are those of Eq. 1.
     """
     centers, labels = spheres[:2]
     index = index or Index(spheres.metric, centers, labels)
@@ -73,27 +76,33 @@ def find_left_out(
         result_size=len(spheres.class_counts),
         band=band_of(index.metric, centers),
         ties=ties,
+        every_class=every_class,
     )
+
+
+def margin_of(best_two: ndarray) -> ndarray:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.asarray(best_two[:, -1] - best_two[:, 0])
 
 
 #: The most rows that are left out to calibrate.
 _LEFT_OUT = 512
 #: The fewest arrivals of a stream that serve in their place.
-_FEWEST_RECORDED = 50
+FEWEST_RECORDED = 50
 
 
-def _sample(rows: ndarray, labels: ndarray) -> ndarray:
+def sample(rows: ndarray, labels: ndarray, most: int = _LEFT_OUT) -> ndarray:
     """Choose rows from each class by their values, and not by the order of rows or of columns."""
-    if len(rows) <= _LEFT_OUT:
+    if len(rows) <= most:
         return np.arange(len(rows))
     if is_sparse(rows):
         keys = rows @ np.cos(np.arange(rows.shape[1]))
-        return np.lexsort((keys, labels))[spread_over(len(rows), _LEFT_OUT)]
+        return np.lexsort((keys, labels))[spread_over(len(rows), most)]
     with np.errstate(over="ignore", invalid="ignore"):
         keys = np.nan_to_num(np.sort(rows, axis=1)) @ np.cos(
             np.arange(rows.shape[1]), dtype=rows.dtype
         )
-    return np.lexsort((keys, labels))[spread_over(len(rows), _LEFT_OUT)]
+    return np.lexsort((keys, labels))[spread_over(len(rows), most)]
 
 
 def calibrate(
@@ -115,19 +124,19 @@ def calibrate(
     keys = row_keys(spheres.centers[:n]) if apart else np.arange(n)
 
     def fitted(marked: ndarray, units: ndarray, like: Calibration | None = None) -> Calibration:
-        rows = marked[_sample(spheres.centers[marked], spheres.labels[marked])]
+        rows = marked[sample(spheres.centers[marked], spheres.labels[marked])]
         asked = np.resize(rows, min(size, _LEFT_OUT))  # Filling compiles nothing.
         with precision(spheres.centers.dtype):
             found = find_left_out(
                 spheres, Rows(spheres.centers[asked], units[asked]), units, *settings
             )
-        winners, margins = (each[: len(rows)] for each in found)
-        outcomes = Outcomes(margins, shares[winners], winners == spheres.labels[rows])
+        winners, scores = (each[: len(rows)] for each in found)
+        outcomes = Outcomes(margin_of(scores), shares[winners], winners == spheres.labels[rows])
         return Calibration.fit(outcomes, scale, like)
 
     # Rows that a policy chose to keep are no fair sample, so they serve only if there is none.
     used = recent.winners != EMPTY
-    if used.sum() >= _FEWEST_RECORDED:
+    if used.sum() >= FEWEST_RECORDED:
         outcomes = Outcomes(recent.margins[used], shares[recent.winners[used]], recent.right[used])
         new = Calibration.fit(outcomes, scale)
     else:

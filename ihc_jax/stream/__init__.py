@@ -14,8 +14,15 @@ before the memory has first been full.
 
     A class that has not been seen lately is *away*. It gives up rows only to a class that has less
     than its quota, which goes by the square root of the rows seen. While most of the stream is
-    away, as in a file sorted by class or a burst of one label, nothing counts against its rows,
-    unless the arrivals are classified far worse than their class used to be.
+    away, as in a file sorted by class or a burst of one label, nothing counts against its rows, no
+    accuracy changes, and the arrivals that stay are a random sample. That ends if the arrivals are
+    classified far worse than their class used to be.
+``"merge"``
+    No row is lost. To make room, the two centres of one class that are nearest, for their numbers
+    of rows, become their weighted mean. A centre of many rows gets a higher accuracy, and so pulls
+    harder. This is the best choice for embeddings, and for classes that arrive in turn. It never
+    forgets, so it does not suit drift. It needs a metric of plain numbers, and its centres are not
+    rows: they have no ``indices_``, and no row can be forgotten.
 ``"radius"``, the paper's
     When the memory is full, the class with most rows, counting the new one, gives up its row of
     largest radius. That shares the memory evenly among the classes seen so far, and lends out what
@@ -26,13 +33,12 @@ before the memory has first been full.
 ``"window"``
     The newest rows, each with accuracy 1.
 
-No policy can know which rows will matter against a class that has not come yet. With many classes
-and few slots, a file that is sorted by class scores nearer to a random sample of its rows than the
-shuffled file does.
+For a policy of your own, subclass :class:`Policy`.
 
 :class:`ihc_jax.IHCClassifier` with a ``capacity`` wraps these functions.
 """
 
+from .policies import Policy
 from .state import Info, State, indices, init, spheres, update
 
-__all__ = ["Info", "State", "indices", "init", "spheres", "update"]
+__all__ = ["Info", "Policy", "State", "indices", "init", "spheres", "update"]

@@ -21,8 +21,9 @@ from ..core.arrays import platform
 from ..core.search import EMPTY
 from ..cpu.options import cpu_options
 from ..functions.spheres import Spheres
+from .policies import Policy
 from .slots import Memory, Rule, consult
-from .state import POLICIES, State, indices, spheres, step
+from .state import State, indices, spheres, step
 
 #: The shape and dtype of each leaf of a pytree.
 Shapes = tuple[tuple[tuple[int, ...], np.dtype], ...]
@@ -87,15 +88,15 @@ _BLOCK = 256
 
 def _run_block(state: State, rows: Array, codes: Array, count: Array) -> tuple[Any, ...]:
     def one(i: Array, carry: tuple[State, Array, Array, Array]) -> tuple[Any, ...]:
-        state, answers, margins, least = carry
-        state, info, margin = step(state, rows[i], codes[i])
+        state, answers, outcomes, least = carry
+        state, info, outcome = step(state, rows[i], codes[i])
         answers = answers.at[i].set(info.prediction)
-        margins = margins.at[i].set(margin)
-        return state, answers, margins, jnp.minimum(least, info.distance)
+        outcomes = outcomes.at[i].set(outcome)
+        return state, answers, outcomes, jnp.minimum(least, info.distance)
 
-    start = state, jnp.zeros_like(codes), jnp.zeros_like(rows[:, 0]), jnp.zeros((), rows.dtype)
-    state, answers, margins, least = lax.fori_loop(0, count, one, start)
-    return state, answers, margins, jnp.minimum(least, state.memory.radii.min())
+    start = state, jnp.zeros_like(codes), jnp.zeros((len(rows), 3), rows.dtype), rows.dtype.type(0)
+    state, answers, outcomes, least = lax.fori_loop(0, count, one, start)
+    return state, answers, outcomes, jnp.minimum(least, state.memory.radii.min())
 
 
 @on_cpu()
@@ -107,10 +108,10 @@ def run_stream(
     ties: str,
     progress: Progress = ignore,
 ) -> tuple[State, ndarray, ndarray]:
-    """Learn the rows in order. Return the new state, and each row's predicted code and margin."""
+    """Learn the rows in order. Return the state, and each row's predicted code and outcome."""
     state = dataclasses.replace(state, gravity=gravity, ties=ties)
     answers = np.empty_like(codes)
-    margins = np.empty(len(rows), rows.dtype)
+    outcomes = np.empty((len(rows), 3), rows.dtype)
     block = np.zeros((_BLOCK, rows.shape[1]), rows.dtype)
     labels = np.zeros(_BLOCK, np.int32)
     for start in range(0, len(rows), _BLOCK):
@@ -119,10 +120,10 @@ def run_stream(
         block[:count] = rows[part]
         labels[:count] = codes[part]
         state, *found, least = call_packed(_run_block, state, block, labels, np.int32(count))
-        answers[part], margins[part] = (each[:count] for each in found)
+        answers[part], outcomes[part] = (each[:count] for each in found)
         check_defined(least)
         progress(count)
-    return state, answers, margins
+    return state, answers, outcomes
 
 
 @functools.partial(jit, static_argnums=0)
@@ -144,10 +145,9 @@ def classify_row(state: State, x: ndarray, gravity: ndarray, ties: str) -> ndarr
     return found[:1]
 
 
-def layout(state: State) -> tuple[int, str]:
-    """Return a state's capacity and the name of its retention policy."""
-    name = next(name for name, kind in POLICIES.items() if isinstance(state.policy, kind))
-    return len(state.memory.labels), name
+def layout(state: State) -> tuple[int, type[Policy]]:
+    """Return a state's capacity and its retention policy."""
+    return len(state.memory.labels), type(state.policy)
 
 
 def recoded_counts(by_class: ndarray, recoding: ndarray, size: int) -> ndarray:

@@ -15,6 +15,7 @@ from ..common import AnyArray, broadcasting
 from ..core import spheres as paper
 from ..core.search import EMPTY, hidden, visible
 from ..cpu.job import masked
+from ..functions.spheres import Spheres
 from ..metrics import Metric
 from ..metrics.base import is_builtin, to_columns, to_lanes
 
@@ -26,6 +27,9 @@ _GONE = -2
 _MOST_TRIALS = 2**16
 #: It fades no further than this, long before it would underflow.
 _FEWEST_TRIALS = 1e-6
+#: A class is new for so many rows, if it has less than this part of an even share of all rows.
+_NEW_ROWS = 30
+_NEW_SHARE = 0.5
 
 
 class Memory(NamedTuple):
@@ -82,6 +86,11 @@ def empty(capacity: int, n_features: int, max_classes: int, dtype: DTypeLike) ->
         positions=np.zeros((2, capacity), np.uint32),
         class_sizes=np.zeros(max_classes, np.int32),
     )
+
+
+def as_spheres(memory: Memory, class_counts: AnyArray, metric: Metric) -> Spheres:
+    rows = memory.columns.T, memory.labels, memory.radii, memory.hits / memory.trials
+    return Spheres(*rows, memory.order, class_counts, metric)
 
 
 def relative_shares(class_counts: AnyArray) -> AnyArray:
@@ -237,6 +246,10 @@ def _vacate(memory: Memory, leaving: Array) -> Memory:
         order=jnp.where(labels != EMPTY, n_empty + before, memory.order - before),
         class_sizes=jnp.zeros_like(memory.class_sizes).at[labels].add(kept),
     )
+
+
+def is_new(class_counts: Array, y: Array) -> Array:
+    return (class_counts[y] <= _NEW_ROWS) & (relative_shares(class_counts)[y] < _NEW_SHARE)
 
 
 def drop(

@@ -31,19 +31,34 @@ from ..common import (
 )
 from ..core.arrays import where
 from ..core.search import EMPTY
+from ..core.spheres import finite_pull
 from ..functions.spheres import TIE_RULES, Spheres
 from ..metrics import Metric, MetricLike
 from ..metrics.base import is_builtin
 from ..metrics.names import resolve_one
 from . import slots
+from .merge import Merge, check_has_mean
 from .policies import Policy, Radius, Window
 from .slots import NOWHERE, Arrival, Memory, Rule
 from .utility import Utility
 
-POLICIES: dict[str, type[Policy]] = {"utility": Utility, "radius": Radius, "window": Window}
+POLICIES: dict[str, type[Policy]] = {
+    "utility": Utility,
+    "merge": Merge,
+    "radius": Radius,
+    "window": Window,
+}
 
 #: When one class has been seen this often, all counts are halved. Only their ratios matter.
 _MOST_SEEN = 2**30
+
+
+def policy_of(retention: object) -> type[Policy]:
+    """Return the class that ``retention`` is, or names."""
+    if isinstance(retention, type) and Policy in retention.__mro__[1:]:
+        return retention
+    check_choice(retention, "Unless it is a subclass of stream.Policy, retention", list(POLICIES))
+    return POLICIES[str(retention)]
 
 
 @pytree
@@ -100,7 +115,7 @@ class Info(NamedTuple):
     slot : int32
         Where it was stored, or -1.
     evicted : bool
-        Whether another row had to leave that slot.
+        Whether another row had to leave that slot or, under ``"merge"``, be merged.
     dropped : bool array of shape (capacity,)
         The slots that were then emptied, because their rows were found noisy or out of date.
 
@@ -127,7 +142,7 @@ def init(
     *,
     metric: MetricLike = "minkowski",
     gravity: ArrayLike = 1.0,
-    retention: str = "utility",
+    retention: str | type[Policy] = "utility",
     p: float = 2,
     ties: str = "vote",
     z: ArrayLike = 0.7,
@@ -146,7 +161,7 @@ def init(
         One that needs statistics must have been fitted: a stream has no training set.
     gravity : float, default 1.0
         The :math:`g` of Eq. 2. It may be traced.
-    retention : {"utility", "radius", "window"}, default "utility"
+    retention : {"utility", "merge", "radius", "window"} or a subclass of Policy, default "utility"
         Which rows stay. See :mod:`ihc_jax.stream`.
     p : float, default 2
         The order of ``"minkowski"``: 2 is Euclidean distance, and 1 is Manhattan.
@@ -168,7 +183,7 @@ def init(
     capacity = check_integer(capacity, "capacity")
     n_features = check_integer(n_features, "n_features")
     max_classes = check_classes(max_classes, "max_classes")
-    check_choice(retention, "retention", list(POLICIES))
+    policy = policy_of(retention)
     check_choice(ties, "ties", TIE_RULES)
     if dtype not in (None, float, "float32", "float64", np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, but is {dtype!r}.")
@@ -187,10 +202,12 @@ def init(
     )
     with precision_of(np.zeros(0, dtype)):
         prepared = resolve_one(metric, p)._ready(n_features, dtype)
+    if policy is Merge:
+        check_has_mean(prepared)
     return as_result(
         State(
             memory=slots.empty(capacity, n_features, max_classes, dtype),
-            policy=POLICIES[retention].start(capacity, max_classes, dtype, z),
+            policy=policy.start(capacity, max_classes, dtype, z),
             class_counts=np.zeros(max_classes, np.int32),
             seen=np.zeros(2, np.uint32),
             metric=prepared,
@@ -230,7 +247,9 @@ def _as_nan(distances: AnyArray) -> AnyArray:
 def step(state: State, x: Array, y: Array) -> tuple[State, Info, Array]:
     """Classify a checked row, and then learn it.
 
-    The prediction's margin is returned too, or infinity if it was no fair test of a full memory.
+    Three numbers are returned too: the prediction's margin, or infinity if it was no fair test of a
+    full memory, the least distance, or infinity for a new class, and how far
+    the best score falls for each unit of gravity.
     """
     before = state.memory
     rule = Rule(state.metric, state.gravity, state.ties, state.class_counts)
@@ -240,17 +259,23 @@ def step(state: State, x: Array, y: Array) -> tuple[State, Info, Array]:
     counts = jnp.where(counts[y] >= _MOST_SEEN, (counts + 1) // 2, counts)
     rule = rule._replace(class_counts=counts)
     row = Arrival(x, y, state.seen)
-    policy, memory, (slot, dropped, typical) = state.policy.learn(before, rule, row, match)
+    policy, memory, (slot, dropped, typical) = state.policy._learn(before, rule, row, match)
 
     low = state.seen[0] + 1
     seen = jnp.stack([low, state.seen[1] + (low == 0).astype(jnp.uint32)])
     admitted = slot != NOWHERE
+    dropped = jnp.broadcast_to(dropped, before.labels.shape)
     evicted = admitted & (before.labels[slot] != EMPTY)
     answer = before.labels[match.winner], _as_nan(match.distances[match.winner])
     was_full = (state.seen[0] >= len(before.labels)) | (state.seen[1] > 0)
     margin = jnp.where(was_full & typical & (match.distances.min() > 0), match.margin, jnp.inf)
     state = dataclasses.replace(state, memory=memory, policy=policy, class_counts=counts, seen=seen)
-    return state, Info(*answer, admitted, slot, evicted, dropped), margin
+    hits, trials, radius = (a[match.winner] for a in (before.hits, before.trials, before.radii))
+    nearest = match.distances.min()
+    fall = (nearest - match.scores[match.winner]) / state.gravity
+    fall = jnp.where(state.gravity == 0, finite_pull(1, hits / trials, radius), fall)
+    outcome = jnp.stack([margin, jnp.where(slots.is_new(counts, y), jnp.inf, nearest), fall])
+    return state, Info(*answer, admitted, slot, evicted, dropped), outcome
 
 
 def _checked(state: object) -> State:
@@ -320,13 +345,14 @@ def spheres(state: State) -> Spheres:
     (8, 3)
     """
     memory = _checked(state).memory
-    rows = memory.columns.T, memory.labels, _as_nan(memory.radii), memory.hits / memory.trials
-    return Spheres(*rows, memory.order, state.class_counts, state.metric)
+    found = slots.as_spheres(memory, state.class_counts, state.metric)
+    return found._replace(radii=_as_nan(found.radii))
 
 
 def indices(state: State) -> AnyArray:
     """Return the position of each slot's row among all rows seen, or -1 for an empty slot.
 
+    Under ``"merge"`` it is that of the row at whose arrival the slot last changed.
     The result is int64. Under a transformation without ``jax.enable_x64`` it is int32, and holds
     for the first :math:`2^{31}` rows.
 

@@ -10,12 +10,12 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..common import AnyArray, pytree
+from ..common import AnyArray
 from ..core.search import EMPTY
 from ..metrics import Metric
 from . import slots
 from .policies import Change, Policy
-from .slots import Arrival, Match, Memory, Rule, relative_shares
+from .slots import Arrival, Match, Memory, Rule
 
 #: The evidence that convinces, as a log of odds.
 _CONVINCING = 12.0
@@ -27,13 +27,10 @@ _AWAY_RATE = 0.01
 _MOST_ABSENCE = _CONVINCING + 4
 #: No class is expected more often than this, so one that has merely become rare is not away.
 _MOST_RATE = 0.25
-#: A class is new for so many rows, if it has less than this part of an even share of all rows.
-_NEW_ROWS = 30
-_NEW_SHARE = 0.5
 #: Against a new class's rows, this much evidence of absence is enough.
 _LATE = 1.5
 #: The stream is one-sided while the classes that are away make up this much of it.
-_ONE_SIDED = 0.55
+_ONE_SIDED = 0.45
 #: How fast a class's usual vote is learned.
 _VOTE_RATE = 0.02
 #: A vote may fall this far below the usual one for nothing. So much more contradicts the memory.
@@ -51,8 +48,6 @@ class Standing(NamedTuple):
     away: Array  # (classes,) bool
     #: Whether so much is away that arrivals cannot be held against it. Real drift ends this.
     one_sided: Array
-    #: Whether, besides, they all have one label.
-    in_run: Array
 
 
 class Presence(NamedTuple):
@@ -84,7 +79,7 @@ class Presence(NamedTuple):
         evidence = jnp.where(is_y, np.float32(np.log(_AWAY_RATE)), jnp.minimum(rates, _MOST_RATE))
         absences = jnp.clip(self.absences + evidence, 0, _MOST_ABSENCE)
         # A new class surprises the memory whatever has become of the old ones.
-        is_new = (counts[y] <= _NEW_ROWS) & (relative_shares(class_counts)[y] < _NEW_SHARE)
+        is_new = slots.is_new(class_counts, y)
         missed = absences > jnp.where(is_new, np.float32(_LATE), np.float32(_CONVINCING))
         away = ~is_y & (counts > 0) & (long_run | missed)
 
@@ -95,8 +90,7 @@ class Presence(NamedTuple):
         one_sided = mostly_away & (doubt < _DOUBT_THRESHOLD)
         learning = jnp.where(is_y & ~one_sided, vote - self.usual_votes, 0)
         usual_votes = self.usual_votes + _VOTE_RATE * learning
-        standing = Standing(away, one_sided, one_sided & long_run)
-        return type(self)(runs, absences, usual_votes, doubt), standing
+        return type(self)(runs, absences, usual_votes, doubt), Standing(away, one_sided)
 
 
 #: Utilities only rank rows, so single precision serves at any precision of the data.
@@ -139,7 +133,7 @@ _SAFE = _REAL(1e6)
 _FIRST_UTILITY = 0.15
 _SURPRISE_WEIGHT = 0.1
 _TRUST_WEIGHT = 0.8
-#: The most that a row of a run starts with, so that it displaces few that have proved useful.
+#: The most that a row of a one-sided stream starts with, so that it displaces few useful ones.
 _RUN_UTILITY = 0.1
 #: How much of its accuracy a new row loses if it contradicts all its neighbours.
 _SURPRISE_PENALTY = 0.8
@@ -149,7 +143,6 @@ def _towards(mean: Array, value: Array, rate: float) -> Array:
     return mean + rate * (value - mean)
 
 
-@pytree
 class Utility(Policy):
     """Admit every row, and evict the one of least utility.
 
@@ -194,7 +187,7 @@ class Utility(Policy):
         widths = jnp.where(behind <= 0, 0, jnp.where(widths < 1e3, widths, 1e3))
         return jnp.where(others, (1 / (1 + widths)) ** 8, 0), gap
 
-    def learn(
+    def _learn(
         self, memory: Memory, rule: Rule, row: Arrival, match: Match
     ) -> tuple[Self, Memory, Change]:
         capacity = len(memory.labels)
@@ -215,11 +208,11 @@ class Utility(Policy):
         surprise = jnp.where(memory.labels[match.winner] != EMPTY, 1 - vote, 0)
 
         # A row that can earn nothing, as its class is away, is not charged for its mistakes.
+        # A one-sided stream changes no accuracy, or the newest classes would pull hardest.
         presence, standing = self.presence.update(row.y, vote, rule.class_counts, capacity)
         away = _by_slot(standing.away, memory)
-        excused = away & standing.one_sided
-        gains = jnp.where(excused, 0, gains)
-        weights = jnp.where(excused, 0, weights)
+        gains = jnp.where(away & standing.one_sided, 0, gains)
+        weights = jnp.where(standing.one_sided, 0, weights)
 
         surprising = gains * self.surprises
         trust = _towards(
@@ -229,26 +222,26 @@ class Utility(Policy):
         recent_vote = (recent * right).sum() / (recent.sum() + _TINY)
         lead = jnp.maximum(self.lead + recent_vote - vote - _CUSUM_SLACK, 0)
         was_full = (row.position[0] >= capacity) | (row.position[1] > 0)
-        lead = jnp.where(was_full & ~standing.in_run, lead, 0)
+        lead = jnp.where(was_full & ~standing.one_sided, lead, 0)
         alarm = lead > _CUSUM_THRESHOLD
 
-        felt = jnp.where(standing.in_run, 0, drift)
+        felt = jnp.where(standing.one_sided, 0, drift)
         fading = _FADING + _FADING_PER_DRIFT * jnp.maximum(felt - _DRIFT_FLOOR, 0)
         utilities = self.utilities * jnp.where(away, 1, 1 / (1 + fading * per_row)) + gains
         slot = _least_worth(memory, utilities, rule.class_counts, row.y, standing)
 
         # A surprising row starts with more utility if such rows have been helping, and less if not.
-        # The rows of a run draw lots, so that those that stay are a sample of all of it.
+        # The rows of a one-sided stream draw lots, so that those that stay are a fair sample.
         trusted = _SURPRISE_WEIGHT + _TRUST_WEIGHT * trust[0] / (trust[1] + 1e-4)
         first = jnp.where(
-            standing.in_run,
+            standing.one_sided,
             _RUN_UTILITY * _lot(row.position[0]),
             _FIRST_UTILITY + surprise * trusted,
         )
         surprises = self.surprises * (1 - per_row)
         policy = type(self)(
             utilities=utilities.at[slot].set(first),
-            surprises=surprises.at[slot].set(jnp.where(standing.in_run, 0, surprise)),
+            surprises=surprises.at[slot].set(jnp.where(standing.one_sided, 0, surprise)),
             gap=gap,
             trust=trust,
             drift=drift,
@@ -261,10 +254,14 @@ class Utility(Policy):
         fading = jnp.maximum(felt - _FAST_DRIFT, 0)
         remembered = jnp.where(refilling & ~away, 1 / (1 + fading), 1)
         memory = slots.credit(memory, weights.astype(dtype), row.y, remembered.astype(dtype))
-        accuracy = (1 - _SURPRISE_PENALTY * surprise).astype(dtype)
+        # In a one-sided stream a surprise counts only as far as the class used to be known.
+        known = (1 - _SURPRISE_PENALTY * (surprise * presence.usual_votes[row.y])).astype(dtype)
+        usual = jnp.where(memory.labels == EMPTY, 1, memory.hits / memory.trials).mean()
+        plain = (1 - _SURPRISE_PENALTY * surprise).astype(dtype)
+        accuracy = jnp.where(standing.one_sided, jnp.minimum(known, usual), plain)
         memory = slots.store(memory, rule.metric, row, match, slot, accuracy)
         memory, dropped = slots.drop(
-            memory, rule.metric, alarm, lambda memory: _outdated(memory, rule.metric, standing)
+            memory, rule.metric, alarm, lambda memory: _outdated(memory, rule.metric)
         )
         return policy, memory, Change(slot, dropped, ~standing.one_sided)
 
@@ -302,7 +299,7 @@ def _least_worth(
     return slots.least(jnp.where(memory.labels != EMPTY, worth, -1e30))[1]
 
 
-def _outdated(memory: Memory, metric: Metric, standing: Standing) -> Array:
+def _outdated(memory: Memory, metric: Metric) -> Array:
     """Mark the old rows that lie among the newest. A region that these did not visit is spared."""
     sizes = memory.class_sizes.astype(_REAL)
     newest = (len(memory.order) - 1 - memory.order).astype(_REAL) < _KEPT_SHARE * sizes.sum()
@@ -310,5 +307,9 @@ def _outdated(memory: Memory, metric: Metric, standing: Standing) -> Array:
     rank = _GAP_QUANTILE * (newest.sum(dtype=jnp.int32) - 1).astype(_REAL)
     usual_gap = jnp.sort(jnp.where(newest, gaps, jnp.inf))[rank.astype(jnp.int32)]
     rare = sizes < _RARE_SHARE * sizes.sum() / (sizes > 0).sum().astype(_REAL)
-    spared = (rare | standing.away & standing.one_sided)[memory.labels]
+    # Of a class that the newest rows lack, a sample stays until it is contradicted.
+    lacking = ~jnp.zeros_like(rare).at[memory.labels].max(newest)
+    spared = rare[memory.labels] | lacking[memory.labels] & (
+        _lot(memory.positions[0]) < _RARE_SHARE
+    )
     return (gaps <= _REACH * usual_gap) & ~newest & ~spared & (memory.labels != EMPTY)

@@ -28,9 +28,8 @@ from .engine import (
     GRAVITIES,
     METRICS,
     Metrics,
-    by_label,
-    checked_baselines,
     checked_data,
+    contestants,
     distinct_gravities,
     folds,
     score_folds,
@@ -84,6 +83,7 @@ def run(
     metrics: Metrics = METRICS,
     gravities: ArrayLike = GRAVITIES,
     baselines: Mapping[str, Any] | None = None,
+    estimator: Any = None,
 ) -> pd.DataFrame:
     """Rerun the study of Lopes and Ribeiro: 15 data sets, 5 metrics, 3 gravities and 150 folds.
 
@@ -97,9 +97,9 @@ def run(
         The bundled sets to use, or a dict from names of your own to ``(X, y)``.
     metrics, gravities : lists, default the paper's five and three
     ties : {"vote", "first", "last"}, optional
-        By default ``"last"``, which reproduces the paper. With baselines, or with any other data
+        By default ``"last"``, which reproduces the paper. With other models, or other data
         than the paper's, it is ``"vote"`` as in the estimators, so that all sides share one rule.
-    seed, scale, dtype, progress, baselines
+    seed, scale, dtype, progress, baselines, estimator
         As in :func:`compare`.
 
     Returns
@@ -113,9 +113,8 @@ def run(
     >>> ihc.study.run(repeats=1, datasets=["iris"], progress=False).columns.tolist()
     ['dataset', 'metric', 'gravity', 'fold', 'f_score', 'macro_f1', 'accuracy']
     """
-    named = by_label(metrics)
     values = distinct_gravities(gravities)
-    others = checked_baselines(baselines, named)
+    named, others = contestants(metrics, values, ties or "vote", baselines, estimator)
     data = {name: checked_data(X, y, named, dtype) for name, (X, y) in tables(datasets).items()}
     if not data:
         raise ValueError("datasets is empty. Name at least one of ihc_jax.datasets.NAMES.")
@@ -248,8 +247,8 @@ def cached_run(*, folder: str | os.PathLike[str] | None = None, **options: Any) 
     by the versions of Python and the numerical libraries, and by the kind of processor. Storing one
     deletes those of other builds. A damaged entry is computed again. Of several processes that ask
     at once, one computes and the rest wait. If the package is edited after it was imported, the
-    cache is neither read nor written. Nor is it with baselines, or with metrics that are not names:
-    there is no telling whether their code has changed.
+    cache is neither read nor written. Nor is it with other models, or with metrics that are not
+    names: there is no telling whether their code has changed.
 
     Parameters
     ----------
@@ -273,7 +272,7 @@ def cached_run(*, folder: str | os.PathLike[str] | None = None, **options: Any) 
     named = isinstance(metrics, str | list | tuple | Mapping) and all(
         isinstance(m, str) for m in given
     )
-    if options.get("baselines") or not named:
+    if options.get("baselines") or options.get("estimator") is not None or not named:
         return run(**options)
     arguments, request = _arguments(options)
     return cached(lambda: run(**arguments), request, folder)

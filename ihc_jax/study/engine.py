@@ -17,6 +17,7 @@ from ..common import (
     check_choice,
     check_integer,
     check_memory,
+    listed,
     precision,
     progress_bar,
     scramble,
@@ -164,19 +165,25 @@ GRAVITIES = (0, 1, 2)
 Metrics = MetricLike | Iterable[MetricLike] | Mapping[str, MetricLike]
 
 
-def by_label(metrics: Metrics) -> dict[str, Metric]:
-    """Resolve the metrics, under the labels that the results will show."""
+def _labelled(metrics: Metrics) -> dict[str, MetricLike]:
     if isinstance(metrics, Mapping):
         pairs = [(str(label), metric) for label, metric in metrics.items()]
     else:
-        listed = [metrics] if isinstance(metrics, str) or callable(metrics) else list(metrics)
-        pairs = [(getattr(metric, "__name__", str(metric)), metric) for metric in listed]
-    if not pairs or len(dict(pairs)) < len(pairs):
+        each = [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
+        pairs = [(getattr(metric, "__name__", str(metric)), metric) for metric in each]
+    if len(dict(pairs)) < len(pairs):
         raise ValueError(
             f"metrics must be one or more with distinct names, but are {[p[0] for p in pairs]}. "
             "A dict gives each a name of your choice."
         )
-    return dict(zip(dict(pairs), resolve_all([metric for _, metric in pairs], 2), strict=True))
+    return dict(pairs)
+
+
+def by_label(metrics: Metrics, baselines: object = None) -> dict[str, Metric]:
+    """Resolve the metrics, under the labels that the results will show."""
+    if not (given := _labelled(metrics)) and not baselines:
+        raise ValueError("metrics must be one or more, unless there are baselines.")
+    return dict(zip(given, resolve_all(list(given.values()), 2) if given else [], strict=True))
 
 
 def checked_baselines(baselines: Any, metrics: Mapping[str, Metric]) -> dict[str, Any]:
@@ -199,6 +206,33 @@ def checked_baselines(baselines: Any, metrics: Mapping[str, Metric]) -> dict[str
     if named and any(isinstance(metric, Precomputed) for metric in metrics.values()):
         raise refusal("beside baselines")
     return {str(name): model for name, model in named.items()}
+
+
+def contestants(
+    metrics: Metrics, gravities: ndarray, ties: str, baselines: Any, estimator: Any
+) -> tuple[dict[str, Metric], dict[Any, Any]]:
+    """Return the metrics for our own rule, and the models that are fitted on each fold.
+
+    Those are any baselines, after any ``estimator`` under each label, gravity, and mark of whether
+    that metric takes the table unprepared.
+    """
+    given = _labelled(metrics)
+    named = by_label(given, baselines)
+    others = checked_baselines(baselines, named)
+    if estimator is None:
+        return named, others
+    checked_baselines({"estimator=": estimator}, named)
+    # A pipeline's parameters have the names of their steps before them.
+    keys = {key.rpartition("__")[2]: key for key in getattr(estimator, "get_params", dict)()}
+    rule = {} if ties == "vote" else {"ties": ties}
+    if lacking := {"metric", "gravity", *rule} - {*keys}:
+        raise ValueError(f"estimator lacks a parameter that the study sets: {listed(lacking)}.")
+    grid = {}
+    for (label, metric), gravity in itertools.product(given.items(), gravities.tolist()):
+        settings = {"metric": metric, "gravity": gravity} | rule
+        model = clone(estimator).set_params(**{keys[k]: value for k, value in settings.items()})
+        grid[label, gravity, named[label]._takes_categories] = model
+    return {}, grid | others
 
 
 def distinct_gravities(gravities: ArrayLike) -> ndarray:
@@ -302,11 +336,11 @@ def score_folds(
     index = pd.MultiIndex.from_product(
         [list(metrics), gravities, range(len(splits))], names=["metric", "gravity", "fold"]
     )
-    results = pd.DataFrame(values.reshape(len(index), -1), index, list(SCORES)).reset_index()
+    results = pd.DataFrame(values.reshape(-1, len(SCORES)), index, list(SCORES)).reset_index()
     if not baselines:
         return results
     others = score_baselines(data, splits, scale, baselines, progress)
-    return pd.concat([results, others], ignore_index=True)
+    return pd.concat([results, others], ignore_index=True) if metrics else others
 
 
 def score_baselines(
@@ -324,16 +358,15 @@ def score_baselines(
     table = pd.DataFrame(rows).astype(dict.fromkeys(np.flatnonzero(levels).tolist(), "category"))
     for place, spelling in dates.items():
         table[place] = spelling.shown(rows[:, place])
-    for (name, model), (fold, split) in itertools.product(baselines.items(), enumerate(splits)):
-        train, test = (
-            [table.iloc[part] for part in split] if name in unprepared else prepared(split)
-        )
+    for (key, model), (fold, split) in itertools.product(baselines.items(), enumerate(splits)):
+        name, gravity, raw = key if isinstance(key, tuple) else (key, np.nan, key in unprepared)
+        train, test = [table.iloc[part] for part in split] if raw else prepared(split)
         fresh = clone(model, safe=False)
         fresh.fit(train, classes[codes[split[0]]])
         predicted = pd.Index(classes).get_indexer(np.ravel(fresh.predict(test)))
         if predicted.shape != split[1].shape or predicted.min() < 0:
             raise ValueError(f"The baseline {name!r} must predict one of y's labels for each row.")
-        found.append([name, np.nan, fold, *score(codes[split[1]], predicted, len(classes))])
+        found.append([name, gravity, fold, *score(codes[split[1]], predicted, len(classes))])
         progress(1)
     return pd.DataFrame(found, columns=["metric", "gravity", "fold", *SCORES])
 
@@ -353,6 +386,7 @@ def compare(
     dtype: DTypeLike | None = None,
     progress: bool = True,
     baselines: Mapping[str, Any] | None = None,
+    estimator: Any = None,
 ) -> pd.DataFrame:
     """Cross-validate the hypersphere classifier for every metric and gravity, on the same folds.
 
@@ -386,7 +420,11 @@ def compare(
         Whether a run of over a second shows a progress bar.
     baselines : dict from names to scikit-learn classifiers, optional
         Each is cloned and fitted on every fold, to the same prepared rows as the paper's metrics.
-        Its scores come last, with its name as ``metric`` and NaN as ``gravity``.
+        Its scores come last, with its name as ``metric`` and NaN as ``gravity``. With
+        ``metrics=[]`` the baselines run alone.
+    estimator : scikit-learn classifier, optional
+        A rule of your own, in place of ours. It needs the parameters ``metric`` and ``gravity``,
+        and is fitted on every fold for each pair of them. It gets each metric as you gave it.
 
     Returns
     -------
@@ -404,10 +442,10 @@ def compare(
     >>> results.shape, bool(results["f_score"].mean() > 0.9)
     ((30, 6), True)
     """
-    named = by_label(default_metrics(X) if metrics is None else metrics)
+    metrics = default_metrics(X) if metrics is None else metrics
     values = distinct_gravities(gravities)
+    named, others = contestants(metrics, values, ties, baselines, estimator)
     data = checked_data(X, y, named, dtype)
-    others = checked_baselines(baselines, named)
     for name, value, default in ("seed", seed, 0), ("repeats", repeats, 30):
         if cv is not None and value != default:
             warn_ignored(name, value, "it serves the default folds, and cv replaces them.")

@@ -275,7 +275,9 @@ def test_a_row_that_is_alone_in_its_class_is_left_out_of_the_loss(rng):
     each = logsumexp(logits, axis=1) - logits[np.arange(len(y)), y]
     assert each[0] == np.inf and all(np.isfinite(slope).all() and slope.any() for slope in slopes)
     close(value, each[1:].mean())
-    assert ihc.leave_one_out_loss(scores[:3], [0, 1, 2]) == 0
+    assert (
+        ihc.leave_one_out_loss(-ihc.class_scores(ihc.fit_spheres(X[:3], [0, 1, 2])), [0, 1, 2]) == 0
+    )
 
 
 @pytest.mark.first_is_quick

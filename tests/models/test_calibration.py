@@ -79,7 +79,7 @@ def test_a_row_is_left_out_as_if_it_had_never_been_there(rows, rng, dtype):
     X, y = overlapping(rng, 150)
     X = X.astype(dtype)
     spheres = ihc.IHCClassifier().fit(X, y)._learned
-    winners, margins = find_left_out(
+    winners, best_two = find_left_out(
         spheres,
         Rows(spheres.centers[rows], np.int32(rows)),
         np.arange(len(spheres.labels), dtype=np.int32),
@@ -87,7 +87,7 @@ def test_a_row_is_left_out_as_if_it_had_never_been_there(rows, rng, dtype):
         "vote",
     )
     d = reference.distances(X, X, "euclidean")
-    for row, winner, margin in zip(rows, winners, margins, strict=True):
+    for row, winner, margin in zip(rows, winners, np.ptp(best_two, axis=1), strict=True):
         rest = np.arange(150) != row
         scores = d[row, rest] - 2 * reference.radii(d[np.ix_(rest, rest)], y[rest])
         best = np.array([scores[y[rest] == label].min() for label in range(3)])

@@ -139,3 +139,18 @@ def test_a_preparer_sets_no_indicator_for_a_category_that_was_only_declared():
     found = steps.transform(X)
     assert found.columns.tolist() == ["soil_clay", "soil_sand", "soil_2", "size"]
     assert found.to_numpy().tolist() == [[1, 0, 0, 0], [0, 1, 0, 1], [0, 0, 0, 1]]
+
+
+def test_an_estimator_goes_through_the_grid_and_baselines_may_run_alone():
+    options = {"datasets": ["iris"], "repeats": 1, "progress": False}
+    grid = options | {"metrics": ["manhattan", "gower"], "gravities": [0, 2]}
+    ours = ihc.study.run(**grid, ties="vote")
+    for estimator in ihc.IHCClassifier(), make_pipeline(ihc.IHCClassifier()):
+        pd.testing.assert_frame_equal(ihc.study.cached_run(**grid, estimator=estimator), ours)
+    alone = ihc.study.run(
+        **options, metrics=[], baselines={"IHC": ihc.IHCClassifier("manhattan", 2)}
+    )
+    assert alone["metric"].tolist() == ["IHC"] * 5
+    assert alone["accuracy"].tolist() == ours["accuracy"][5:10].tolist()
+    with pytest.raises(ValueError, match=r"lacks a parameter.*gravity"):
+        ihc.study.run(**options, estimator=ihc.KNNClassifier())
