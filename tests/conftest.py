@@ -8,7 +8,7 @@ import pytest
 
 from ihc_jax.common.arrays import stays_on_device
 from ihc_jax.common.devices import on_cpu
-from ihc_jax.cpu import index
+from ihc_jax.cpu import choice, index, pairs
 from ihc_jax.cpu.scan import ScanFilter
 from ihc_jax.cpu.tree import ScipyFilter, TreeFilter
 from ihc_jax.functions import search
@@ -76,7 +76,11 @@ def paths(monkeypatch):
 
         monkeypatch.setattr(owner, name, watched)
 
-    watch(ScanFilter, "__call__", lambda scan, *_: ["bounded scan" if scan.lower else "exact scan"])
+    def scan(source):
+        names = {"Products": "products", "Cells": "cells", "Balls": "cells"}
+        return names.get(type(source).__name__, "bounded scan" if source.lower else "exact scan")
+
+    watch(ScanFilter, "__call__", lambda self, *_: [scan(self.source)])
     watch(TreeFilter, "__call__", lambda *_: ["tree"])
     watch(ScipyFilter, "__call__", lambda *_: ["SciPy's tree"])
     watch(index.Index, "distances", lambda *_: ["all rows"])
@@ -102,12 +106,23 @@ def as_gpu(monkeypatch):
 @pytest.fixture
 def force(monkeypatch):
     """Return a function that makes searches of small data take one filter, where it can serve."""
-    scan = index.Thresholds(bound=np.inf, cells=np.inf, tree_pairs=np.inf)
-    tree = index.Thresholds(tree_pairs=0, tree_rows=0, tree_queries=0, rows_per_node=0.01)
+    products = choice.Thresholds(tree_pairs=np.inf, product=np.inf, balls=np.inf)
+    scan = products._replace(compiled=0, cell=0)
+    tree = scan._replace(tree_pairs=0, tree_rows=0, tree_queries=0, rows_per_node=0.01)
+    cells = products._replace(product=0, balls=0, cell=30, contrast=np.inf, share=np.inf)
     thresholds = {
-        "exact scan": scan,
+        "exact scan": scan._replace(bound=np.inf, cells=np.inf),
         "bounded scan": scan._replace(bound=0, cells=0),
         "tree": tree._replace(scipy_features=0),
         "SciPy's tree": tree,
+        "products": products,
+        "cells": cells,
     }
-    return lambda name: monkeypatch.setattr(index, "THRESHOLDS", thresholds[name])
+
+    def use(name):
+        monkeypatch.setattr(choice, "THRESHOLDS", thresholds[name])
+        monkeypatch.setattr(pairs, "_SMALL_JOB", 0)
+        if name == "exact scan":  # As for a metric that NumPy cannot measure
+            monkeypatch.setattr(choice, "by_numpy", lambda *_: False)
+
+    return use

@@ -56,4 +56,4 @@ from .mesh import Shares, choose_shares, count_classes, destination, place, row_
 from .messages import counted, listed, option, quoted, warn, warn_ignored
 from .progress import Progress, ignore, progress_bar
 from .pytrees import parts_of, pytree, same_trees
-from .threads import in_threads, job_size, threads_for, usable_threads, using_jobs
+from .threads import in_threads, job_size, serial_blas, threads_for, usable_threads, using_jobs

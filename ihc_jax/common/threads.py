@@ -21,13 +21,14 @@ from .devices import free_axes
 
 
 @functools.cache
-def _thread_pools(with_sklearn: bool) -> list[Any]:
-    """Return the native libraries whose limit on threads we follow: OpenMP's, or else BLAS's.
+def _libraries(with_sklearn: bool) -> tuple[list[Any], Any]:
+    """Return the libraries whose limit on threads we follow, OpenMP's or else BLAS's, and BLAS.
 
     Finding them is slow. It is done again once scikit-learn, which brings OpenMP, is imported.
     """
     found = ThreadpoolController()
-    return found.select(user_api="openmp").lib_controllers or found.lib_controllers
+    blas = found.select(user_api="blas")
+    return found.select(user_api="openmp").lib_controllers or blas.lib_controllers, blas
 
 
 @functools.cache
@@ -38,12 +39,19 @@ def _cores() -> int:
     return int(joblib.cpu_count())
 
 
+_LIMITING = threading.Lock()
+#: One entry for each block that is in ``serial_blas``.
+_limits: list[Any] = []
 _N_JOBS = contextvars.ContextVar("n_jobs", default=0)
 
 
 def n_workers() -> int:
     """Count the cores that this process may use, within the limits of threadpoolctl and joblib."""
-    limits = [_cores(), *(pool.num_threads for pool in _thread_pools("sklearn" in sys.modules))]
+    pools = _libraries("sklearn" in sys.modules)[0]
+    with _LIMITING:
+        limits = [_cores(), *(pool.num_threads for pool in pools)]
+        if _limits and pools and pools[0].user_api == "blas":  # Its present limit is our own.
+            limits[1:] = [_limits[0].get_original_num_threads()["blas"]]
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     limits += [int(outermost)] if outermost.isdecimal() else []
     most = min(limits)
@@ -61,6 +69,21 @@ def using_jobs(n_jobs: Any) -> Iterator[None]:
         yield
     finally:
         _N_JOBS.reset(token)
+
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS to one thread, beside ours. That limit is the process's, so blocks share it."""
+    blas = _libraries("sklearn" in sys.modules)[1]
+    with _LIMITING:
+        _limits.append(_limits[0] if _limits else blas.limit(limits=1))
+    try:
+        yield
+    finally:
+        with _LIMITING:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
 
 
 def threads_for(work: int) -> int:

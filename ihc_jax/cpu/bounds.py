@@ -22,8 +22,10 @@ from ..core.arrays import GROUP, fold_tile, unit_scale
 from ..core.search import Embedding
 from ..metrics import (
     Canberra,
+    Hamming,
     Hassanat,
     Haversine,
+    Jaccard,
     Metric,
     Precomputed,
     Projected,
@@ -66,6 +68,11 @@ class LowerBound(NamedTuple):
     approximate: bool = True
     #: Whether it may fall far short, of a distance that is dear. Each row then needs its own bound.
     loose: bool = False
+    #: If it is a matrix product: from any scaled points to their code, and whether it is a square.
+    squares: Any = None
+    squared: bool = False
+    #: Whether the values that are read are the bound's squares, unless there are pulls.
+    in_squares: bool = False
 
 
 def lower_bound(metric: Metric, sample: ndarray) -> LowerBound | None:
@@ -125,7 +132,7 @@ def _users_bound(metric: Metric, sample: ndarray) -> LowerBound:
     return lower._replace(loose=True)
 
 
-def _middle(sample: ndarray) -> ndarray:
+def middle(sample: ndarray) -> ndarray:
     """Return a median along the first axis: a centre that a few wild values cannot move."""
     return np.sort(sample, axis=0)[len(sample) // 2]
 
@@ -134,10 +141,10 @@ def _normaliser(
     sample: ndarray, scales: ndarray | None, edge: float
 ) -> tuple[Callable[[ndarray], ndarray], Any]:
     """Return a map of rows to float32 within ``edge``, typical ones near 1, and its unit."""
-    centre = _middle(sample)
+    centre = middle(sample)
     sizes = abs(sample / 2 - centre / 2).max(axis=1)
     # Most rows may be equal, and the centre must not overflow when it is scaled.
-    scale = unit_scale(max(_middle(sizes), sizes.max() * 2.0**-40, abs(centre).max() * 2.0**-60))
+    scale = unit_scale(max(middle(sizes), sizes.max() * 2.0**-40, abs(centre).max() * 2.0**-60))
     # Weights above 1 could overflow after the clip, so the largest is carried by the unit.
     lightening = 1 if scales is None else unit_scale(2 * scales.max())
     factors = None if scales is None else scales * lightening
@@ -145,7 +152,7 @@ def _normaliser(
     def normalise(rows: ndarray) -> ndarray:
         rows = rows * scale
         rows -= centre * scale
-        return np.asarray(weigh(rows.clip(-edge, edge), factors), np.float32)
+        return np.asarray(weigh(rows.clip(-edge, edge, out=rows), factors), np.float32)
 
     return normalise, 1 / scale / lightening
 
@@ -169,6 +176,11 @@ def _root_bound(first: Code, second: Code) -> Array:
     return jnp.sqrt(jnp.where(squares > 0, squares, 0))
 
 
+def taken_by(code: Code) -> ndarray:
+    """Return what each row takes off a squared distance. Rounding moves that by no more."""
+    return np.asarray(np.einsum("ij,ij->i", code[0], code[0]) - code[1])
+
+
 def _by_product(embedding: Embedding, sample: ndarray, is_chord: bool) -> LowerBound:
     """Bound a Euclidean distance between images by expanding it as ``|x|^2 + |y|^2 - 2 x.y``.
 
@@ -182,16 +194,16 @@ def _by_product(embedding: Embedding, sample: ndarray, is_chord: bool) -> LowerB
     share = (2 * points.shape[1] + 16) * _EPS
     t = 2.0**-12 * np.any(moved)
 
+    def squares(points: ndarray, taken: Any = 0) -> Code:
+        lengths = np.einsum("ij,ij->i", points, points)
+        return points, lengths * (1 - share) - np.float32(taken + 4 * points.shape[1] * _TINY)
+
     def encode(rows: ndarray) -> Code:
         rows, moved = image(rows)
-        taken = np.float32(4 * rows.shape[1] * _TINY)
-        if t:
-            taken += np.float32(np.minimum(moved / unit, 2.0**50) ** 2 * (2 / t))
-        rows = normalise(rows)
-        return rows, np.vecdot(rows, rows) * (1 - share) - taken
+        return squares(normalise(rows), t and np.minimum(moved / unit, 2.0**50) ** 2 * (2 / t))
 
     def shortfall(queries: Code, low: ndarray) -> ndarray:
-        taken = abs(np.vecdot(queries[0], queries[0]) - queries[1])
+        taken = taken_by(queries)
         root = np.sqrt(low) if squared else low
         most = np.sqrt(root**2 * (1 + 2 * share + 2 * t) + 3.5 * taken)
         if squared:
@@ -202,8 +214,9 @@ def _by_product(embedding: Embedding, sample: ndarray, is_chord: bool) -> LowerB
         (1 - t) * (1 - (2 * sample.shape[1] + 128) * np.finfo(sample.dtype).eps)
     )
     if squared:  # Squares on a smaller scale may underflow, so a unit of 0 turns the bound off.
-        return LowerBound(encode, Partial(_squares_bound), worth**2 * (worth > 2.0**-30), shortfall)
-    return LowerBound(encode, Partial(_root_bound), worth, shortfall)
+        worth = worth**2 * (worth > 2.0**-30)
+    bound = Partial(_squares_bound if squared else _root_bound)
+    return LowerBound(encode, bound, worth, shortfall, squares=squares, squared=squared)
 
 
 def _less_errors(bound: Callable[[Any, Any], Array], first: Code, second: Code) -> Array:
@@ -211,7 +224,7 @@ def _less_errors(bound: Callable[[Any, Any], Array], first: Code, second: Code) 
 
 
 def _typical_errors(queries: Code, low: ndarray) -> ndarray:
-    return 1.5 * (queries[1] + _middle(queries[1][:SAMPLE])) + 2.0**-12 * low
+    return 1.5 * (queries[1] + middle(queries[1][:SAMPLE])) + 2.0**-12 * low
 
 
 def _unweighted(metric: Norm, first: Array, second: Array) -> Array:
@@ -254,7 +267,7 @@ def _by_quantising(sample: ndarray, weights: ndarray | None) -> LowerBound:
     normalise, unit = _normaliser(sample, weights, 2.0**48)
     # A typical total takes half the range, and few coordinates are clipped.
     sizes = abs(normalise(sample))
-    step = max(_middle(sizes.sum(axis=1)), 4 * np.sort(sizes.max(axis=1))[-2], 2.0**-40) * 2.0**-15
+    step = max(middle(sizes.sum(axis=1)), 4 * np.sort(sizes.max(axis=1))[-2], 2.0**-40) * 2.0**-15
     edge = 2**14 - 1
 
     def encode(rows: ndarray) -> Code:
@@ -277,7 +290,7 @@ def _of_sum(metric: WeightedSum, sample: ndarray) -> LowerBound | None:
     members: list[Any] = [lower_bound(member, sample) for member in metric.metrics]
     if not all(members):
         return None
-    encoders, bounds, units, shortfalls, _, approximate, loose = zip(*members, strict=True)
+    encoders, bounds, units, shortfalls, _, approximate, loose, *_ = zip(*members, strict=True)
     weights = np.array(weigh(np.array(units), metric.weights))
 
     def shortfall(queries: Any, low: ndarray) -> ndarray:
@@ -314,6 +327,16 @@ def axis_scales(metric: Metric, n_features: int) -> ndarray | None:
         if isinstance(metric, Canberra | Hassanat | SqEuclidean)
         else None
     )
+
+
+def is_true_metric(metric: Metric, width: int) -> bool:
+    """Tell whether a metric is known to obey the triangle inequality."""
+    norm = isinstance(metric, Norm) and metric._order(width) >= 1
+    return not metric._own and (norm or isinstance(metric, Canberra | Hamming | Hassanat | Jaccard))
+
+
+def is_euclidean(metric: Metric, width: int) -> bool:
+    return isinstance(metric, Norm) and metric.weights is None and metric._order(width) == 2
 
 
 class _Unscaled(Metric):

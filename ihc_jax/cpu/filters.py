@@ -1,24 +1,20 @@
 """What all filters share: their result, the guess of a radius, and measuring listed pairs."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
-from jax import Array
 from numpy import ndarray
 
-from ..common import AnyArray, aligned, jit, round_up, split
+from ..common import AnyArray
 from ..core.search import Rows
-from ..metrics import Metric
-from ..metrics.base import to_lanes
-from .bounds import UNROLLED
-from .job import masked, slack, widened
-from .options import tile_options
+from .job import slack, widened
 
 #: The fewest bins into which ``kth_least`` folds a long row.
-_BINS = 128
+_BINS = 64
+#: The most pairs, or numbers in results, that one thread holds.
+MOST_PAIRS = 2**20
 
 
 def kth_least(values: ndarray, k: int) -> ndarray:
@@ -71,38 +67,6 @@ class CrowdedError(Exception):
 def concatenated(parts: Sequence[Sequence[ndarray]]) -> Sequence[ndarray]:
     """Concatenate the first arrays of all parts, then the second, and so on."""
     return parts[0] if len(parts) == 1 else [np.concatenate(a) for a in zip(*parts, strict=True)]
-
-
-#: The coordinates that one call of a kernel takes.
-_BATCH = 2**17
-
-
-# Split into a tree, the sum over a wide pair would take ten times as long.
-@functools.partial(jit, compiler_options=tile_options(looping=False, own=True))
-def _paired(metric: Metric, queries: Array, rows: Array) -> Array:
-    def one(query: Array, row: Array) -> Array:
-        if len(row) > UNROLLED:
-            return metric._measure(query, row)
-        return to_lanes(metric, query[:, None], row[None])[0, 0]  # It rounds as a tile does.
-
-    return masked(jax.vmap(one)(queries, rows), True)
-
-
-def refine(
-    metric: Metric, queries: ndarray, rows: ndarray, asked: ndarray, listed: ndarray
-) -> ndarray:
-    """Return the distance of each pair of an ``asked`` query and a ``listed`` row."""
-    n = len(asked)
-    width = rows.shape[1]
-    size = min(round_up(_BATCH // width + 1, 64), 2048)
-    asked, listed = split((asked, listed), size)
-    distances = np.empty(asked.shape, rows.dtype)
-    sides = aligned((2, size, width), rows.dtype)
-    for i in range(len(distances)):
-        queries.take(asked[i], 0, sides[0], "clip")
-        rows.take(listed[i], 0, sides[1], "clip")
-        distances[i] = _paired(metric, *sides)
-    return distances.ravel()[:n]
 
 
 def pick(queries: Rows, which: ndarray) -> Rows:

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from numpy import ndarray
 
+from ..common import round_up
 from ..core.arrays import Function
 from ..core.search import EMPTY, Rows
 from ..metrics import Metric
@@ -22,55 +23,57 @@ from .filters import (
     guess_radii,
     kth_least,
     large_pull,
-    refine,
 )
-from .given import Matrix
 from .job import PruningBound, widened
-from .slabs import MOST_DEPTH, Slabs
+from .pairs import refine
+from .slabs import MOST_DEPTH
 
 #: About so many values are read at one time.
-_HELD = 2**19
+_HELD = 2**18
 
 
 class ScanFilter:
     """One search's scan of slabs, or of a matrix, a ``block`` of queries at a time."""
 
     def __init__(
-        self, source: Slabs | Matrix, metric: Metric, rows: Rows, pruning: PruningBound, block: int
+        self, source: Any, metric: Metric, rows: Rows, pruning: PruningBound, block: int = 1
     ) -> None:
         self.source = source
         self.metric = metric
         self.rows = rows
-        self.k, pull, _ = pruning
-        self.lower = lower = source.lower
-        self.step = block * (1 + _HELD // (block * len(source.cells)))
+        self.k, pull, by_class = pruning
+        self.counts = source.counts if by_class else None
+        self.lower: Any = source.lower
+        lower = source.lower
+        self.step = max(block, rows.points.shape[1] * bool(lower and lower.squares))
+        self.step = round_up(max(self.step, _HELD // len(source.cells)), block)
         self.large_pull = large_pull(pull)
         info = np.finfo(lower.dtype if lower else rows.points.dtype)
-        self.pull = pull = None if pull is None else widened(pull, info.dtype)
-        if lower and pull is not None:  # In the kernel a pull would spoil an exact distance.
-            self.read = source.reader(rows.groups, np.maximum(pull / lower.unit, info.min), block)
-        else:
-            self.read = source.reader(rows.groups, None, block)
+        self.pull = pull = None if pull is None or not pull.any() else widened(pull, info.dtype)
+        # Only a bound takes the pull off. That would spoil an exact distance.
+        self.scaled_pull = None
+        if lower and pull is not None:
+            self.scaled_pull = np.maximum(pull / lower.unit, info.min).astype(info.dtype)
+        self.in_squares = lower and lower.in_squares and pull is None
+        self.read = source.reader(rows.groups, self.scaled_pull, block)
 
     def __call__(self, queries: Rows, radii: ndarray | None, budget: float) -> Shortlist:
-        cells, counts = self.source.cells, self.source.counts
+        cells, counts = self.source.cells, self.counts
         if self.lower:
             found = self._refined(self.lower, queries, radii, budget)
         else:
-            pulls = None if self.pull is None else self.pull.take(cells[:, 0])
             found = self._listed(
-                queries, radii, budget, pulls, lambda _, low: guess_radii(low, self.large_pull)
+                queries, radii, budget, lambda _, low: guess_radii(low, self.large_pull)
             )
             found = found._replace(rows=cells.take(found.rows))
         if counts is not None:
             found.radii[:, counts == 0] = -np.inf
         return found
 
-    def _listed(
-        self, queries: Rows, radii: ndarray | None, budget: float, pulls: Any, guess: Function
-    ) -> Shortlist:
+    def _listed(self, queries: Rows, radii: Any, budget: float, guess: Function) -> Shortlist:
         """List the cells within the radii, or else within a ``guess`` from the best scores."""
-        counts = self.source.counts
+        counts = self.counts
+        pulls = None if self.lower or self.pull is None else self.pull.take(self.source.cells[:, 0])
         parts = []
         for start in range(0, len(queries.groups), self.step):
             some, reach = jax.tree.map(
@@ -99,7 +102,7 @@ class ScanFilter:
     ) -> Shortlist:
         """List the cells by their bounds, and measure their rows."""
         points, groups, _ = self.rows
-        counts = self.source.counts
+        counts = self.counts
         depth = self.source.cells.shape[1]
         # XLA takes a distance below this for 0, where a bound on scaled rows does not.
         flushed = float(np.finfo(points.dtype).tiny)
@@ -107,14 +110,19 @@ class ScanFilter:
         margin = 2 * flushed / lower.unit + 2 * MOST_DEPTH * np.finfo(lower.dtype).tiny
 
         def guess(code: Any, low: ndarray) -> ndarray:
+            low = np.sqrt(np.maximum(low, 0)) if self.in_squares else low
             short = np.transpose(lower.shortfall(code, np.maximum(low, 0).T))
-            return guess_radii(low, self.large_pull / lower.unit) + margin + short
+            reach = guess_radii(low, self.large_pull / lower.unit) + margin + short
+            return reach * reach if self.in_squares else reach
 
         if radii is not None:
             radii = widened(radii / lower.unit + margin, lower.dtype).astype(lower.dtype)
+            radii = radii.clip(0, 2.0**63) ** 2 if self.in_squares else radii
         encoded = Rows(lower.encode(queries.points), queries.groups)
-        asked, cells, _, reach = self._listed(encoded, radii, budget / depth, None, guess)
-        reach = reach.astype(points.dtype) * lower.unit - flushed
+        asked, cells, _, reach = self._listed(encoded, radii, budget / depth, guess)
+        reach = (np.sqrt(reach) if self.in_squares else reach).astype(
+            points.dtype
+        ) * lower.unit - flushed
         slots = asked
         if counts is not None:
             slots = asked * len(counts) + np.arange(len(counts)).repeat(counts)[cells]

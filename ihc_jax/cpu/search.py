@@ -19,14 +19,12 @@ from ..common import Progress, check_defined, in_threads, job_size, threads_for
 from ..core.arrays import Function, greatest
 from ..core.search import Rows, visible
 from ..metrics.functions import Plain
+from .choice import Chooser, may_filter
 from .copies import equal_rows
-from .filters import CrowdedError, Filter, Shortlist, pick
+from .filters import MOST_PAIRS, CrowdedError, Filter, Shortlist, pick
 from .index import Index
 from .job import Job, logger, widened
-from .tree import WALK
 
-#: The most pairs, or numbers in results, that one thread holds.
-_MOST_PAIRS = 2**20
 #: The pairs up to which NumPy reduces all rows sooner than a compilation would end.
 _FEW_PAIRS = 2**20
 #: A query's shortlist may always be so much longer than a few times k.
@@ -135,9 +133,9 @@ def _filtered(
     each = 8 * (job.result_size if by_class else k) + _SPARE_PAIRS + len(points) // _REFINING_COST
     worthwhile = max(2**18, len(which) * each)
     try:
-        found = source(pick(queries, which), radii, min(worthwhile, _MOST_PAIRS))
+        found = source(pick(queries, which), radii, min(worthwhile, MOST_PAIRS))
     except CrowdedError:
-        if worthwhile <= _MOST_PAIRS or len(which) == 1:
+        if worthwhile <= MOST_PAIRS or len(which) == 1:
             return which
         halves = np.array_split(np.arange(len(which)), 2)
         return np.concatenate([retry(half, radii) for half in halves])
@@ -192,10 +190,10 @@ def _run(
         )
         return len(which)
 
-    if job.pruning and index.may_filter(queries, job.pruning) and m * n > _UNFILTERED_PAIRS:
-        source, order, pairs = index.filter(job.rows.groups, queries, job.pruning)
+    if job.pruning and m * n > _UNFILTERED_PAIRS and may_filter(index, queries, job.pruning):
+        source, order, most = Chooser(index, job.rows.groups, queries, job.pruning).best()
         threads = threads_to(m, job.pruning.k)
-        most = min(WALK, max(256, int(_MOST_PAIRS / pairs)), max(1, _MOST_PAIRS // job.result_size))
+        most = min(max(256, most), max(1, MOST_PAIRS // job.result_size))
         size = job_size(m, most, threads)
         blocks = np.split(left if order is None else order, range(size, m, size))
         unsettled = []

@@ -27,6 +27,7 @@ from ..metrics.value_difference import ClassConditional
 from .bounds import LowerBound
 from .job import NO_GROUP, masked
 from .options import jit_kernel
+from .pairs import is_small, small_matrix
 
 #: The most rows in a cell.
 MOST_DEPTH = 16
@@ -99,7 +100,8 @@ def _as_tiles(rows: ndarray, depth: int) -> ndarray:
 class Slabs:
     """Rows in class order, in cells of at most ``depth``, under a ``lower`` bound or the metric.
 
-    Most tiles hold one class. If ``by_class``, each cell does instead.
+    Most tiles hold one class. If ``by_class``, each cell does instead. ``narrow`` slabs all have
+    the least size.
     """
 
     def __init__(
@@ -110,6 +112,7 @@ class Slabs:
         lower: LowerBound | None = None,
         depth: int = 1,
         by_class: bool = False,
+        narrow: bool = False,
     ) -> None:
         self.shape = depth, by_class
         self.lower = lower
@@ -118,7 +121,7 @@ class Slabs:
         classes = classes if by_class else [np.concatenate(classes)]
         sizes = np.array([*map(len, classes)])
         # A value difference metric measures far more than the features.
-        n = 0 if parts_of(metric, ClassConditional) else sizes.sum()
+        n = 0 if narrow or parts_of(metric, ClassConditional) else sizes.sum()
         lanes = _LANES if depth > 1 else next(size for most, size in _FLAT.items() if n <= most)
         # The cells are made as shallow as they can be without another slab.
         room = round_up(int((-(-sizes // depth)).sum()), lanes)
@@ -191,6 +194,8 @@ def distance_matrix(metric: Metric, queries: ndarray, rows: ndarray) -> ndarray:
         return metric.matrix(queries, rows)
     m, width = queries.shape
     n = len(rows)
+    if is_small(metric, m, rows):
+        return small_matrix(metric, queries, rows)
     read = Slabs(metric, rows, [np.arange(n)]).reader(
         np.zeros(n, np.int32), None, queries_per_call(m, width)
     )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 
 from ..common import check_integers_fit
 from ..metrics import Cosine, Metric, Precomputed
@@ -92,24 +93,53 @@ _HELD = 2**21
 
 
 class SparseDistances:
-    """The distances to some stored rows, computed in float64."""
+    """The distances to some stored rows, computed in float64.
+
+    A column that most rows have, or whose values dwarf the others, would make most sums cancel. It
+    is measured apart, by its differences.
+    """
 
     def __init__(self, metric: Metric, rows: Any) -> None:
         self.power = power_of(metric, rows.shape[1])
         self.is_cosine = isinstance(metric, Cosine)
         self.dtype = rows.dtype
-        self.rows, self.sums = self._prepared(rows)
-        self.columns = csr_array(self.rows.T)
+        self.rows = self._prepared(rows)
+        width = rows.shape[1]
+        #: If there are more columns than values: those that hold one, and a place for all others.
+        self.used = (
+            np.append(np.unique(self.rows.indices), width) if width > self.rows.nnz else None
+        )
+        short = self._narrowed(self.rows)
+        counts = np.bincount(short.indices, minlength=short.shape[1])
+        with np.errstate(over="ignore"):
+            energy = np.bincount(short.indices, abs(short.data) ** self.power, len(counts))
+        heavy = (32 * counts > len(rows)) & (16 * energy > energy.sum())
+        self.apart = (2 * counts > len(rows)) | heavy
+        rest, self.dense, self.sums = self._parted(short)
+        self.columns = csr_array(rest.T)
         self.column_sizes = np.diff(self.columns.indptr)
 
-    def _prepared(self, given: Any) -> tuple[SparseRows, ndarray]:
-        """Return rows, as unit vectors for the cosine, and the sum of each one's powers."""
+    def _prepared(self, given: Any) -> SparseRows:
+        """Return rows, as unit vectors for the cosine."""
         rows = SparseRows(given, dtype=float, copy=True)
         rows.eliminate_zeros()
         if self.is_cosine:
             rows.data /= _norms(rows, 2)[rows.owners]
+        return rows
+
+    def _narrowed(self, rows: SparseRows) -> SparseRows:
+        if self.used is None:
+            return rows
+        places: ndarray = np.asarray(self.used.searchsorted(rows.indices))
+        places[self.used[places] != rows.indices] = len(self.used) - 1
+        return SparseRows((rows.data, places, rows.indptr), (len(rows), len(self.used)))
+
+    def _parted(self, rows: SparseRows) -> tuple[SparseRows, ndarray, ndarray]:
+        """Return the sparse columns, then those that are apart, and the first's sums of powers."""
+        dense = rows[:, np.flatnonzero(self.apart)].toarray()
+        rows = rows.only(~self.apart[rows.indices]) if dense.size else rows
         with np.errstate(over="ignore"):  # Such a row is then measured by its differences.
-            return rows, np.bincount(rows.owners, abs(rows.data) ** self.power, len(rows))
+            return rows, dense, np.bincount(rows.owners, abs(rows.data) ** self.power, len(rows))
 
     def _overlaps(self, queries: SparseRows) -> ndarray:
         """Return half of what their common columns take off the sum of two rows' powers."""
@@ -128,19 +158,21 @@ class SparseDistances:
 
     def __call__(self, given: Any) -> ndarray:
         """Return the ``(queries, rows)`` distances."""
-        queries, sums = self._prepared(given)
-        matrix = self._overlaps(queries)
-        if self.is_cosine:
-            np.subtract(1, matrix, out=matrix)
-            doubtful = matrix < _CANCELLED
-            doubtful[sums == 0] = self.sums == 0  # Two rows of zeros are equal.
-        else:
-            matrix *= -2
-            matrix += sums[:, None]
-            matrix += self.sums
-            # A pair is close only if its rows are of like size, so the query's sum will do.
-            doubtful = ~(matrix > 2 * _CANCELLED * sums[:, None] + _TINY) | (matrix == np.inf)
-            matrix = np.sqrt(matrix, out=matrix) if self.power == 2 else matrix
+        queries = self._prepared(given)
+        rest, dense, sums = self._parted(self._narrowed(queries))
+        matrix = self._overlaps(rest)
+        far: Any = self.is_cosine and 1 - (matrix + dense @ self.dense.T if dense.size else matrix)
+        matrix *= -2
+        matrix += sums[:, None]
+        matrix += self.sums
+        if dense.size:
+            matrix += cdist(dense, self.dense, "sqeuclidean" if self.power == 2 else "cityblock")
+        # A pair is close only if its rows are of like size, so the query's sum will do.
+        doubtful = ~(matrix > 2 * _CANCELLED * sums[:, None] + _TINY) | (matrix == np.inf)
+        if self.is_cosine:  # Half the squared chord keeps the digits that 1 - cos loses.
+            matrix = np.multiply(matrix, 0.5, out=far, where=far < _CANCELLED)
+        elif self.power == 2:
+            np.sqrt(matrix, out=matrix)
         pairs = np.flatnonzero(doubtful)
         size = 1 + _HELD // (1 + queries.nnz // len(queries) + self.rows.nnz // len(self.rows))
         for some in np.split(pairs, range(size, len(pairs), size)):

@@ -23,7 +23,7 @@ from numpy import ndarray
 
 from ..common import AnyArray, aligned, jit, pad, round_up, split
 from ..core.search import EMPTY, Rows, visible
-from ..metrics import Metric
+from ..metrics import Haversine, Metric
 from ..metrics.base import to_lanes
 from .filters import (
     CrowdedError,
@@ -32,10 +32,10 @@ from .filters import (
     guess_radii,
     kth_least,
     large_pull,
-    refine,
 )
 from .job import NO_GROUP, PruningBound, widened
 from .options import tile_options
+from .pairs import by_numpy, refine
 
 #: The children of a node.
 FANOUT = 32
@@ -338,6 +338,8 @@ class TreesFilter(NamedTuple):
     """The one tree, or one for each class that has rows."""
 
     trees: list[TreeFilter | None]
+    metric: Metric
+    points: ndarray
 
     def __call__(self, queries: Rows, radii: ndarray | None, budget: float) -> Shortlist:
         reached = np.full((len(queries.points), len(self.trees)), -np.inf, queries.points.dtype)
@@ -349,15 +351,23 @@ class TreesFilter(NamedTuple):
                 reached[:, code] = found.radii[:, 0]
                 budget -= len(found.rows)
         asked, rows, distances = concatenated(parts)
+        if by_numpy(self.metric, self.points):  # So that it rounds as in any other search
+            distances = refine(self.metric, queries.points, self.points, asked, rows)
         return Shortlist(asked, rows, distances, reached)
+
+
+def in_space(metric: Metric, rows: ndarray) -> ndarray:
+    """Return the points for SciPy's tree. An arc on a sphere rises with its chord."""
+    return (
+        metric._embedding(2).image(rows.astype(float))[0] if isinstance(metric, Haversine) else rows
+    )
 
 
 class ScipyFilter(NamedTuple):
     """SciPy's k-d tree. It lists a query's nearest rows, which are then measured in our own way."""
 
     tree: Any
-    p: float
-    metric: Metric
+    metric: Any
     rows: Rows  #: Its data is the number of each row in the tree.
     k: int
 
@@ -368,13 +378,22 @@ class ScipyFilter(NamedTuple):
         # One more shows that no other row ties, and a query may not see itself.
         count = self.k + 1 + int(queries.groups[0] != NO_GROUP)
         parts = []
+        points = in_space(self.metric, queries.points)
+        p = (
+            2
+            if (on_sphere := points is not queries.points)
+            else self.metric._order(points.shape[1])
+        )
         while len(left):
             if len(left) * count > budget:
                 raise CrowdedError
-            distances, places = self.tree.query(queries.points[left], count, p=self.p)
+            distances, places = self.tree.query(points[left], count, p=p)
             if not distances.max() < info.max:  # There are too few rows, or a sum overflowed.
                 raise CrowdedError
-            reached[left, 0] = widened(distances[:, -1], info.dtype, -1) - info.tiny
+            last = distances[:, -1]
+            if on_sphere:  # The formula rounds differences of longitudes.
+                last = 2 * np.arcsin((last - 32 * info.eps).clip(0, 2) / 2)
+            reached[left, 0] = widened(last, info.dtype, -1) - info.tiny
             done = np.full(len(left), True) if radii is None else (reached >= radii)[left, 0]
             parts.append((left[done].repeat(count), self.rows.data[places[done].ravel()]))
             left = left[~done]

@@ -64,6 +64,8 @@ class Schema:
     reading: str | None = None
     #: The numeric columns that hold dates or times, as seconds.
     dates: Mapping[int, Dates] = dataclasses.field(default_factory=dict)
+    #: A sparse matrix may declare millions of columns, so it has this and no ``categories``.
+    sparse_width: int = 0
 
     @classmethod
     def fit(
@@ -112,7 +114,7 @@ class Schema:
 
     @property
     def width(self) -> int:
-        return len(self.categories)
+        return len(self.categories) or self.sparse_width
 
     @property
     def coded(self) -> list[int]:
@@ -217,7 +219,7 @@ class Schema:
 
     def tell(self, metric: Metric) -> Metric:
         """Return ``metric``, told which columns hold codes, and all their names."""
-        return metric._for_table(self.coded, self.names or [""] * self.width)
+        return metric._for_table(self.coded, self.names or [""] * len(self.categories))
 
     def fit_metric(self, metric: Metric, rows: ndarray, y: ndarray | None) -> Metric:
         """Fit ``metric`` to training rows, and make it ready to measure them."""
@@ -260,9 +262,9 @@ class Schema:
     def _encode(self, table: Table, *, learn: bool, sort: bool = False) -> tuple[Self, ndarray]:
         schema = self
         matrix = table.matrix
-        if matrix is None or self.categories.count(None) < self.width:
+        if matrix is None or self.categories.count(None) < len(self.categories):
             parts = []
-            categories = list(self.categories)
+            categories = list(self.categories or (None,) * self.width)
             for place, column in enumerate(table.columns):
                 known = categories[place]
                 if place in self.undecided and column.kind in ("category", "flag"):
@@ -317,8 +319,8 @@ def schema_for(
 ) -> tuple[Schema, ndarray]:
     """Describe a training table that all these metrics must be able to measure."""
     if sparse and issparse(X):
-        blank = np.zeros((min(1, X.shape[0]), *X.shape[1:]), X.dtype)
-        schema = schema_for(owner, blank, dtype, metrics)[0]
+        schema = schema_for(owner, np.zeros(np.minimum(1, X.shape), X.dtype), dtype, metrics)[0]
+        schema = dataclasses.replace(schema, categories=(), sparse_width=X.shape[1])
         for metric in metrics:
             power_of(metric, schema.width)
         return schema, schema.read(X, sparse=True)

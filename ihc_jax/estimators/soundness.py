@@ -45,7 +45,7 @@ def check_sound(model: SphereClassifier) -> None:
     require(spheres.radii.dtype == schema.dtype, "radii")
     require(spheres.labels.max() < len(classes) and (classes[1:] > classes[:-1]).all(), "classes")
     require(
-        schema.width == spheres.centers.shape[1] == len(schema.names or schema.categories),
+        schema.width == spheres.centers.shape[1] == len(schema.names or range(schema.width)),
         "columns",
     )
     require(schema.undecided <= {*range(schema.width)}, "columns")

@@ -158,7 +158,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "Encoding": (Encoding, "sources fills scaling knots ranks indicated signed cycles"),
     "Index": (Index, "metric points labels reused"),
     "Intervals": (Intervals, "sizes unit ratios weights floors reach"),
-    "KernelModel": (KernelModel, "encoding fits link indices labels"),
+    "KernelModel": (KernelModel, "encoding fits link indices labels rows"),
     "LinearMap": (LinearMap, "standardise matrix"),
     "Link": (Link, "slopes offsets"),
     "Member": (Member, "spheres gravity temperature stored smoothing"),
@@ -175,7 +175,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "Schema": (
         Schema,
         "owner names categories dtype takes_categories allows_nan undecided declared classes"
-        " pinned reading dates",
+        " pinned reading dates sparse_width",
     ),
     "SparseRows": (SparseRows, "parts shape"),
     "SphereVote": (SphereVote, "projection centers offsets temperature votes cells"),
@@ -242,6 +242,7 @@ def encode(value: object, arrays: Arrays) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if value is None or isinstance(value, str | int | float):
         return value
+    value = value.with_centers(held=False) if isinstance(value, KernelModel) else value
     if type(value) in _RECORD_NAMES:
         name = _RECORD_NAMES[type(value)]
         return {"record": name, "fields": each(getattr(value, f) for f in RECORDS[name][1].split())}
@@ -275,7 +276,7 @@ def encode(value: object, arrays: Arrays) -> Any:
 
 
 def _readied(record: Any) -> Any:
-    """Make a record's metric ready to measure its rows."""
+    """Make a record's metric ready to measure its rows, or map those rows to its centres."""
 
     def ready(rows: ndarray) -> Metric:
         with precision(rows.dtype):
@@ -283,6 +284,8 @@ def _readied(record: Any) -> Any:
 
     if isinstance(record, SparseRows):
         record.check_format()
+    if isinstance(record, KernelModel):
+        return record.with_centers()
     if isinstance(record, Index):
         return Index(ready(record.points), record.points, record.labels, record.reused)
     if isinstance(record, Spheres):

@@ -3,6 +3,7 @@
 Both call the same rules, and give the same answers.
 """
 
+import contextlib
 import functools
 from collections.abc import Hashable
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..common import AnyArray, Progress, abstract, ignore, on_cpu, on_host, row_numbers
+from ..common import AnyArray, Progress, abstract, ignore, on_cpu, on_host, row_numbers, serial_blas
 from ..core.arrays import Function, where
 from ..core.search import EMPTY, Rows
 from ..core.spheres import tie_band
@@ -21,6 +22,9 @@ from ..cpu.job import NO_GROUP, Job, PruningBound
 from ..cpu.search import run_on_host, sorted_nearest
 from ..metrics import Metric, Precomputed
 from .compiled import run_compiled
+
+#: The pairs from which the threads of BLAS would be in the way of ours.
+_SERIAL = 2**19
 
 
 def band_of(metric: Metric, rows: AnyArray) -> float:
@@ -119,7 +123,8 @@ def search(
 
     # Where no filter helps, one compiled program is the faster on all but a few pairs.
     compiled = functools.partial(run_compiled, job._replace(pruning=None), index, soft)
-    with np.errstate(all="ignore"), on_cpu():
+    large = m * len(index.points) > _SERIAL
+    with np.errstate(all="ignore"), on_cpu(), serial_blas() if large else contextlib.nullcontext():
         return run_on_host(
             job, index, None if measure or host_only else compiled, queries, progress
         )

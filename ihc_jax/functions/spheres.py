@@ -34,8 +34,9 @@ from ..core import spheres as paper
 from ..core.arrays import Function, by_class, namespace, where
 from ..core.search import EMPTY, Rows
 from ..core.spheres import Decision, tied_for_least
+from ..cpu.choice import small_classes
 from ..cpu.copies import Needs
-from ..cpu.index import Index, small_classes
+from ..cpu.index import Index
 from ..cpu.job import PruningBound
 from ..metrics import Metric, MetricLike
 from .inputs import blanked, group_codes, prepare

@@ -12,9 +12,11 @@ from ..common import (
     in_threads,
     job_size,
     on_cpu,
+    serial_blas,
     threads_for,
 )
 from ..core.search import Rows, visible
+from ..cpu.choice import Chooser
 from ..cpu.filters import CrowdedError, Filter, concatenated, pick
 from ..cpu.given import Matrix, graph_as_matrix
 from ..cpu.index import Index
@@ -48,6 +50,9 @@ def find_within(index: Index, points: ndarray | None, radii: ndarray, *, sort: b
     matrix = Matrix(index.distances, n)
     exact = ScanFilter(matrix, index.metric, Rows(index.points, groups), pruning, 1)
 
+    def chosen(pruning: PruningBound) -> Filter:
+        return Chooser(index, groups, queries, pruning).best(by_radius=True).source
+
     def pairs(source: Filter, which: ndarray) -> tuple[ndarray, ...]:
         """Return the queries, rows and distances of the pairs within the radii, in no order."""
         some = pick(queries, which)
@@ -70,20 +75,19 @@ def find_within(index: Index, points: ndarray | None, radii: ndarray, *, sort: b
             order = order[np.lexsort((distances[order], asked[order]))]
         return distances[order], rows[order], np.bincount(asked, minlength=len(which))
 
-    with np.errstate(all="ignore"), on_cpu():
+    with np.errstate(all="ignore"), on_cpu(), serial_blas():
         source: Filter = exact
         each = n
         if index.measure(queries.points) is graph_as_matrix:  # It holds only the pairs that it has.
-            source = index.filter(groups, queries, pruning)[0]
+            source = chosen(pruning)
         elif m * n > 2**16 and radii.max() < np.finfo(radii.dtype).max / 2:
             # A few queries show how many rows a radius holds, and so which filter suits.
             sample = np.arange(0, m, -(-m // 32))
-            source = index.filter(groups, queries, pruning, by_radius=True)[0]
+            source = chosen(pruning)
             each = 1 + len(pairs(source, sample)[0]) // len(sample)
             check_memory(40 * m * each, f"About {each:,} rows for each query", "Lower the radius.")
             if each > 32:
-                many = PruningBound(each)
-                source = exact if 8 * each > n else index.filter(groups, queries, many, True)[0]
+                source = exact if 8 * each > n else chosen(PruningBound(each))
         threads = 1 if isinstance(index.metric, Plain) else threads_for(m * n * (width + 32))
         size = job_size(m, int(np.clip(_MOST_PAIRS // 8 // each, 256, WALK)), threads)
         distances, rows, counts = concatenated(list(in_threads(one, range(0, m, size), threads)))

@@ -20,7 +20,7 @@ class Angle(Weighted):
     """One minus the cosine of the angle between two rows' directions."""
 
     _CALLS = ("cosine",)
-    _KEEPS_NAN = True
+    _KEEPS_NAN = _ON_NUMPY = True
 
     def _direction(self, rows: AnyArray) -> AnyArray:
         """Return the vector that stands for each row."""

@@ -77,6 +77,8 @@ class Metric:
     _CALLS = tuple[str, ...]()
     #: Whether its formula gives NaN for a row that has one, with no help.
     _KEEPS_NAN = False
+    #: Whether its formula runs on NumPy's arrays too.
+    _ON_NUMPY = False
 
     def __init_subclass__(cls) -> None:
         for name in "__eq__", "__hash__":  # A dataclass's would fail on arrays.

@@ -8,11 +8,20 @@ import numpy as np
 from jax import Array
 
 from ..common import AnyArray
-from ..core.arrays import constant, divide, fold, namespace, power, ratio, unit_scale, with_slope
+from ..core.arrays import (
+    constant,
+    divide,
+    fold,
+    namespace,
+    power,
+    ratio,
+    unit_scale,
+    where,
+    with_slope,
+)
 from ..core.metrics import total
 from ..core.search import Embedding
 from .base import Metric, Weighted
-from .own import each_pair
 
 
 def norm_of_gaps(gap: Callable[..., Array], operands: Any, weights: Array | None = None) -> Array:
@@ -39,13 +48,11 @@ def are_equal(x: Array, y: Array) -> Array:
 
 
 def zero_if_equal(x: Array, y: Array, distances: Array) -> Array:
-    return with_slope(jnp.where(are_equal(x, y), 0, distances), distances)
+    return with_slope(where(are_equal(x, y), 0, distances), distances)
 
 
 def _share(part: Array, whole: Array) -> Array:
-    return jnp.where(
-        whole > 0, divide(part, jnp.where(whole > 0, whole, 1)), jnp.where(part > 0, jnp.inf, 0)
-    )
+    return where(whole > 0, divide(part, where(whole > 0, whole, 1)), where(part > 0, np.inf, part))
 
 
 class SqEuclidean(Weighted):
@@ -53,6 +60,8 @@ class SqEuclidean(Weighted):
 
     It has the same nearest rows, but gives spheres other radii.
     """
+
+    _ON_NUMPY = True
 
     def _formula(self, x: Array, y: Array) -> Array:
         return total(lambda a, b: (a - b) ** 2, x, y, self.weights)
@@ -84,9 +93,11 @@ class BrayCurtis(Weighted):
     Two rows of zeros are at distance 0, where SciPy gives NaN.
     """
 
+    _ON_NUMPY = True
+
     def _formula(self, x: Array, y: Array) -> Array:
         # With this scale neither sum can overflow.
-        scale = unit_scale(jnp.maximum(abs(x).max(-1), abs(y).max(-1)))
+        scale = unit_scale(namespace(x, y).maximum(abs(x).max(-1), abs(y).max(-1)))
         apart = total(lambda a, b, s: abs(a * s - b * s), x, y, self.weights, scale)
         return _share(apart, total(lambda a, b, s: abs(a * s + b * s), x, y, self.weights, scale))
 
@@ -99,6 +110,8 @@ class Jaccard(Weighted):
 
     Two rows of zeros are at distance 0.
     """
+
+    _ON_NUMPY = True
 
     def _formula(self, x: Array, y: Array) -> Array:
         x, y = ((rows != 0).astype(rows.dtype) for rows in (x, y))
@@ -118,6 +131,8 @@ class Hamming(Weighted):
     0.25
     """
 
+    _ON_NUMPY = True
+
     @property
     def _takes_categories(self) -> bool:
         return True
@@ -133,17 +148,21 @@ class Hassanat(Weighted):
     .. math:: \sum_k w_k \frac{|x_k - y_k|}{1 + \max(x_k, y_k) - \min(x_k, y_k, 0)}
     """
 
+    _ON_NUMPY = True
+
     def _formula(self, x: Array, y: Array) -> Array:
         def term(a: Array, b: Array) -> Array:
-            return divide(abs(a - b), 0.25 + jnp.maximum(jnp.maximum(a, b), abs(a - b)))
+            xp = namespace(a, b)
+            return divide(abs(a - b), 0.25 + xp.maximum(xp.maximum(a, b), abs(a - b)))
 
         return total(term, x / 4, y / 4, self.weights)  # Quarters cannot overflow.
 
 
 def _arc(x: Array, y: Array) -> Array:
-    north, east = jnp.square(jnp.sin((x - y) / 2))
-    half = jnp.clip(north + jnp.cos(x[0]) * jnp.cos(y[0]) * east, 0, 1)
-    return 2 * jnp.arctan2(power(half, 0.5), power(1 - half, 0.5))
+    xp = namespace(x, y)
+    north, east = (xp.sin((x[..., i] - y[..., i]) / 2) ** 2 for i in (0, 1))
+    half = xp.clip(north + xp.cos(x[..., 0]) * xp.cos(y[..., 0]) * east, 0, 1)
+    return 2 * xp.arctan2(power(half, 0.5), power(1 - half, 0.5))
 
 
 def _on_globe(rows: AnyArray) -> tuple[AnyArray, AnyArray]:
@@ -167,6 +186,8 @@ class Haversine(Metric):
     Convert degrees with ``np.radians``. Multiply the result by 6,371 for kilometres on the Earth.
     """
 
+    _ON_NUMPY = True
+
     def _check(self, n_features: int) -> None:
         if n_features != 2:
             raise ValueError(
@@ -175,7 +196,7 @@ class Haversine(Metric):
             )
 
     def _formula(self, x: Array, y: Array) -> Array:
-        return each_pair(_arc, x, y)
+        return _arc(x, y)
 
     def _embedding(self, n_features: int) -> Embedding:
         """The chord, which is only a bound on the arc."""

@@ -24,6 +24,7 @@ class Norm(Weighted):
     """A member of the Minkowski family. A subclass gives its order."""
 
     _ORDER = math.nan
+    _ON_NUMPY = True
 
     def _order(self, n_features: int) -> Any:
         """Return p."""
@@ -106,7 +107,7 @@ class Canberra(Weighted):
     r"""The distance :math:`\sum_k w_k |x_k - y_k| / (|x_k| + |y_k|)`, in which 0/0 counts as 0."""
 
     _CALLS = ("canberra",)
-    _KEEPS_NAN = True
+    _KEEPS_NAN = _ON_NUMPY = True
 
     def _formula(self, x: Array, y: Array) -> Array:
         return formulas.canberra(x, y, *given(self.weights))

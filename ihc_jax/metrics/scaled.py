@@ -112,6 +112,8 @@ class SEuclidean(Scaled, Weighted):
             self, _prescale=prescale, _inverse_spread=inverse_spreads(rows * prescale, deviation)
         )
 
+    _ON_NUMPY = True
+
     def _weights(self) -> AnyArray:
         return weigh(self._inverse_spread**2, self.weights)
 

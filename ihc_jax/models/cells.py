@@ -63,15 +63,17 @@ class Cells(NamedTuple):
     def all_members(self) -> list[Any]:
         return [self.members(cell) for cell in range(len(self.cuts) + 1)]
 
-    def route(self, points: ndarray) -> Iterator[tuple[int, ndarray]]:
-        """Yield cells, each with up to a block of the points that lie in it."""
+    def route(self, points: ndarray, most: int = BLOCK) -> Iterator[tuple[int, ndarray]]:
+        """Yield cells, each with up to so many of the points that lie in it."""
 
         def descend(rows: ndarray, low: int, high: int) -> Iterator[tuple[int, ndarray]]:
             if high - low == 1 or not len(rows):
-                yield from ((low, rows[block]) for block in blocks(len(rows)))
+                yield from ((low, rows[block]) for block in blocks(len(rows), most))
                 return
             middle = (low + high) // 2
-            above = (points[rows] * self.normals[middle - 1]).sum(axis=1) > self.cuts[middle - 1]
+            above = (points.take(rows, 0) * self.normals[middle - 1]).sum(axis=1) > self.cuts[
+                middle - 1
+            ]
             yield from descend(rows[~above], low, middle)
             yield from descend(rows[above], middle, high)
 

@@ -110,8 +110,8 @@ class Encoding(NamedTuple):
         numbers, flags = np.split(rows[:, plain].astype(float), [len(self.fills)], axis=1)
         numbers = np.where(np.isnan(numbers), self.fills, numbers)
         mixed = (1 - ranked) * self.scaling(numbers)
-        for place, (knots, ranks) in enumerate(zip(self.knots, self.ranks, strict=True)):
-            mixed[:, place] += ranked * np.interp(numbers[:, place] / 2, knots, ranks)
+        for place, ranks in enumerate(self.ranks if ranked else ()):
+            mixed[:, place] += ranked * np.interp(numbers[:, place] / 2, self.knots[place], ranks)
         signs = map(_signs, _gaps_last(rows[:, self.crowded]).T, self.signed)
         return np.hstack([mixed, _gaps_last(flags) == self.indicated, *signs])
 

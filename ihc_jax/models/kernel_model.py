@@ -14,14 +14,14 @@ import numpy as np
 from numpy import ndarray
 from scipy.special import softmax
 
-from ..common import on_cpu
+from ..common import in_threads, on_cpu, serial_blas, usable_threads
 from ..cpu.index import Index
 from ..functions.spheres import Enemies, nearest_enemies
 from ..metrics import Precomputed
 from .cells import Cells
 from .encoding import Encoding
 from .kernel_links import Blend, Link
-from .kernels import BLOCK, JITTER, LAPLACE, MATERN, Kernel, blocks, smoother, solve, values
+from .kernels import BLOCK, JITTER, LAPLACE, MATERN, Kernel, blocks, smoother, solve, sums, values
 from .projections import spread_over
 
 
@@ -117,10 +117,11 @@ class RidgeVote(NamedTuple):
 
     def scores(self, kernel: Kernel, points: ndarray, cell: int) -> ndarray:
         own = self.cells.members(cell)
-        scores = values(kernel, points, self.centers[own]) @ self.votes[own]
-        if self.shared_votes is None:
-            return scores
-        return scores + values(kernel, points, self.centers[self.shared]) @ self.shared_votes[cell]
+        centers, votes = self.centers[own], self.votes[own]
+        if self.shared_votes is not None:
+            centers = np.vstack([centers, self.centers[self.shared]])
+            votes = np.vstack([votes, self.shared_votes[cell]])
+        return sums(kernel, points, centers, votes)
 
     def weigher(self, kernel: Kernel, cell: int) -> Weigher:
         own = self.cells.members(cell)
@@ -191,7 +192,7 @@ Vote = RidgeVote | SphereVote
 def scores_of(vote: Vote, kernel: Kernel, points: ndarray) -> ndarray:
     """Return the scores that mapped rows get from their cells."""
     scores = np.empty((len(points), vote.votes.shape[1]))
-    for cell, some in vote.cells.route(points):
+    for cell, some in vote.cells.route(points, 8 * BLOCK):
         scores[some] = vote.scores(kernel, points[some], cell)
     return scores
 
@@ -213,6 +214,16 @@ class KernelModel(NamedTuple):
     #: Each centre's place among the training rows, and its commonest label or target.
     indices: ndarray
     labels: ndarray
+    #: The centres as rows of the table. The models of earlier releases lack them.
+    rows: ndarray | None = None
+
+    def with_centers(self, held: bool = True) -> Self:
+        """Map the rows to each fit's centres or, unless those are ``held``, leave them out."""
+        if self.rows is None:
+            return self
+        mapped = (points for *_, points in self._mapped(self.rows[: None if held else 0]))
+        fits = {k: tuple(f._replace(centers=next(mapped)) for f in v) for k, v in self.fits.items()}
+        return self._replace(fits=fits)
 
     def pruned(self) -> Self:
         """Return the model without the kinds that have no say."""
@@ -222,8 +233,9 @@ class KernelModel(NamedTuple):
 
     def _mapped(self, rows: ndarray) -> Iterator[tuple[int, Kernel, Vote, ndarray]]:
         """Yield each fit with its kind's place and kernel, and the rows as it measures them."""
+        scores, ranks = self.encoding(rows, 0), self.encoding(rows, 1)
         for place, (name, fits) in enumerate(self.fits.items()):
-            inputs = self.encoding(rows, KINDS[name].ranked)
+            inputs = (1 - KINDS[name].ranked) * scores + KINDS[name].ranked * ranks
             for fit in fits:
                 yield place, KINDS[name].kernel, fit, fit.projection(inputs).astype(rows.dtype)
 
@@ -232,11 +244,16 @@ class KernelModel(NamedTuple):
         some = next(iter(self.fits.values()))
         outputs = some[0].votes.shape[1]
         found = np.empty((len(rows), len(self.link.offsets)))
-        for block in blocks(len(rows), _HELD // (4 * outputs + len(self.encoding.sources)) + 1):
-            scores = np.zeros((len(self.fits), len(rows[block]), outputs))
-            for place, kernel, fit, points in self._mapped(rows[block]):
-                scores[place] += scores_of(fit, kernel, points) / len(some)
-            found[block] = self.link(scores)
+        threads = usable_threads() if len(rows) > BLOCK else 1
+        for block in blocks(
+            len(rows), _HELD // 4 // (4 * outputs + len(self.encoding.sources)) + 1
+        ):
+            with serial_blas():
+                mapped = [(f, kernel, points) for _, kernel, f, points in self._mapped(rows[block])]
+                each = [*in_threads(lambda one: scores_of(*one), mapped, threads)]
+            found[block] = self.link(
+                np.reshape(each, (len(self.fits), len(some), -1, outputs)).mean(1)
+            )
         return found
 
     def influences(self, rows: ndarray) -> Iterator[tuple[ndarray, ndarray]]:

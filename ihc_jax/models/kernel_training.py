@@ -5,16 +5,13 @@ then trust the kernel that overfits most. So each half of the units learns a met
 rows, and a row's score comes from the fit whose metric the other half learned.
 """
 
-import functools
-import threading
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
-from threadpoolctl import ThreadpoolController
 
-from ..common import check_memory, in_threads, usable_threads
+from ..common import check_memory, in_threads, serial_blas, usable_threads
 from .encoding import Distinct, Encoding, TrainingRows, class_targets, merge_copies
 from .kernel_links import Blend, Link, Scales
 from .kernel_model import (
@@ -42,9 +39,6 @@ _MANY = 20_000
 _SHARP = 0.02
 #: The folds in which groups are left out.
 _FOLDS = 5
-#: The limit on the threads of BLAS is the whole process's, so two fits must not set it at once.
-_LIMITING = threading.Lock()
-_blas = functools.cache(lambda: ThreadpoolController().select(user_api="blas"))
 
 
 class Task(NamedTuple):
@@ -195,7 +189,7 @@ def fit_kernel_model(table: TrainingRows, task: Task, most: int | None) -> Train
     centers = _centers(labels, most) if "spheres" in task.kinds else spread_over(n, most)
     halves = [np.flatnonzero(data.units % 2 == half) for half in range(min(n, 2))]
     halves = [half[spread_over(len(half), _LEARNERS)] for half in halves]
-    with _LIMITING, _blas().limit(limits=1):
+    with serial_blas():
         found = _fit_all(task, data, encoding, halves, centers)
     fits = {name: tuple(fit for fit, _ in pairs) for name, pairs in found.items()}
     seen = np.isin(data.units, data.units[halves[0]])
@@ -205,7 +199,16 @@ def fit_kernel_model(table: TrainingRows, task: Task, most: int | None) -> Train
     tests = np.unique(data.case_of, return_index=True)[1][fair]
     link = task.link(scores[:, fair], tests, data.cases.weight[fair])
 
-    model = KernelModel(encoding, fits, link, data.first[centers], labels[centers])
+    model = KernelModel(
+        encoding, fits, link, data.first[centers], labels[centers], data.rows[centers]
+    )
     column_weights = _column_weights(model, table.rows.shape[1])
     left_out = link(scores)[data.case_of]
-    return Training(model.pruned(), left_out, column_weights, tests, data.cases.weight[fair], data)
+    return Training(
+        model.pruned().with_centers(),
+        left_out,
+        column_weights,
+        tests,
+        data.cases.weight[fair],
+        data,
+    )

@@ -73,8 +73,8 @@ def _manhattan(a: Array, b: Array) -> Array:
     def add(total: Array, lanes: tuple[Array, Array]) -> tuple[Array, None]:
         return total + sum(abs(x[:, None] - y[None]) for x, y in zip(*lanes, strict=True)), None
 
-    lanes = a.reshape(-1, _LANES, BLOCK), b.reshape(-1, _LANES, BLOCK)
-    return lax.scan(add, jnp.zeros((BLOCK, BLOCK)), lanes)[0]
+    lanes = a.reshape(-1, _LANES, BLOCK), b.reshape(-1, _LANES, b.shape[1])
+    return lax.scan(add, jnp.zeros((BLOCK, b.shape[1])), lanes)[0]
 
 
 def _euclidean(a: Array, b: Array) -> Array:
@@ -139,6 +139,19 @@ def values(kernel: Kernel, queries: ndarray, centers: ndarray, distances: bool =
     tiles = _tiles(kernel, _columns(queries), _columns(centers), distances)
     whole = np.block([[np.asarray(tile)[: len(queries)] for tile in row] for row in tiles])
     return whole[: len(queries), : len(centers)]
+
+
+@_compiled
+def _summed(kernel: Kernel, a: Array, b: Array, votes: Array) -> Array:
+    return votes @ kernel.profile(kernel.distances(b, a)) + votes.sum(axis=1, keepdims=True)
+
+
+def sums(kernel: Kernel, queries: ndarray, centers: ndarray, votes: ndarray) -> ndarray:
+    """Return ``values(kernel, queries, centers) @ votes``, holding no such matrix."""
+    parts = [*zip(_columns(centers), (v[: votes.shape[1]] for v in _columns(votes)), strict=True)]
+    asked = _columns(queries, BLOCK if len(queries) > _LANES else _LANES)
+    started = [[_summed(kernel, a, *part) for part in parts] for a in asked]
+    return np.hstack([sum(map(np.asarray, row)) for row in started]).T[: len(queries)]
 
 
 # The solves

@@ -20,9 +20,9 @@ from ..common import (
 from ..core import spheres as paper
 from ..core.arrays import namespace
 from ..core.search import EMPTY, hidden
-from ..cpu.filters import refine
 from ..cpu.index import Index
 from ..cpu.job import slack, widened
+from ..cpu.pairs import refine
 from ..cpu.slabs import distance_matrix
 from ..functions.search import band_of, search
 from ..functions.spheres import (

@@ -24,10 +24,10 @@ from ..common import (
 )
 from ..core import spheres as paper
 from ..core.search import EMPTY, Rows, visible
-from ..cpu.bounds import one_pass
 from ..cpu.index import Index
 from ..cpu.job import masked
 from ..cpu.options import jit_kernel
+from ..cpu.pairs import by_numpy, small_matrix
 from ..functions.spheres import Spheres, build_spheres, find_gaps, may_limit
 from ..metrics import Metric
 from ..metrics.base import is_builtin, to_lanes
@@ -36,6 +36,7 @@ from .slots import Memory, drop
 from .state import State, indices, init
 
 #: Up to this many new rows, one pass of distances gives both their radii and the old rows'.
+_BY_NUMPY = 3
 _FEW_ROWS = 96
 #: The new rows and the stored ones that one call takes, if they are few and if they are many.
 _LANES = 8, 32
@@ -77,14 +78,15 @@ def extend(old: Spheres, rows: ndarray, codes: ndarray, progress: Progress) -> S
     """Add m rows to n, measuring only the pairs that hold a new row."""
     centers = np.concatenate([old.centers, rows])
     labels = np.concatenate([old.labels, codes])
-    if len(rows) <= _FEW_ROWS and is_builtin(old.metric) and on_host():
-        sides = Rows(rows, codes), Rows(centers, labels)
-        cheap = one_pass(old.metric, rows) or old.metric
-        gaps, new_gaps = _gaps_both_ways(cheap, *sides)
-        # The cheap form is right unless a sum overflowed or underflowed, which its result shows.
-        both = np.append(gaps if np.ptp(codes) else gaps[labels != codes[0]], new_gaps)
-        if cheap is not old.metric and not (both.all() and one_pass(cheap, both)):
-            gaps, new_gaps = _gaps_both_ways(old.metric, *sides)
+    plain = by_numpy(old.metric, centers)
+    if len(rows) <= (_BY_NUMPY if plain else _FEW_ROWS) and is_builtin(old.metric) and on_host():
+        if plain:  # So that each radius rounds as it would in one fit
+            found = np.where(
+                codes[:, None] != labels, small_matrix(old.metric, rows, centers), np.inf
+            )
+            gaps, new_gaps = found.min(axis=0), found.min(axis=1)
+        else:
+            gaps, new_gaps = _gaps_both_ways(old.metric, Rows(rows, codes), Rows(centers, labels))
         check_defined(new_gaps)
         old_gaps = gaps[: len(old.labels)]
     else:

@@ -20,13 +20,13 @@ N, M, WIDTH = 1500, 60, 3
 WEIGHTS = np.array([30, 0, 0.2])
 
 
-@pytest.fixture(params=["tree", "bounded scan", "exact scan"])
+@pytest.fixture(params=["cells", "products", "tree", "bounded scan", "exact scan"])
 def only(request, force, paths):
     """Force one filter, and return a check that it alone answered since the last check."""
     force(request.param)
 
-    def ran(expected=request.param):
-        assert paths == {expected}
+    def ran(expected=request.param, is_product=True):
+        assert paths == {"bounded scan" if expected == "products" and not is_product else expected}
         paths.clear()
 
     ran.name = request.param
@@ -125,7 +125,7 @@ def test_weights_and_orders(metric, name, p, weights, only, dtype, rng):
         found = ihc.nearest(X, queries, k=7, metric=metric)[0]
         assert_allclose(found, np.sort(d)[:, :7], rtol=32 * np.finfo(dtype).eps)
         # Below p = 1 there is no triangle inequality, and so no bound but a box's.
-        only("exact scan" if p < 1 and only.name != "tree" else only.name)
+        only("exact scan" if p < 1 and only.name != "tree" else only.name, p == 2)
 
 
 @pytest.mark.parametrize(("k", "ties"), [(1, "vote"), (6, "vote"), (6, "last"), (20, "first")])
@@ -147,16 +147,16 @@ def test_equal_distances_go_by_index_and_a_row_is_left_out(k, only, dtype, rng):
     X = rng.integers(0, 9, (N, WIDTH)).astype(dtype)
     d = np.abs(X[:, None] - X[None]).sum(axis=2) + np.diag(np.full(N, np.inf))
     assert_array_equal(ihc.nearest(X, k=k, metric="manhattan")[1], d.argsort(stable=True)[:, :k])
-    only()
+    only(is_product=False)
 
 
-def test_one_query_gets_the_answer_of_a_batch(only, rng):
+def test_one_query_gets_the_answer_of_a_batch(only, paths, rng):
     X, y, queries = table("grid", rng, np.float64)
     model = ihc.IHCClassifier().fit(np.tile(X, (2, 1)), np.tile(y, 2))
     expected = model.explain(queries)
     for i in range(0, M, 12):
         assert_array_equal(model.explain(queries[i : i + 1]), expected[i : i + 1])
-    only()
+    assert only.name in paths  # One query is too few for cells.
 
 
 def test_a_radius_that_was_guessed_too_small_is_tried_again(only, monkeypatch, rng):
@@ -170,7 +170,7 @@ def test_a_radius_that_was_guessed_too_small_is_tried_again(only, monkeypatch, r
 
 
 def test_crowded_shortlists_are_split_and_still_exact(only, monkeypatch, rng):
-    monkeypatch.setattr(_host, "_MOST_PAIRS", 4000)
+    monkeypatch.setattr(_host, "MOST_PAIRS", 4000)
     X, y = rng.integers(0, 2, (N, WIDTH)).astype(float), rng.integers(0, 2, N)
     expected = [y[(row == X).all(axis=1)].mean() for row in X[:M]]
     assert_allclose(ihc.KNNClassifier(3).fit(X, y).predict_proba(X[:M])[:, 1], expected)
@@ -188,7 +188,9 @@ def test_the_bounds_of_other_metrics(name, force, paths, rng):
     assert paths == {"bounded scan"}
 
 
-@pytest.mark.parametrize(("width", "path"), [(2, "SciPy's tree"), (16, "bounded scan")])
+@pytest.mark.parametrize(
+    ("width", "path"), [(2, "SciPy's tree"), (5, "cells"), (40, "bounded scan")]
+)
 def test_a_probe_of_the_data_chooses_the_filter(width, path, paths, rng):
     X = rng.normal(size=(12_000, width))
     distances, _ = ihc.KNNClassifier(3).fit(X, X[:, 0] > 0).kneighbors()
@@ -261,3 +263,67 @@ def test_scipys_tree_changes_no_answer(kind, name, force, paths, dtype, rng):
     for found, wanted in zip(answers(), expected, strict=True):
         assert_allclose(found, wanted, rtol=8 * np.finfo(dtype).eps)
     assert ("SciPy's tree" in paths) == (name != "euclidean" or kind not in ("huge", "tiny"))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["manhattan", "cosine", "sqeuclidean", "seuclidean", "mahalanobis", "chebyshev", "canberra"],
+)
+@pytest.mark.parametrize("kind", ["two offsets", "grid", "heavy tails"])
+@pytest.mark.first_is_quick
+def test_cells_change_no_answer_under_other_metrics(kind, name, force, paths, dtype, rng):
+    X, y, queries = table(kind, rng, dtype)
+
+    def answers():
+        spheres, neighbours = ihc.IHCClassifier(name, 2), ihc.NearestNeighbors(6, metric=name)
+        distances, rows = neighbours.fit(X).kneighbors(queries)
+        within = neighbours.radius_neighbors(queries, np.median(distances))[1]
+        scores = spheres.fit(X, y).decision_function(queries)
+        return (
+            distances,
+            rows,
+            *neighbours.kneighbors(),
+            spheres.radii_,
+            scores + 4 * abs(scores).max(),
+            *within,
+        )
+
+    force("bounded scan")
+    expected = answers()
+    force("cells")
+    for found, wanted in zip(answers(), expected, strict=True):
+        assert_allclose(found, wanted, rtol=8 * np.finfo(dtype).eps)
+    assert "cells" in paths
+
+
+@pytest.mark.parametrize("width", [9, 40, 300])
+@pytest.mark.first_is_quick
+def test_cells_skip_far_clusters_and_find_the_enemies_in_them(width, paths, dtype, rng):
+    which = rng.integers(16, size=6000)
+    X = (20 * rng.normal(size=(16, width))[which] + rng.normal(size=(6000, width))).astype(dtype)
+    model = ihc.IHCClassifier().fit(X, which % 4)
+    gaps = reference.distances(X[::97], X, "euclidean")
+    gaps[which[::97, None] % 4 == which % 4] = np.inf
+    assert_allclose(model.radii_[::97], gaps.min(axis=1) / 2, rtol=8 * np.finfo(dtype).eps)
+    assert paths == {"cells"}
+
+
+def test_places_are_found_by_a_tree_in_space(paths, dtype, rng):
+    X = np.c_[np.arcsin(rng.uniform(-1, 1, 9000)), rng.uniform(-np.pi, np.pi, 9000)].astype(dtype)
+    X[:3000] = X[0] + X[:3000] / 1e4  # A city
+    distances = ihc.nearest(X, X[::3], k=3, metric="haversine")[0]
+    expected = np.sort(ihc.pairwise(X[::300], X, metric="haversine"))[:, :3]
+    assert_allclose(distances[::100], expected, rtol=64 * np.finfo(dtype).eps)
+    assert "SciPy's tree" in paths
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "canberra", "cosine", "hamming"])
+def test_a_small_job_compiles_nothing_and_rounds_alike_in_any_batch(name, compilations, rng):
+    X, y = rng.normal(size=(150, 13)).round(1), rng.integers(3, size=150)
+    model = ihc.IHCClassifier(name).fit(X[:100], y[:100])
+    model.predict_proba(X[100:]), model.explain(X[100:]), model.partial_fit(X[-1:], y[-1:])
+    neighbours = ihc.KNNClassifier(metric=name).fit(X[:100], y[:100])
+    together = neighbours.kneighbors(X)
+    for row in range(100, 110):
+        assert_array_equal(neighbours.kneighbors(X[row][None]), [a[row][None] for a in together])
+    assert not compilations

@@ -144,7 +144,7 @@ def test_new_sizes_and_gravities_reuse_compiled_code(compilations, rng):
         model.set_params(gravity=size / 100).predict(X[:size])
     for size in range(150, 250, 9):
         model.fit(X[:size], y[:size]).predict(X[:9])
-    assert 0 < len(compilations) <= 6
+    assert len(compilations) <= 6
 
 
 def test_a_model_owns_its_data_and_predicting_leaves_it_alone():

@@ -12,10 +12,11 @@ from scipy.spatial import distance
 from sklearn import neighbors
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import ThreadpoolController
 
 import ihc_jax as ihc
 from ihc_jax.common import threads as _runtime
-from ihc_jax.cpu import index as _search
+from ihc_jax.cpu import choice as _search
 from ihc_jax.cpu.copies import thinned
 from ihc_jax.functions import search
 
@@ -193,7 +194,9 @@ def test_equal_queries_get_the_answers_that_each_would_alone(rng, dtype, ties):
 
 def test_n_jobs_limits_the_threads(rng, monkeypatch):
     monkeypatch.setattr(_runtime, "_cores", lambda: 4)
-    monkeypatch.setattr(_runtime, "_thread_pools", lambda _: [])
+    monkeypatch.setattr(
+        _runtime, "_libraries", lambda _: ([], ThreadpoolController().select(user_api="none"))
+    )
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     X, seen = rng.normal(size=(3000, 20)), set()
 

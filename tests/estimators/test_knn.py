@@ -135,7 +135,7 @@ def test_the_shortlist_is_used_and_changes_nothing(rng, paths):
     queries = np.vstack([X[1480:1510], rng.normal(size=(70, 5)).astype(np.float32)])
     agrees(X, y, queries, 5, weights="distance")
     agrees(X, y, queries, 3)
-    assert paths == {"exact scan"}
+    assert paths == {"products"}
     lone = np.arange(5000) == 4321  # The only row that can vote lies beyond the shortlist.
     assert np.all(ihc.KNNClassifier().fit(X, y, lone).predict(queries) == y[4321])
 

@@ -24,7 +24,7 @@ def test_scikit_learns_checks(estimator, check):
     ("n", "width", "radius", "path"),
     [
         (40, 2, 9, {"exact scan", "all rows"}),
-        (900, 20, 170, {"bounded scan"}),
+        (9000, 20, 150, {"bounded scan"}),
         (40_000, 2, 1, {"tree"}),
         (900, 2, 50, None),
     ],
