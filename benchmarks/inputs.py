@@ -116,7 +116,12 @@ def main() -> None:
     texts = documents(24_000)
     answers = rng.integers(0, 2, (20_000, 3)).astype(float)
     copies = rng.normal(size=(40, 5))[rng.integers(0, 40, 20_000)]
+    dated = sparse.hstack([texts[:3600], rng.integers(1990, 2020, (3600, 1))], format="csr")
+    hashed = sparse.csr_array(texts[:120], copy=True)
+    hashed.resize(120, 2**24)
     races = [
+        neighbours("Sparse 3,000 x 50,000, and a column of years", dated[600:], dated[:600]),
+        neighbours("Sparse 100 x 16 million", hashed[20:], hashed[:20]),
         *(
             neighbours(f"Sparse 20,000 x 50,000, {metric}", texts[4000:], texts[:4000], metric)
             for metric in ("cosine", "euclidean", "manhattan")

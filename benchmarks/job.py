@@ -48,6 +48,10 @@ def run(side: str, job: dict[str, Any], X: NDArray, y: NDArray, queries: NDArray
         from sklearn.model_selection import GridSearchCV
 
         return GridSearchCV(model, job["grid"]).fit(X, y).cv_results_["mean_test_score"]
+    if call == "radii and predict" and side != "ihc_jax":
+        for label in np.unique(y):
+            model.fit(X[y != label], y[y != label]).kneighbors(X[y == label])
+        return model.fit(X, y).kneighbors(queries, 16)[1]
     start = time.perf_counter()
     model.fit(X, y)
     fits.append(time.perf_counter() - start)
@@ -59,7 +63,7 @@ def run(side: str, job: dict[str, Any], X: NDArray, y: NDArray, queries: NDArray
     if call == "explain":  # A peer names the row behind its answer with kneighbors.
         found = model.explain(queries)["prediction"] if side == "ihc_jax" else None
         return y[model.kneighbors(queries)[1][:, 0]] if found is None else found.to_numpy()
-    return getattr(model, call)(queries)
+    return getattr(model, call.removeprefix("radii and "))(queries)
 
 
 def main(side: str, settings: str, data: str, answer: str) -> None:

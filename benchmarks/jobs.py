@@ -4,7 +4,8 @@ Usage: python -m benchmarks.jobs [--only WORD ...] [--rounds N] [--no-save]
 
 A job is ``fit`` and a query together. ``process`` is the time of a whole process that runs it once,
 and ``second`` that of running it again there. The sides take turns, and each keeps its best round.
-A peer runs what its user would: against IHC that is plain 1-NN, which finds no radii.
+A peer runs what its user would: against IHC that is plain 1-NN, which finds no radii. For
+"radii and predict" it finds them class by class, and then 16 neighbours of each query.
 Electricity and Weather are raced if ``STREAMS`` names the folder that holds them.
 """
 
@@ -86,6 +87,12 @@ def friedman(rows: int) -> Callable[[], Table]:
     return lambda: datasets.make_friedman1(rows, random_state=0)
 
 
+def places() -> Table:
+    rng = np.random.default_rng(0)
+    X = np.c_[np.arcsin(rng.uniform(-1, 1, 60_000)), rng.uniform(-np.pi, np.pi, 60_000)]
+    return X, rng.integers(3, size=len(X))
+
+
 def digits() -> Table:
     return datasets.load_digits(return_X_y=True)
 
@@ -140,6 +147,13 @@ JOBS = [
         "radius_neighbors_graph",
         options=FAR,
     ),
+    Job("Letter", bundled("letter"), 4000, "classifier", "kneighbors", 7),
+    Job("clusters of 24", blobs(220_000, 24), 20_000, "classifier", "predict", 7),
+    Job("clusters of 300", blobs(55_000, 300), 5000, "regressor", "predict", 5, dtype="float32"),
+    Job("places", places, 10_000, "classifier", "kneighbors", 3, {"metric": "haversine"}),
+    Job("Letter", bundled("letter"), 4000, "ihc", "radii and predict"),
+    Job("clusters", blobs(55_000, 20), 5000, "ihc", "radii and predict"),
+    Job("Gaussians", generated(25_000, 32, 3), 5000, "ihc", "radii and predict"),
 ]
 
 
@@ -215,15 +229,14 @@ def race(job: Job, sides: list[str], rounds: int, folder: Path) -> dict[str, Any
 
 
 def report(record: dict[str, Any]) -> str:
-    """Set one job's ratios beside their targets."""
+    """Give one job's ratios. Their means are to be 1.5 for Euclidean k-NN, and 1 at first."""
     ours = record["ihc_jax: second"]
-    process = record["ihc_jax: process"] / record["scikit-learn: process"]
-    return (
-        f"{record['job']}, {record['features']} features\n"
-        f"  process {process:.2f} (at most 1.2), second run {ours:.3f} s: "
-        f"{record['scikit-learn: second'] / ours:.2f}x scikit-learn (at least 1), "
-        f"{record.get('intelex: second', np.nan) / ours:.2f}x intelex (at least 0.7)"
+    first, second = (
+        min(record.get(f"{peer}: {run}", np.inf) for peer in ("scikit-learn", "intelex"))
+        / record[f"ihc_jax: {run}"]
+        for run in ("first", "second")
     )
+    return f"{record['job']}: {ours:.3f} s, {second:.2f}x the faster peer, at first {first:.2f}x"
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial import cKDTree
+from sklearn.datasets import make_blobs
 from sklearn.neighbors import KNeighborsClassifier
 
 import ihc_jax as ihc
@@ -40,6 +41,13 @@ def wide_table() -> dict[str, Any]:
     X, y, queries = clouds(64, 2, 200_000, 50_000)
     seconds = timed(lambda: ihc.IHCClassifier().fit(X, y).predict(queries))[0]
     return {"work": "IHC on 200,000 rows of 64 features, 50,000 queries", "ours": seconds}
+
+
+def clustered_table() -> dict[str, Any]:
+    X, y = make_blobs(250_000, 64, centers=100, random_state=0)
+    model = ihc.IHCClassifier()
+    seconds = timed(lambda: model.fit(X[:200_000], y[:200_000] % 2).predict(X[200_000:]))[0]
+    return {"work": "The same, on rows in 100 clusters", "ours": seconds}
 
 
 def one_query() -> dict[str, Any]:
@@ -99,7 +107,7 @@ def apart(name: str, *arguments: int) -> dict[str, Any]:
 
 
 def main() -> None:
-    costs = [one_query, many_neighbours, one_more_row, wide_table]
+    costs = [one_query, many_neighbours, one_more_row, wide_table, clustered_table]
     costs += [ensemble_of_many_classes, vdm_of_many_classes]
     save(
         "large",

@@ -12,7 +12,7 @@ from jax import Array
 from numpy import ndarray
 
 from ..common import AnyArray, aligned, jit, pad, round_up
-from ..metrics import Haversine, Metric
+from ..metrics import Canberra, Chebyshev, Haversine, Manhattan, Metric
 from ..metrics.base import to_lanes
 from .bounds import UNROLLED, is_euclidean
 from .job import masked
@@ -25,9 +25,12 @@ _CACHED = 2**15
 _FEW_VALUES = 2**17
 #: In differences of coordinates: NumPy is as fast as a kernel on a tiny job. It takes small ones
 #: too, until they have cost about as much as compiling that kernel would.
-_TINY_JOB = 2**19
+_TINY_JOB = 2**21
 _SMALL_JOB = 2**24
 _COMPILING = 2**26
+#: The features up to which NumPy adds the terms one by one.
+_NARROW = 32
+_IN_SCIPY = {Manhattan: "cityblock", Chebyshev: "chebyshev", Canberra: "canberra"}
 _spent = collections.Counter[object]()
 
 
@@ -48,7 +51,7 @@ def is_small(metric: Metric, m: int, rows: ndarray) -> bool:
 
 def _laid(metric: Metric, rows: ndarray) -> AnyArray:
     """Put a few features outermost in memory, so that their sum runs along the vector lanes."""
-    few = rows.shape[1] <= 2 * UNROLLED and not is_euclidean(metric, rows.shape[1])
+    few = rows.shape[1] <= _NARROW and not is_euclidean(metric, rows.shape[1])
     return np.asarray(rows, order="F" if few else "C")
 
 
@@ -69,6 +72,13 @@ def _measured(metric: Metric, x: AnyArray, y: ndarray) -> ndarray:
 @np.errstate(all="ignore")
 def small_matrix(metric: Metric, queries: ndarray, rows: ndarray) -> ndarray:
     """Return the ``(queries, rows)`` distances by NumPy."""
+    name = _IN_SCIPY.get(type(metric))
+    if name and rows.dtype == float and not jax.tree.leaves(metric) and rows.shape[1] <= _NARROW:
+        from scipy.spatial.distance import cdist  # It adds the terms in the same order.
+
+        return (
+            cdist(queries / 4, rows / 4, name) if name == "canberra" else cdist(queries, rows, name)
+        )
     stored = _laid(metric, pad(rows, max(2, len(rows))))
     blocks = np.array_split(
         pad(queries, max(2, m := len(queries))), max(1, m // (2 + 2 * _CACHED // rows.size))

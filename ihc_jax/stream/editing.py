@@ -25,6 +25,7 @@ from ..common import (
 from ..core import spheres as paper
 from ..core.search import EMPTY, Rows, visible
 from ..cpu.index import Index
+from ..cpu.bounds import one_pass
 from ..cpu.job import masked
 from ..cpu.options import jit_kernel
 from ..cpu.pairs import by_numpy, small_matrix
@@ -36,11 +37,14 @@ from .slots import Memory, drop
 from .state import State, indices, init
 
 #: Up to this many new rows, one pass of distances gives both their radii and the old rows'.
-_BY_NUMPY = 3
 _FEW_ROWS = 96
+#: The differences between coordinates below which NumPy makes that pass.
+_SMALL = 2**18
 #: The new rows and the stored ones that one call takes, if they are few and if they are many.
 _LANES = 8, 32
 _STORED = 512, 4096
+#: Two ways to round one distance differ by less than this factor.
+_ABOUT = 1.001
 
 
 def recode_spheres(old: Spheres, recoding: ndarray, n_classes: int) -> Spheres:
@@ -50,43 +54,54 @@ def recode_spheres(old: Spheres, recoding: ndarray, n_classes: int) -> Spheres:
 
 
 @jit_kernel
-def _least_both_ways(metric: Metric, few: Rows, many: Rows) -> tuple[Array, Array]:
+def _least_both_ways(metric: Metric, few: Rows, many: Rows) -> tuple[Array, ...]:
     distances = to_lanes(metric, few.points.T, many.points)
     gaps = masked(distances, visible(many.groups[:, None], few.groups[None]))
-    return gaps.min(axis=1), gaps.min(axis=0)
+    least = gaps.min(axis=0)
+    return gaps.min(axis=1), least, (gaps < least[None] * _ABOUT).any(axis=1)
 
 
-def _gaps_both_ways(metric: Metric, few: Rows, many: Rows) -> tuple[ndarray, ndarray]:
-    """Return the gap from each of the ``many`` rows to the ``few``, and from each of those back."""
+def _gaps_both_ways(metric: Metric, few: Rows, many: Rows) -> tuple[ndarray, ...]:
+    """Return the gap from each of the ``many`` rows to the ``few``, and from each of those back.
+
+    The rows that may set the latter are marked too.
+    """
     n = len(many.groups)
     sets = list(map(Rows, *split(few[:2], _LANES[len(few.groups) > 2 * _LANES[0]])))
     size = _STORED[n > _STORED[1]]
 
     def one(start: int) -> Any:
         block = Rows(*pad((many.points[start:][:size], many.groups[start:][:size]), size))
-        of_many, of_few = zip(
-            *(_least_both_ways(metric, some, block) for some in sets), strict=True
+        of_many, of_few, marks = zip(
+            *jax.device_get([_least_both_ways(metric, some, block) for some in sets]), strict=True
         )
-        return np.min([*map(np.asarray, of_many)], axis=0), np.hstack([*map(np.asarray, of_few)])
+        return np.min(of_many, axis=0), np.hstack(of_few), np.any(marks, axis=0)
 
     threads = threads_for(256 * many.points.size)
-    of_many, of_few = zip(*in_threads(one, range(0, n, size), threads), strict=True)
-    return np.concatenate(of_many)[:n], np.min(of_few, axis=0)[: len(few.groups)]
+    of_many, of_few, marks = zip(*in_threads(one, range(0, n, size), threads), strict=True)
+    return np.hstack(of_many)[:n], np.min(of_few, 0)[: len(few.groups)], np.hstack(marks)[:n]
 
 
 def extend(old: Spheres, rows: ndarray, codes: ndarray, progress: Progress) -> Spheres:
     """Add m rows to n, measuring only the pairs that hold a new row."""
     centers = np.concatenate([old.centers, rows])
     labels = np.concatenate([old.labels, codes])
-    plain = by_numpy(old.metric, centers)
-    if len(rows) <= (_BY_NUMPY if plain else _FEW_ROWS) and is_builtin(old.metric) and on_host():
-        if plain:  # So that each radius rounds as it would in one fit
-            found = np.where(
-                codes[:, None] != labels, small_matrix(old.metric, rows, centers), np.inf
-            )
-            gaps, new_gaps = found.min(axis=0), found.min(axis=1)
-        else:
-            gaps, new_gaps = _gaps_both_ways(old.metric, Rows(rows, codes), Rows(centers, labels))
+    if len(rows) <= _FEW_ROWS and is_builtin(old.metric) and on_host():
+        gaps, near = np.full(len(labels), np.inf, rows.dtype), np.arange(len(labels))
+        if not (len(rows) * centers.size < _SMALL and by_numpy(old.metric, centers)):
+            sides = Rows(rows, codes), Rows(centers, labels)
+            cheap = one_pass(old.metric, rows) or old.metric
+            gaps, new_gaps, marks = _gaps_both_ways(cheap, *sides)
+            # The cheap form is right unless a sum overflowed or underflowed, as its result shows.
+            both = np.append(gaps if np.ptp(codes) else gaps[labels != codes[0]], new_gaps)
+            if cheap is not old.metric and not (both.all() and one_pass(cheap, both)):
+                gaps, new_gaps, marks = _gaps_both_ways(old.metric, *sides)
+            marks[: len(old.radii)] |= paper.radius(gaps[: len(old.radii)] / _ABOUT) < old.radii
+            near = np.flatnonzero(marks | (gaps == 0))
+        if len(near) and by_numpy(old.metric, centers):  # So that a radius rounds as in one fit
+            found = small_matrix(old.metric, rows, centers[near])
+            found[codes[:, None] == labels[near]] = np.inf
+            gaps[near], new_gaps = found.min(axis=0), found.min(axis=1)
         check_defined(new_gaps)
         old_gaps = gaps[: len(old.labels)]
     else:
