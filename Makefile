@@ -26,7 +26,7 @@ PYTEST := $(SHARING) $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dis
 
 book: $(READY)  ## Run every chapter and build _build/html. Any warning fails the build.
 	rm -rf _build
-	$(SHARING) $(BIN)/jupyter-book build . --warningiserror --keep-going
+	$(SHARING) IHC_JAX_STRICT=1 $(BIN)/jupyter-book build . --warningiserror --keep-going
 
 test: $(READY)  ## Run a quick case of everything, the doctests and the README's examples.
 	$(PYTEST) -m "not slow"
@@ -36,10 +36,11 @@ test-slow: $(READY)  ## Run the other tests.
 
 test-all: test test-slow
 
-test-notebooks: $(READY)  ## Run every notebook, without building the book.
-	$(PYTEST) --nbmake --nbmake-timeout 900 notebooks
+test-notebooks: $(READY)  ## Run every notebook, and the study's with other settings too.
+	$(BIN)/python scripts/other_settings.py
+	$(PYTEST) --nbmake --nbmake-timeout 900 notebooks .cache/*.ipynb
 
-test-browser: $(READY)  ## Load every page of the built book in Chromium, and run the code it shows.
+test-browser: $(READY)  ## Load the built book in Chromium and Firefox, and run the code it shows.
 	test -f _build/html/index.html || $(MAKE) book
 	JAX_COMPILATION_CACHE_DIR="$(COMPILED)" $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 \
 		--dist worksteal tests/browser
@@ -72,7 +73,7 @@ bench: $(READY)  ## Time everything against the peers, and rewrite those files i
 	for topic in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$topic || exit 1; done
 
 bench-accuracy:  ## Score the models again. These results do not depend on the machine.
-	$(MAKE) bench BENCHMARKS="accuracy prototypes memories"
+	$(MAKE) bench BENCHMARKS="accuracy prototypes memories seeds"
 
 bench-gpu:  ## Run the device tests and race PyTorch. It uses any JAX and PyTorch that PYTHON has.
 	$(PYTHON) -m venv --system-site-packages .venv-gpu

@@ -54,7 +54,8 @@ sphinx:
     strip_signature_backslash: true  # Without it, an attribute such as classes_ loses its underscore.
     napoleon_use_rtype: false
     toc_object_entries_show_parents: hide
-    copybutton_prompt_text: ">>> |\\.\\.\\. "
+    copybutton_prompt_text: ">>> |\\.\\.\\. |\\$ "
+    copybutton_line_continuation_character: "\\"
     copybutton_prompt_is_regexp: true
     html_show_copyright: false
     html_use_index: false

@@ -29,6 +29,7 @@ parts:
       - {file: notebooks/17-numbers, title: 17. Predicting numbers}
       - {file: notebooks/18-embeddings, title: 18. Embeddings}
       - {file: book/guide, title: From other libraries}
+      - {file: book/related, title: Related work}
       - {file: book/limits, title: Limits}
   - caption: Reference
     chapters:

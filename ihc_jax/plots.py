@@ -17,6 +17,7 @@ Examples
 import base64
 import html
 import io
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,6 +41,7 @@ __all__ = [
     "algorithm_name",
     "ball",
     "captioned",
+    "check",
     "decision_regions",
     "legend",
     "metric_name",
@@ -262,6 +264,24 @@ def captioned(fig: Figure, caption: str, *, alt: str) -> Captioned:
     picture = io.BytesIO()
     fig.savefig(picture, format="png", dpi="figure", facecolor="white")
     return Captioned(picture.getvalue(), caption, alt)
+
+
+def check(holds: Any, sentence: str) -> None:
+    """Say so if a ``sentence`` beside a notebook's results is no longer true.
+
+    If the environment variable ``IHC_JAX_STRICT`` is set, as it is while the book is built, that is
+    an ``AssertionError``.
+
+    Examples
+    --------
+    >>> from ihc_jax import plots
+    >>> plots.check(0.7 > 0.9, "The first model is the better.")
+    With these settings, this no longer applies: The first model is the better.
+    """
+    if not holds:
+        if os.environ.get("IHC_JAX_STRICT"):
+            raise AssertionError(f"The results contradict this sentence: {sentence}")
+        print(f"With these settings, this no longer applies: {sentence}")
 
 
 Limits = Sequence[float]

@@ -90,11 +90,27 @@ class MinusSigns(SphinxTransform):
                 parent.replace(text, nodes.Text(NEGATIVE.sub("−", SIGNED_ZERO.sub("", text))))
 
 
+class AnswerFirst(SphinxTransform):
+    """Show a computed answer below its question, above the settings that it follows from."""
+
+    default_priority = 200
+
+    def apply(self) -> None:
+        for quote in self.document.findall(nodes.block_quote):
+            if quote.astext().startswith("Answer."):
+                while not isinstance(quote.parent, nodes.section):
+                    quote = quote.parent
+                section = quote.parent
+                section.remove(quote)
+                section.insert(section.first_child_matching_class(nodes.paragraph) + 1, quote)
+                return
+
+
 def hide_private_arguments(
     app: Sphinx, what: str, name: str, obj: Any, options: Any, signature: str | None, returns: Any
 ) -> tuple[str | None, Any]:
     """Leave out of a metric's signature the statistics that only its ``fit`` passes."""
-    return signature and re.sub(r", _\w+=None", "", signature).replace("(*)", "()"), returns
+    return signature and re.sub(r"(, )?\*\)", ")", re.sub(r", _\w+=None", "", signature)), returns
 
 
 def skip_fields(
@@ -142,6 +158,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("env-before-read-docs", confirm_meanwhile)
     app.connect("env-updated", index_prose_only)
     app.add_js_file("book.js")
+    app.add_transform(AnswerFirst)
     app.add_transform(Figures)
     app.add_transform(MinusSigns)
     return {"parallel_read_safe": True}

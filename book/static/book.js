@@ -39,10 +39,11 @@
     if (typeof Search === "undefined") return;
     // A term leads to the chapter that explains it, and a name from the code to the reference.
     const query = new URLSearchParams(location.search).get("q") ?? "";
-    const isCode = /[_.]|[a-z][A-Z]|[A-Z]{2}[a-z]{2}/.test(query);
+    const isCode = /_|\w\.\w|[a-z][A-Z]|[A-Z]{2}[a-z]{2}/.test(query);
+    const explained = { ihc: 2, eq: 2, wilcoxon: 4, holm: 4, forget: 15 }[query.toLowerCase().match(/\w+/)];
     Scorer.score = ([page, , , , score]) => {
       const chapter = Number(page.match(/\d+/)?.[0] ?? 99); // Of equal matches, the earliest explains.
-      return score + (page.startsWith("book/api") === isCode ? 1000 : 0) - chapter / 100;
+      return score + (chapter === explained ? 500 : 0) + (page.startsWith("book/api") === isCode ? 1000 : 0) - chapter / 100;
     };
     const withEverything = Search.htmlToText;
     Search.htmlToText = (html, anchor) => {

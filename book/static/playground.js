@@ -198,7 +198,13 @@
   // A finger is less exact than a mouse. A press becomes a drag once it has moved a few pixels.
   const reachOf = (event) => (event.pointerType === "touch" ? 0.12 : 0.06);
   let press = null;
+  /** Put any held point back where it was. */
+  function letGo() {
+    press = null;
+    if (held) restore(current);
+  }
   plane.addEventListener("pointerdown", (event) => {
+    if (!event.isPrimary) return letGo(); // Two fingers zoom the page, and change nothing.
     if (event.button !== 0) return;
     if (held) putDown();
     follow(event);
@@ -208,6 +214,7 @@
     plane.setPointerCapture(event.pointerId);
   });
   plane.addEventListener("pointermove", (event) => {
+    if (!event.isPrimary) return;
     if (press && Math.hypot(event.clientX - press.x, event.clientY - press.y) > 5) {
       press.dragged = true;
       if (held) held.moving = true;
@@ -232,7 +239,6 @@
     if (arrow) moveTo(cursor[0] + step * arrow[0], cursor[1] + step * arrow[1]);
     else if (pressed && held) putDown();
     else if (event.key === " " && pointAt(0.06) >= 0) pickUp(pointAt(0.06));
-    else if (event.key === "Escape" && held) restore(current);
     else if (pressed) act(0.06);
     else if (event.key === "Delete" || event.key === "Backspace") remove(0.06);
     else return;
@@ -246,7 +252,8 @@
   control.undo.addEventListener("click", undo);
   addEventListener("keydown", (event) => {
     const typing = event.target.matches("input[type=search]");
-    if (typing || event.key !== "z" || !(event.ctrlKey || event.metaKey)) return;
+    if (event.key === "Escape") letGo();
+    if (typing || event.key.toLowerCase() !== "z" || event.shiftKey || !(event.ctrlKey || event.metaKey)) return;
     event.preventDefault();
     undo();
   });

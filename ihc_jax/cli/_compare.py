@@ -34,7 +34,9 @@ _TERMS = {
     "95% interval": "How far the mean score might move with other rows of the same kind. It allows "
     "for the rows that folds share (Nadeau and Bengio's corrected t-test).",
     "cannot be told apart": "The gap to the best is not significant at 0.05, after Holm's "
-    "adjustment for making many comparisons. That does not show that the two are equal.",
+    "adjustment for making many comparisons. That does not show that the two are equal. The test "
+    "weighs how steady a gap is from fold to fold, so a small, steady gap can be 'worse' while a "
+    "larger, erratic one below it is not.",
     "nested estimate": "The score of choosing and fitting together. In each of several folds the "
     "winner is chosen again from the training rows alone, and is then scored on the test rows.",
 }

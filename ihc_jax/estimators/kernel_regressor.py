@@ -163,6 +163,15 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         -------
         lower, upper : ndarray
             Each has the shape that :meth:`predict` gives.
+
+        Examples
+        --------
+        >>> import ihc_jax as ihc, numpy as np
+        >>> x, noise = np.linspace(0, 10, 200), np.random.default_rng(0).normal(size=200)
+        >>> model = ihc.KernelRegressor().fit(x[:, None], x + noise)
+        >>> lower, upper = model.predict_interval([[5.0]])
+        >>> bool(lower[0] < 5 < upper[0]), round(upper[0] - lower[0])
+        (True, 3)
         """
         if not (isinstance(coverage, numbers.Real) and 0 < coverage < 1):
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, but is {coverage!r}.")

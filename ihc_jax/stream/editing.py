@@ -24,8 +24,8 @@ from ..common import (
 )
 from ..core import spheres as paper
 from ..core.search import EMPTY, Rows, visible
-from ..cpu.index import Index
 from ..cpu.bounds import one_pass
+from ..cpu.index import Index
 from ..cpu.job import masked
 from ..cpu.options import jit_kernel
 from ..cpu.pairs import by_numpy, small_matrix

@@ -1,7 +1,7 @@
 """Comparing several settings across data sets: Friedman's test, and Wilcoxon's for each pair."""
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from .. import plots
-from ..common import as_scalar
+from ..common import as_scalar, check_choice
 from .statistics import by_dataset, holm, signed_rank
 
 
@@ -27,7 +27,21 @@ def mean_ranks(scores: pd.DataFrame) -> pd.Series:
     return scores.rank(axis=1, ascending=False).mean()
 
 
-def friedman(results: pd.DataFrame, score: str = "f_score") -> Friedman:
+def pairs_of(scores: pd.DataFrame, control: str | None) -> pd.DataFrame:
+    """Test each pair of columns, or the ``control`` against each other, with Holm's correction."""
+    named: Any = itertools.combinations(scores, 2)
+    if control is not None:
+        check_choice(control, "control", list(scores))
+        named = itertools.product([control], scores.columns.drop(control))
+    pairs = pd.DataFrame(
+        {"first": a, "second": b, **signed_rank(scores[a] - scores[b])._asdict()} for a, b in named
+    )
+    return pairs.assign(p_value=holm(pairs.p_value))
+
+
+def friedman(
+    results: pd.DataFrame, score: str = "f_score", *, control: str | None = None
+) -> Friedman:
     """Test whether the settings differ across data sets, and then which pairs do.
 
     Each data set gives each setting one score, its mean over the folds. Friedman's test asks
@@ -41,6 +55,9 @@ def friedman(results: pd.DataFrame, score: str = "f_score") -> Friedman:
         From :func:`run`, with at least 2 data sets and 3 settings or baselines. The fewer of them
         you select, the less the correction costs.
     score : {"f_score", "macro_f1", "accuracy"}, default "f_score"
+    control : str, optional
+        A setting as it is named in ``ranks``, such as ``"Euclidean, g = 0"``, or a baseline. It is
+        then the ``first`` of every pair, and Holm's correction counts only those pairs.
 
     Returns
     -------
@@ -72,13 +89,7 @@ def friedman(results: pd.DataFrame, score: str = "f_score") -> Friedman:
     level = (scores.nunique(axis=1) == 1).all()  # SciPy would divide 0 by 0.
     statistic, p_value = (0, 1) if level else stats.friedmanchisquare(*scores.to_numpy().T)
     ranks = mean_ranks(scores).sort_values(kind="stable").rename("mean_rank")
-    pairs = pd.DataFrame(
-        {"first": a, "second": b, **signed_rank(scores[a] - scores[b])._asdict()}
-        for a, b in itertools.combinations(ranks.index, 2)
-    )
-    return Friedman(
-        float(statistic), float(p_value), ranks, pairs.assign(p_value=holm(pairs.p_value))
-    )
+    return Friedman(float(statistic), float(p_value), ranks, pairs_of(scores[ranks.index], control))
 
 
 def _groups(found: Friedman, alpha: float) -> list[tuple[int, int]]:

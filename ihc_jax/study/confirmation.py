@@ -171,6 +171,7 @@ _TESTS = (
 def run(
     *,
     repeats: int = REPEATS,
+    seed: int = 0,
     datasets: Iterable[str] | Mapping[str, tuple[Any, Any]] = bundled.CONFIRMATION,
     progress: bool = True,
 ) -> pd.DataFrame:
@@ -189,7 +190,12 @@ def run(
     """
     baselines = {name: _Baseline(rule) for name, rule in _RULES.items()}
     return run_study(
-        repeats=repeats, ties="vote", datasets=datasets, baselines=baselines, progress=progress
+        repeats=repeats,
+        seed=seed,
+        ties="vote",
+        datasets=datasets,
+        baselines=baselines,
+        progress=progress,
     )
 
 
@@ -257,6 +263,8 @@ def verdicts(tested: pd.DataFrame) -> pd.Series:
 
 def cached_run(
     *,
+    repeats: int = REPEATS,
+    seed: int = 0,
     datasets: Sequence[str] = bundled.CONFIRMATION,
     folder: str | os.PathLike[str] | None = None,
     progress: bool = True,
@@ -275,5 +283,5 @@ def cached_run(
     """
     if isinstance(datasets, Mapping):
         raise ValueError("cached_run takes the names of bundled data sets. Give yours to run.")
-    names = as_list(datasets, "datasets")
-    return cached(lambda: run(datasets=names, progress=progress), f"confirmation {names}", folder)
+    options: Any = {"repeats": repeats, "seed": seed, "datasets": as_list(datasets, "datasets")}
+    return cached(lambda: run(**options, progress=progress), f"confirmation {options}", folder)

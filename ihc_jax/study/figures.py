@@ -1,6 +1,6 @@
 """A study's results as figures and documents."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jinja2
@@ -9,12 +9,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .. import plots
-from ..common import as_scalar
-from ._friedman import mean_ranks
+from ..common import as_scalar, listed
+from ._friedman import mean_ranks, pairs_of
 from .engine import SCORE_NAMES
-from .statistics import DECIMALS, by_dataset, by_fold, dataset_name, means, setting_name
+from .statistics import DECIMALS, by_dataset, by_fold, dataset_name, means, rank, setting_name
 
+#: A space as wide as a digit.
+_DIGIT = "\u2007"
 _LATEX = {
+    _DIGIT: r"\phantom{0}",
+    "±": r"$\pm$",
+    "†": r"\rlap{$^\dagger$}",
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -26,6 +31,14 @@ _LATEX = {
 }
 
 
+def _as_tex(text: object, names: Mapping[str, str] = {}) -> str:
+    """Escape plain text. One of the ``names``, alone or before a gravity, becomes its LaTeX."""
+    name, comma, gravity = str(text).partition(", g = ")
+    if name in names and text not in names:
+        return names[name] + comma + _as_tex(gravity)
+    return names.get(str(text)) or " ".join(str(text).translate(str.maketrans(_LATEX)).split())
+
+
 def render(name: str, **values: Any) -> str:
     """Fill a template. In HTML every value is escaped, and in LaTeX each passes ``latex``."""
     templates = jinja2.Environment(
@@ -35,21 +48,34 @@ def render(name: str, **values: Any) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    escapes = str.maketrans(_LATEX)
-    templates.filters["latex"] = lambda text: " ".join(str(text).split()).translate(escapes)
+    templates.filters["latex"] = _as_tex
     return templates.get_template(name).render(values)
 
 
-def as_latex(table: pd.DataFrame, caption: str, bold: Any = False) -> str:
+def as_latex(
+    table: pd.DataFrame, caption: str, bold: Any = False, names: Mapping[str, str] = {}
+) -> str:
     """Write a table of text as a float that needs no LaTeX package. ``bold`` marks cells."""
     marks = np.broadcast_to(bold, table.shape).tolist()
     rows = [
         list(zip(*pair, strict=True)) for pair in zip(table.values.tolist(), marks, strict=True)
     ]
-    return render("table.tex", head=table.columns.tolist(), rows=rows, caption=caption)
+    numeric = [c.astype(str).str.match(r"<? ?[-+]?\d|$").all() for _, c in table.items()]
+    columns = "l" + "".join("r" if one else "l" for one in numeric[1:])
+    head = table.columns.tolist()
+    return render("table.tex", head=head, columns=columns, rows=rows, caption=caption, names=names)
 
 
-def to_latex(results: pd.DataFrame, score: str = "f_score", *, caption: str | None = None) -> str:
+def to_latex(
+    results: pd.DataFrame,
+    score: str = "f_score",
+    *,
+    caption: str | None = None,
+    spread: bool = False,
+    significance: bool = False,
+    control: str | None = None,
+    names: Mapping[str, str] | None = None,
+) -> str:
     r"""Return a LaTeX table of mean scores, in per cent. It needs no LaTeX package.
 
     It has a row for each data set and a column for each setting, with each row's best in bold, and
@@ -62,29 +88,59 @@ def to_latex(results: pd.DataFrame, score: str = "f_score", *, caption: str | No
     score : {"f_score", "macro_f1", "accuracy"}, default "f_score"
     caption : str, optional
         Plain text.
+    spread : bool, default False
+        Whether to add each score's standard deviation among the folds.
+    significance : bool, default False
+        Whether a dagger marks each score that :func:`rank` finds worse than its data set's best.
+    control : str, optional
+        Adds a row of p-values against this setting across the data sets, as in :func:`friedman`.
+    names : dict, optional
+        LaTeX to write in place of the name of a data set, a metric or a setting, as the table shows
+        it: ``{"Manhattan": r"$\ell_1$"}``. All other text is escaped.
 
     Examples
     --------
     >>> import ihc_jax as ihc
     >>> results = ihc.study.run(repeats=1, datasets=["iris"], progress=False)
-    >>> ihc.study.to_latex(results).splitlines()[0]
+    >>> ihc.study.to_latex(results, spread=True).splitlines()[0]
     '\\begin{table}'
     """
     scores = by_dataset(results, score)
     best = scores.eq(scores.max(axis=1), axis=0)
-    table = (100 * scores).map("{:.1f}".format).rename(index=dataset_name).rename_axis("Data set")
+    table = (100 * scores).map("{:.1f}".format)
+    beside = " ± its deviation among folds" * spread
+    notes = f"Mean {SCORE_NAMES[score]} (%){beside}. The best is in bold."
+    if spread or significance:
+        folds = by_fold(results, score)
+        deviations = (100 * folds.std(axis=1)).map("{:.1f}".format)
+        deviations = " ± " + deviations.str.rjust(deviations.str.len().max(), _DIGIT)
+        table += deviations.to_numpy(object).reshape(table.shape) * spread
+        for dataset in scores.index if significance else ():
+            ranking = rank(folds.loc[dataset].stack().reset_index(name=score), score).query("~tied")
+            table.loc[dataset, [*map(setting_name, ranking.metric, ranking.gravity)]] += "†"
+        notes += " A dagger marks one that is worse at the level 0.05." * significance
+    table = table.rename(index=dataset_name)
+    if control is not None and min(scores.shape) < 2:
+        raise ValueError("A control needs 2 data sets and 2 settings. Use significance=True.")
     if len(table) == 1:
         table = table.T.rename_axis("Setting").set_axis([SCORE_NAMES[score]], axis=1)
         best = best.T
     else:
         ranks = mean_ranks(scores)
-        table = pd.concat([table, ranks.map("{:.2f}".format).to_frame("Mean rank").T])
+        last = {"Mean rank": ranks.map("{:.2f}".format)}
+        if control is not None:
+            p_values = pairs_of(scores, control).set_index("second").p_value
+            last["Holm's p"] = p_values.map(lambda p: f"{p:.3f}" if p >= 1e-3 else "< 0.001")
+            notes += " Each p-value is Wilcoxon's, against the column that has none."
+        table = pd.concat([table, pd.DataFrame(last, scores.columns).T.fillna("")])
         table = table.rename_axis("Data set")
         best = pd.concat([best, (ranks == ranks.min()).to_frame().T])
-    caption = f"Mean {SCORE_NAMES[score]} (%). The best is in bold." if caption is None else caption
-    return as_latex(
-        table.reset_index(allow_duplicates=True), caption, np.pad(best, ((0, 0), (1, 0)))
-    )
+    shown = {*table.index, *table.columns}
+    if unknown := {*(names or ())} - shown - {str(name).partition(", g = ")[0] for name in shown}:
+        raise ValueError(f"names has {listed(unknown)}, which the table does not show.")
+    bold = np.pad(best, ((0, len(table) - len(best)), (1, 0)))
+    caption = notes if caption is None else caption
+    return as_latex(table.reset_index(allow_duplicates=True), caption, bold, names or {})
 
 
 def _offsets(count: int, width: float) -> list[float]:

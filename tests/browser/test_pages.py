@@ -215,6 +215,11 @@ def test_search(page, site):
         ("Chebychev", "01-neighbours|glossary"),
         ("Hassanat", "11-features|bibliography"),
         ("Manhattan", "notebooks/"),
+        ("Wilcoxon", "04-verdict"),
+        ("Holm", "04-verdict"),
+        ("IHC", "02-hyperspheres"),
+        ("Eq. 2", "02-hyperspheres"),
+        ("forget", "15-your-data"),
         ("KNNClassifier", "api/estimators"),
     ],
 )
@@ -223,6 +228,21 @@ def test_a_term_leads_to_its_explanation_and_a_name_to_the_reference(page, site,
     expect(page.locator("#search-results li > a").first).to_have_attribute(
         "href", re.compile(first)
     )
+
+
+def test_a_result_opens_with_its_word_marked(page, site):
+    page.goto(f"{site}search.html?q=Wilcoxon")
+    page.locator("#search-results li > a").first.tap()
+    expect(page.locator("article .highlighted").first).to_be_visible()
+
+
+def test_a_copy_button_takes_the_command_alone(page, site):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.goto(f"{site}book/cli.html")
+    block = page.locator("div.highlight", has_text="$ ihc-jax").first
+    block.locator("button.copybtn").click(force=True)
+    lines = page.evaluate("navigator.clipboard.readText()").strip().splitlines()
+    assert lines and all(line.startswith("ihc-jax") for line in lines)
 
 
 def test_a_search_finds_the_explanation_first_and_quotes_prose(page, site):

@@ -237,3 +237,38 @@ def test_a_swipe_scrolls_the_page_unless_it_drags_a_point(playground, on_a_point
     playground.wait_for_timeout(200)
     assert (playground.evaluate("scrollY") == before) == on_a_point
     assert np.array_equal(rows_of(playground)[0], start) != on_a_point
+
+
+def test_two_fingers_change_nothing_and_the_keys_work_from_anywhere(playground):
+    plane = playground.locator("#playground .plane")
+    plane.scroll_into_view_if_needed()
+    box, (before, _) = plane.bounding_box(), rows_of(playground)
+
+    def at(x, y):
+        return {
+            "x": box["x"] + box["width"] * (x + 1) / 2,
+            "y": box["y"] + box["height"] * (1 - y) / 2,
+        }
+
+    touch = playground.context.new_cdp_session(playground)
+    for first in before[0], (0.9, 0.9):
+        for kind, shift in ("touchStart", 0), ("touchMove", 0.1 * (first[0] < 0)):
+            points = [at(first[0] + shift, first[1]) | {"id": 0}, at(0.9, -0.3) | {"id": 1}]
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    np.testing.assert_array_equal(rows_of(playground)[0], before)
+
+    playground.reload()
+    plane.scroll_into_view_if_needed()
+    box = plane.bounding_box()
+    playground.mouse.move(*at(*before[0]).values())
+    plane.focus()
+    for key in " ", "ArrowRight", "Tab":
+        playground.keyboard.press(key)
+    assert rows_of(playground)[0][0, 0] > before[0, 0]
+    playground.keyboard.press("Escape")
+    np.testing.assert_array_equal(rows_of(playground)[0], before)
+
+    playground.locator("[name=clear]").click()
+    plane.dispatch_event("keydown", {"key": "Z", "ctrlKey": True})  # As with Caps Lock
+    np.testing.assert_array_equal(rows_of(playground)[0], before)

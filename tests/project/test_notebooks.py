@@ -43,7 +43,7 @@ def test_every_page_is_in_the_contents_once_and_chapters_are_in_order():
 
 
 def test_each_source_in_the_bibliography_is_there_once_and_is_cited():
-    text = "".join(path.read_text("utf-8") for path in CHAPTERS)
+    text = "".join(path.read_text("utf-8") for path in [*CHAPTERS, ROOT / "book/related.md"])
     assert sorted(KEYS) == sorted(set(re.findall(r"bibliography\.md#([\w-]+)", text)))
 
 
@@ -57,7 +57,7 @@ def test_opens_with_a_question_and_its_answer(cells):
     headings = re.findall(r"^(##?) (.*)", re.sub(r"(?s)```.*?```", "", text), re.MULTILINE)
     assert [level for level, _ in headings] == ["#"] + ["##"] * (len(headings) - 1)
     assert "?**" in cells[1]["source"]
-    assert "> **Answer.**" in cells[1]["source"] + cells[2]["source"]
+    assert "> **Answer.**" in "".join(cell["source"] for cell in cells[1:6])
 
 
 def test_no_file_is_written_beside_the_readers_own(cells):
@@ -81,10 +81,22 @@ def test_code_that_is_shown_fits_the_page(cells):
             assert [line for line in cell["source"].splitlines() if len(line) > 84] == []
 
 
-def test_code_that_is_shown_needs_no_name_from_a_folded_cell(cells):
-    """The browser tests also run it, and compare its output with the page's."""
+def test_the_first_cell_holds_settings_that_are_used_and_checks_do_not_stop_a_reader(cells):
+    first, *others = of_type(cells, "code")
+    assert not first["metadata"].get("tags")
+    for line in first["source"].splitlines():
+        name = re.match(r"([A-Z]+) = ", line)[1]
+        assert any(re.search(rf"\b{name}\b", cell["source"]) for cell in others), name
+    for cell in (cell for cell in others if cell["metadata"].get("tags")):
+        assert not re.search(r"(?m)^ *assert ", cell["source"])
+
+
+@pytest.mark.parametrize("kinds", [[None], [None, ["hide-input"]]], ids=["shown", "folded"])
+def test_code_that_can_be_copied_needs_only_the_library_and_the_code_before_it(cells, kinds):
+    """The browser tests also run what is shown, and compare its output with the page's."""
     known = set(dir(builtins))
-    for cell in (cell for cell in of_type(cells, "code") if not cell["metadata"].get("tags")):
+    for cell in (cell for cell in of_type(cells, "code") if cell["metadata"].get("tags") in kinds):
+        assert not re.search(r"IPython|read_text", cell["source"])
         scopes = [symtable.symtable(cell["source"], "cell", "exec")]
         known |= {
             s.get_name() for s in scopes[0].get_symbols() if s.is_assigned() or s.is_imported()

@@ -154,3 +154,41 @@ def test_an_estimator_goes_through_the_grid_and_baselines_may_run_alone():
     assert alone["accuracy"].tolist() == ours["accuracy"][5:10].tolist()
     with pytest.raises(ValueError, match=r"lacks a parameter.*gravity"):
         ihc.study.run(**options, estimator=ihc.KNNClassifier())
+
+
+def made_up_results(rng):
+    cells = pd.MultiIndex.from_product(
+        [list("abcdefg"), ["mine_1", "manhattan", "euclidean"], [1.0], range(10)],
+        names=["dataset", "metric", "gravity", "fold"],
+    ).to_frame(index=False)
+    noise = rng.normal(size=len(cells)) * np.where(cells["dataset"] == "a", 0.12, 0.01)
+    return cells.assign(f_score=0.5 + 0.1 * (cells["metric"] == "mine_1") + noise)
+
+
+def test_a_control_is_tested_against_each_other_setting_alone(rng):
+    results = made_up_results(rng)
+    means = results.pivot_table("f_score", "dataset", "metric")
+    pairs = ihc.study.friedman(results, control="Manhattan, g = 1").pairs
+    assert pairs[["first", "second"]].values.tolist() == [
+        ["Manhattan, g = 1", "mine_1, g = 1"],
+        ["Manhattan, g = 1", "Euclidean, g = 1"],
+    ]
+    raw = [stats.wilcoxon(means["manhattan"], means[m]).pvalue for m in ("mine_1", "euclidean")]
+    np.testing.assert_allclose(pairs["p_value"], [2 * raw[0], raw[1]])
+    with pytest.raises(ValueError, match="control must be one of"):
+        ihc.study.friedman(results, control="manhattan")
+
+
+def test_a_table_shows_spread_and_significance_and_takes_latex_only_where_asked(rng):
+    results = made_up_results(rng)
+    options = {"spread": True, "significance": True, "names": {"Manhattan": r"$\ell_1$"}}
+    lines = ihc.study.to_latex(results, control="mine_1, g = 1", **options).splitlines()
+    assert lines[3] == r"\begin{tabular}{lrrr}"
+    assert lines[5] == r"Data set & mine\_1, g = 1 & $\ell_1$, g = 1 & Euclidean, g = 1 \\"
+    scores = 100 * results.query("dataset == 'b' and metric == 'euclidean'")["f_score"]
+    worse = rf"{scores.mean():.1f} $\pm$ \phantom{{0}}{scores.std():.1f}\rlap{{$^\dagger$}} \\"
+    assert lines[8].endswith(worse) and lines[8].count("dagger") == 2
+    assert lines[15] == r"Holm's p &  & 0.031 & 0.031 \\"
+    assert r"$\ell_1$, g = 1 & " in ihc.study.to_latex(results.query("dataset == 'b'"), **options)
+    with pytest.raises(ValueError, match="does not show"):
+        ihc.study.to_latex(results, names={"Mine": "x"})
