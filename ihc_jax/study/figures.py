@@ -117,7 +117,8 @@ def to_latex(
         table += deviations.to_numpy(object).reshape(table.shape) * spread
         for dataset in scores.index if significance else ():
             ranking = rank(folds.loc[dataset].stack().reset_index(name=score), score).query("~tied")
-            table.loc[dataset, [*map(setting_name, ranking.metric, ranking.gravity)]] += "†"
+            for name in map(setting_name, ranking.metric, ranking.gravity):
+                table.loc[dataset, name] += "†"
         notes += " A dagger marks one that is worse at the level 0.05." * significance
     table = table.rename(index=dataset_name)
     if control is not None and min(scores.shape) < 2:

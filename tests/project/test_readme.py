@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import gmean
 
 import ihc_jax as ihc
 
@@ -35,7 +35,9 @@ def test_the_verdict_is_the_studys():
 def test_the_speed_is_the_benchmarks():
     jobs = pd.DataFrame(recorded("jobs")["jobs"])
     ratios = jobs["scikit-learn: second"] / jobs["ihc_jax: second"]
-    assert stated_together(len(jobs), f"{np.exp(np.log(ratios).mean()):.1f}")
+    knn = jobs[(jobs["metric"] == "euclidean") & ~jobs["job"].str.startswith("IHC")]
+    intelex = knn["intelex: second"] / knn["ihc_jax: second"]
+    assert stated_together(len(jobs), f"{gmean(ratios):.1f}", f"{gmean(intelex):.1f}")
 
 
 def test_the_accuracies_are_the_benchmarks():

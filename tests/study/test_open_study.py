@@ -192,3 +192,8 @@ def test_a_table_shows_spread_and_significance_and_takes_latex_only_where_asked(
     assert r"$\ell_1$, g = 1 & " in ihc.study.to_latex(results.query("dataset == 'b'"), **options)
     with pytest.raises(ValueError, match="does not show"):
         ihc.study.to_latex(results, names={"Mine": "x"})
+
+
+def test_a_table_of_tied_settings_has_no_dagger(rng):
+    results = made_up_results(rng).assign(f_score=0.5)
+    assert r"\dagger" not in ihc.study.to_latex(results, significance=True)
