@@ -31,6 +31,7 @@ PARAMETERS = {
     "Policy.y": ("int", "Its class code."),
     "key": ("JAX key", "For any random choice."),
     "move": ("function", "From an array with a value for each class to one under the new codes."),
+    "input_features": ("array of str, optional", "The names of the columns that were fitted."),
     "params": ("keywords", "New values for arguments of the constructor."),
     "options": ("keywords", "Passed to the inner model's own method."),
 }
@@ -52,6 +53,7 @@ RESULTS = {
     "decision_function": "ndarray of shape (n, classes), or (n,) for two classes.",
     "explain": "DataFrame, under the index of ``X``, as in :meth:`IHCClassifier.explain`.",
     "novelty_pvalues": "ndarray of shape (n,): a p-value for each row.",
+    "get_feature_names_out": "ndarray of str: a name for each column of the result.",
     "start": "The policy's first state.",
     "choose": "The policy's next state, and a slot or -1.",
     "recoded": "The policy's state under the new codes.",

@@ -37,6 +37,8 @@
 
   addEventListener("DOMContentLoaded", () => {
     if (typeof Search === "undefined") return;
+    // The theme loads the search on every page, and Sphinx then marks no word of the last query.
+    if (!location.pathname.endsWith("/search.html")) SphinxHighlight.highlightSearchWords();
     // A term leads to the chapter that explains it, and a name from the code to the reference.
     const query = new URLSearchParams(location.search).get("q") ?? "";
     const isCode = /_|\w\.\w|[a-z][A-Z]|[A-Z]{2}[a-z]{2}/.test(query);

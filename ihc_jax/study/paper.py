@@ -305,7 +305,7 @@ def _manhattan_lead(overall: pd.DataFrame) -> Iterator[_Check]:
             statement = f"leads Euclidean by {100 * stated:.2f}"
             agrees = lead > 0 and abs(lead - stated) <= _LEAD_TOLERANCE
         statement = f"{algorithm_name(gravity)}: Manhattan {statement}"
-        yield 6, statement, f"leads by {100 * lead:+.2f}", agrees
+        yield 6, statement, f"{'leads' if lead > 0 else 'trails'} by {100 * abs(lead):.2f}", agrees
 
 
 def checks(results: pd.DataFrame, score: str = "f_score") -> pd.DataFrame:
