@@ -145,6 +145,7 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.first_is_quick
 def test_gradients_equal_finite_differences(rng, name):
     X, y, _ = table(rng, np.float64)
 
@@ -196,6 +197,7 @@ def test_a_traced_p_may_be_any(rng, dtype):
         lambda X, y: ihc.knn_vote(X, y, n_classes=3, weights="distance"),
     ],
 )
+@pytest.mark.first_is_quick
 def test_the_backward_pass_takes_linear_memory(function):
     """A matrix of these distances would take 1.6 GB."""
     shapes = (
@@ -247,6 +249,7 @@ def test_logarithms_values_and_weights_agree_with_the_estimators(rng, dtype, wei
 
 
 @pytest.mark.parametrize("k", [None, 4, 25])
+@pytest.mark.first_is_quick
 def test_padding_changes_neither_the_loss_nor_its_gradient(rng, k):
     X, y, _ = table(rng, np.float32, n=12)
 

@@ -26,6 +26,7 @@ def test_four_devices(check):
     processes.finish(processes.start(check, devices=4, script=__file__))
 
 
+@pytest.mark.slow
 def test_two_processes_each_make_their_own_rows():
     processes.on_two_hosts("one_host", __file__)
 
