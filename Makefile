@@ -38,7 +38,7 @@ test-all: test test-slow
 
 test-notebooks: $(READY)  ## Run every notebook, and the study's with other settings too.
 	$(BIN)/python scripts/other_settings.py
-	$(PYTEST) --nbmake --nbmake-timeout 900 notebooks _build/*.ipynb
+	$(PYTEST) --nbmake --nbmake-timeout 900 notebooks build/*.ipynb
 
 test-browser: $(READY)  ## Load the built book in Chromium and Firefox, and run the code it shows.
 	test -f _build/html/index.html || $(MAKE) book
