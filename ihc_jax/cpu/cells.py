@@ -31,8 +31,9 @@ class CellFilter(ScanFilter):
             *itertools.pairwise(cells.firsts if pruning.by_class else [0, len(cells.sizes)])
         ]
         groups = rows.groups[cells.rows]
+        highest = cells.most(groups)
         #: The one group of each cell's rows, or else ``EMPTY``.
-        self.group = np.where(cells.most(groups) == -cells.most(-groups), cells.most(groups), EMPTY)
+        self.group = np.where(highest == -cells.most(-groups), highest, EMPTY)
         self.largest = (
             None if self.scaled_pull is None else cells.most(self.scaled_pull[cells.rows])
         )

@@ -198,7 +198,8 @@ class Chooser:
         dearer = 1 if product else 4  # A kernel is slow on the small blocks of a cell.
         grouping: Any = product or lower_bound(Euclidean(), index.sample)
         sample = Products(index.points, [index.rows[:: 1 + n // 1024]], grouping)
-        if sample.contrast(self._few().points) * dearer > THRESHOLDS.contrast:
+        few = self._few()
+        if sample.contrast(few.points) * dearer > THRESHOLDS.contrast:
             return None
         if (cells := index.cells) is None or not count / 2 <= cells.count <= 8 * count:
             cells = (Cells if product else Balls)(
@@ -208,7 +209,7 @@ class Chooser:
                 cells.under(self.metric, index.points, lower)
             index.cells = cells
         source = CellFilter(cells, self.metric, self.rows, self.pruning)
-        if source.share_visited(self._few()) * dearer > THRESHOLDS.share:
+        if source.share_visited(few) * dearer > THRESHOLDS.share:
             return None
         order = (
             cells.rows if self.are_rows else cells.order(self.queries.points) if m > WALK else None
@@ -242,11 +243,12 @@ class Chooser:
         ]
         nodes = 0.0
         if m > 8:
+            few = self._few()
             # A scan skips a query's own class, and reads a cell for each neighbour.
-            seen = np.mean(groups[:: 1 + len(groups) // 256] != self._few().groups[:, None])
+            seen = np.mean(groups[:: 1 + len(groups) // 256] != few.groups[:, None])
             allowed = seen * n / THRESHOLDS.rows_per_node + k / 2
             for one in filter(None, trees):
-                if (nodes := nodes + one.cost(self._few(), allowed + 8 * k)) > allowed:
+                if (nodes := nodes + one.cost(few, allowed + 8 * k)) > allowed:
                     return None
         order = self._near_together(None if by_class else index.tree.rows)
         return _choice(
